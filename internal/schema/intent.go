@@ -1,0 +1,174 @@
+package schema
+
+import (
+	"cmp"
+	"encoding/base64"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// Problem is a field that cannot be applied as written.
+type Problem struct {
+	Field   string // as the server writes paths: spec.containers[0].image
+	Message string
+	Unknown bool // the compiled types lack the field; a newer server may have it
+}
+
+// Origin says how an object was written down.
+type Origin bool
+
+// The origins.
+const (
+	// Manifest is JSON in which every field that is present was meant.
+	Manifest Origin = false
+	// GoValue is an encoded struct, which spells out zero values that nobody meant.
+	GoValue Origin = true
+)
+
+// Check lists the problems of a manifest's object. For a kind outside
+// k8s.io/api it checks only the metadata.
+func Check(obj tree.Object) []Problem {
+	_, problems := Intent(obj, Manifest)
+	return problems
+}
+
+// Intent returns what obj declares: a deep copy without status, without what
+// the server keeps, and without values that declare nothing.
+func Intent(obj tree.Object, origin Origin) (tree.Object, []Problem) {
+	w := walker{origin: origin}
+	intent := w.object(For(tree.GVK(obj)), Content(obj))
+	if intent["kind"] == "Secret" && intent["apiVersion"] == "v1" {
+		foldStringData(intent)
+	}
+	slices.SortFunc(w.problems, func(a, b Problem) int { return cmp.Compare(a.Field, b.Field) })
+	return intent, w.problems
+}
+
+// foldStringData moves the write-only stringData into data, where it wins.
+func foldStringData(secret tree.Object) {
+	data := tree.Object{}
+	maps.Copy(data, tree.Map(secret, "data"))
+	for key, value := range tree.Map(secret, "stringData") {
+		text, _ := value.(string)
+		data[key] = base64.StdEncoding.EncodeToString([]byte(text))
+	}
+	delete(secret, "stringData")
+	if len(data) > 0 {
+		secret["data"] = data
+	}
+}
+
+type walker struct {
+	origin   Origin
+	path     []step
+	problems []Problem
+}
+
+// step is a field name, a map key or, without a name, a list index.
+type step struct {
+	name  string
+	index int
+	isKey bool
+}
+
+func (w *walker) report(message string, unknown bool) {
+	var path strings.Builder
+	for _, s := range w.path {
+		switch {
+		case s.isKey:
+			path.WriteString("[" + s.name + "]")
+		case s.name == "":
+			path.WriteString("[" + strconv.Itoa(s.index) + "]")
+		default:
+			path.WriteString("." + s.name)
+		}
+	}
+	w.problems = append(w.problems, Problem{strings.TrimPrefix(path.String(), "."), message, unknown})
+}
+
+func (w *walker) value(f *Field, v any) any {
+	v, ok := tree.Plain(v)
+	if ok {
+		switch typed := v.(type) {
+		case tree.Object:
+			if f.Shape == Any || f.Shape == Struct || f.Shape == Map {
+				return w.object(f, typed)
+			}
+		case []any:
+			if f.Shape == Any || f.Shape == List {
+				return w.list(f, typed)
+			}
+		default:
+			if f.Shape == Any || f.accepts(v) {
+				return tree.Narrow(v)
+			}
+		}
+	}
+	w.report(Mismatch(f.Shape, v), false)
+	return nil
+}
+
+func (w *walker) list(f *Field, in []any) []any {
+	out := make([]any, len(in))
+	for i, v := range in {
+		w.path = append(w.path, step{index: i})
+		out[i] = w.value(f.Elem, v)
+		w.path = w.path[:len(w.path)-1]
+	}
+	return out
+}
+
+func (w *walker) object(parent *Field, in tree.Object) tree.Object {
+	out := make(tree.Object, len(in))
+	for name, v := range in {
+		f := parent.Field(name)
+		w.path = append(w.path, step{name: name, isKey: parent.Shape == Map})
+		if parent.Shape == Struct && f == parent.Elem {
+			w.report("unknown field"+suggestion(parent.Type, name), true)
+		}
+		if v, declared := w.member(parent, f, v); declared {
+			out[name] = v
+		}
+		w.path = w.path[:len(w.path)-1]
+	}
+	for _, c := range parent.Computed {
+		if out[c.When] != nil {
+			delete(out, c.Field)
+		}
+	}
+	return out
+}
+
+func (w *walker) member(parent, f *Field, v any) (any, bool) {
+	switch {
+	case v == nil && parent.Shape == Map && (f.Shape == String || f.Shape == Bytes):
+		return "", true // as the server decodes it
+	case v == nil:
+		return nil, f.Shape == Any && !f.Opaque && parent.Shape == Any && len(w.path) > 1
+	case f.Placeholder && isBlank(v):
+		return nil, false
+	}
+	v = w.value(f, v)
+	zero := tree.IsZero(v) || f.Shape == Quantity && v == "0"
+	return v, !zero || f.Pointer || !f.Defaulted && w.origin == Manifest
+}
+
+// isBlank reports whether v is white space, plain or in base64.
+func isBlank(v any) bool {
+	s, ok := v.(string)
+	data, err := base64.StdEncoding.DecodeString(strings.TrimSpace(s))
+	return ok && err == nil && strings.TrimSpace(string(data)) == ""
+}
+
+func suggestion(t *Type, name string) string {
+	for _, known := range slices.Sorted(maps.Keys(t.Fields)) {
+		if strings.EqualFold(strings.TrimSuffix(known, "s"), strings.TrimSuffix(name, "s")) {
+			return "; did you mean " + known + "?"
+		}
+	}
+	return ""
+}

@@ -1,0 +1,22 @@
+// Package stored names the labels and annotations that davit keeps in a
+// cluster. Every later release must read what these hold, so none is ever renamed.
+package stored
+
+// Domain is the prefix of davit's own keys.
+const Domain = "davit-k8s.github.io"
+
+const (
+	// RecordPrefix and a field manager's name make the key of that manager's record.
+	RecordPrefix = "record." + Domain + "/"
+
+	// PartOfLabel holds the ID of the set that an object belongs to (KEP-3659).
+	PartOfLabel = "applyset.kubernetes.io/part-of"
+	// MemberAnnotation holds the name of that set. Controllers copy labels to
+	// the objects that they make; this tells a member from such a copy.
+	MemberAnnotation = Domain + "/set"
+	// KeepAnnotation, when "true", stops a set from deleting the object.
+	KeepAnnotation = Domain + "/keep"
+
+	// CanaryAnnotation holds the state of a DaemonSet's canary.
+	CanaryAnnotation = Domain + "/canary"
+)
