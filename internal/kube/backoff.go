@@ -1,0 +1,163 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+)
+
+// fault is a kind of failure, as far as retrying goes.
+type fault int
+
+const (
+	permanent   fault = iota
+	unreachable       // a broken link to a server that has never answered
+	brokenLink
+	serverError
+	throttled
+	notReady // something that the write depends on is still starting
+	contended
+	faults
+)
+
+// budget bounds the retries of one kind of fault. The delay doubles from first to longest.
+type budget struct {
+	retries        int
+	first, longest time.Duration
+}
+
+func (f fault) budget() budget {
+	const ms = time.Millisecond
+	return [faults]budget{
+		unreachable: {3, 100 * ms, 400 * ms},
+		brokenLink:  {14, 100 * ms, 4000 * ms}, // outlasts a restart of the server
+		serverError: {6, 100 * ms, 2000 * ms},
+		throttled:   {10, 100 * ms, 4000 * ms},
+		notReady:    {14, 100 * ms, 4000 * ms},
+		contended:   {40, 5 * ms, 500 * ms},
+	}[f]
+}
+
+// faultOf is the one place that reads a server's message, for the cases that have no reason of their own.
+func faultOf(err error) fault {
+	status := StatusOf(err)
+	says := func(text string) bool { return strings.Contains(status.Message, text) }
+	switch code := status.Code; {
+	case code == http.StatusTooManyRequests:
+		return throttled
+	case code == http.StatusConflict && status.Details.Kind == "resourcequotas" && says("the object has been modified"):
+		return contended
+	case code == http.StatusForbidden && (says("status unknown for quota") || says(`serviceaccount "default" not found`)),
+		code == http.StatusInternalServerError && (says("failed calling webhook") || says("conversion webhook for")):
+		return notReady
+	case code == http.StatusInternalServerError && (says("admission webhook") || says("request is too large") || says("larger than max")):
+		return permanent
+	case code >= http.StatusInternalServerError && code != http.StatusNotImplemented:
+		return serverError
+	case code == 0 && isBrokenLink(err):
+		return brokenLink
+	}
+	return permanent
+}
+
+func isBrokenLink(err error) bool {
+	var op *net.OpError
+	var dns *net.DNSError
+	if timedOut(err) || errors.Is(err, context.Canceled) || errors.As(err, &dns) && dns.IsNotFound {
+		return false
+	}
+	if errors.As(err, &op) {
+		return op.Op != "remote error" // a TLS alert
+	}
+	// net/http keeps its HTTP/2 error types to itself.
+	text := err.Error()
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || utilnet.IsProbableEOF(err) ||
+		utilnet.IsConnectionReset(err) || utilnet.IsConnectionRefused(err) ||
+		strings.Contains(text, "http2: ") || strings.Contains(text, "stream error") || strings.Contains(text, "closed idle connection")
+}
+
+// Backoff paces the retries of one operation.
+type Backoff struct {
+	api       *API
+	used      [faults]int
+	succeeded int64
+}
+
+// Backoff starts with the full budget for each kind of fault.
+func (a *API) Backoff() *Backoff { return &Backoff{api: a} }
+
+// Retry waits and returns nil when err is transient and has budget left.
+// Otherwise it returns err, or the context's error if that ended the wait.
+func (b *Backoff) Retry(ctx context.Context, err error) error {
+	f := faultOf(err)
+	if f == brokenLink && !b.api.session.reached.Load() {
+		f = unreachable
+	}
+	// A server that sheds load and still serves the rest of the run is slow, not down.
+	if n := b.api.session.succeeded.Load(); f == throttled && n > b.succeeded {
+		b.succeeded, b.used[f] = n, min(b.used[f], 1)
+	}
+	asked := min(time.Duration(StatusOf(err).Details.RetryAfterSeconds)*time.Second, time.Minute)
+	return b.wait(ctx, f, asked, err)
+}
+
+// Contend is Retry after a lost race. The first retries go at once.
+func (b *Backoff) Contend(ctx context.Context, err error) error {
+	if b.used[contended] < 2 {
+		b.used[contended]++
+		return nil
+	}
+	return b.wait(ctx, contended, 0, err)
+}
+
+func (b *Backoff) wait(ctx context.Context, f fault, atLeast time.Duration, err error) error {
+	budget := f.budget()
+	if b.used[f] >= budget.retries {
+		return err
+	}
+	delay := min(budget.first<<min(b.used[f], 16), budget.longest)
+	b.used[f]++
+	if cut := b.api.Sleep(ctx, atLeast+delay/2+rand.N(delay/2)); cut != nil {
+		return &interrupted{cause: cut, last: err}
+	}
+	return nil
+}
+
+// interrupted is a context that ended between two tries.
+type interrupted struct{ cause, last error }
+
+func (e *interrupted) Error() string   { return e.cause.Error() + " while retrying: " + e.last.Error() }
+func (e *interrupted) Unwrap() []error { return []error{e.cause, e.last} }
+
+// Sleep waits on the API's clock, or until ctx ends.
+func (a *API) Sleep(ctx context.Context, d time.Duration) error {
+	timer := a.clock.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.Chan():
+		return nil
+	case <-ctx.Done():
+		return Classify(ctx.Err())
+	}
+}
+
+// Poll asks done at growing intervals until it is true or fails. It returns
+// false when limit has passed on the API's clock.
+func (a *API) Poll(ctx context.Context, limit time.Duration, done func() (bool, error)) (bool, error) {
+	deadline := a.clock.Now().Add(limit)
+	for delay := 10 * time.Millisecond; ; delay = min(delay*3/2, 500*time.Millisecond) {
+		if ok, err := done(); ok || err != nil || !a.clock.Now().Before(deadline) {
+			return ok, err
+		}
+		if err := a.Sleep(ctx, delay); err != nil {
+			return false, err
+		}
+	}
+}

@@ -1,0 +1,99 @@
+package kube
+
+import (
+	"reflect"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+// builtin is a kind that kubernetes.Interface has a client for.
+type builtin struct {
+	Kind
+	goType              reflect.Type
+	groupGetter, getter string // such as AppsV1 and DaemonSets
+}
+
+type builtinTable struct {
+	byVersion map[schema.GroupVersionKind]builtin
+	newest    map[schema.GroupKind]Kind
+}
+
+// builtins is read off kubernetes.Interface, so a built-in kind costs no discovery request.
+var builtins = sync.OnceValue(func() builtinTable {
+	table := builtinTable{map[schema.GroupVersionKind]builtin{}, map[schema.GroupKind]Kind{}}
+	for group := range reflect.TypeFor[kubernetes.Interface]().Methods() {
+		for getter := range group.Type.Out(0).Methods() {
+			kind, ok := describeGetter(getter)
+			if !ok {
+				continue
+			}
+			kind.groupGetter = group.Name
+			table.byVersion[kind.GroupVersionKind] = kind
+			known, ok := table.newest[kind.GroupKind()]
+			if !ok || version.CompareKubeAwareVersionStrings(kind.Version, known.Version) > 0 {
+				table.newest[kind.GroupKind()] = kind.Kind
+			}
+		}
+	}
+	return table
+})
+
+func describeGetter(getter reflect.Method) (builtin, bool) {
+	if getter.Type.NumOut() != 1 || getter.Name == "RESTClient" {
+		return builtin{}, false
+	}
+	get, ok := getter.Type.Out(0).MethodByName("Get")
+	if !ok || get.Type.Out(0).Kind() != reflect.Pointer {
+		return builtin{}, false
+	}
+	goType := get.Type.Out(0).Elem()
+	obj, _ := reflect.New(goType).Interface().(runtime.Object)
+	kinds, _, err := scheme.Scheme.ObjectKinds(obj)
+	if err != nil {
+		return builtin{}, false
+	}
+	kind := Kind{GroupVersionKind: kinds[0], Resource: strings.ToLower(getter.Name), Namespaced: getter.Type.NumIn() == 1}
+	return builtin{Kind: kind, goType: goType, getter: getter.Name}, true
+}
+
+// Builtin describes a kind of k8s.io/api, a CRD or an APIService, without asking the server.
+// An empty version means the newest one.
+func Builtin(gvk schema.GroupVersionKind) (Kind, bool) {
+	for _, kind := range [...]Kind{CRDs(), apiServices()} {
+		if gvk.GroupKind() == kind.GroupKind() && (gvk.Version == "" || gvk.Version == kind.Version) {
+			return kind, true
+		}
+	}
+	if gvk.Version == "" {
+		kind, ok := builtins().newest[gvk.GroupKind()]
+		return kind, ok
+	}
+	kind, ok := builtins().byVersion[gvk]
+	return kind.Kind, ok
+}
+
+// MustBuiltin is Builtin for a kind named in the code, in its newest version.
+func MustBuiltin(group, kind string) Kind {
+	found, ok := Builtin(schema.GroupVersionKind{Group: group, Kind: kind})
+	if !ok {
+		panic("no built-in kind " + kind + "." + group)
+	}
+	return found
+}
+
+// CRDs returns the kind CustomResourceDefinition.
+func CRDs() Kind {
+	gvk := schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
+	return Kind{GroupVersionKind: gvk, Resource: "customresourcedefinitions"}
+}
+
+func apiServices() Kind {
+	gvk := schema.GroupVersionKind{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService"}
+	return Kind{GroupVersionKind: gvk, Resource: "apiservices"}
+}

@@ -1,0 +1,255 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	jujuerrors "github.com/juju/errors"
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+)
+
+// Served remembers which kinds the server has. It never remembers that one is
+// missing, so a CRD that is installed later is found. Its zero value is ready.
+type Served struct {
+	kinds sync.Map // schema.GroupVersionKind to Kind
+}
+
+// CachedDiscovery carries a Served inside a client, through any wrapper of it.
+type CachedDiscovery struct {
+	discovery.DiscoveryInterfaces
+	Served *Served
+}
+
+func (s *Served) forget(gv schema.GroupVersion) {
+	s.kinds.Range(func(key, _ any) bool {
+		if key.(schema.GroupVersionKind).Group == gv.Group {
+			s.kinds.Delete(key)
+		}
+		return true
+	})
+}
+
+// Resolve finds a kind's resource name and scope. It asks only about the
+// kind's own group, and about nothing for a built-in kind with a version.
+// An empty version means the server's preferred one.
+func (a *API) Resolve(ctx context.Context, gvk schema.GroupVersionKind) (Kind, error) {
+	if kind, ok := Builtin(gvk); ok && (gvk.Version != "" || kind.Version == "v1" || !a.Real()) {
+		return kind, nil
+	}
+	if !a.Real() {
+		return Kind{}, errNeedsServer(gvk)
+	}
+	if kind, ok := a.served.kinds.Load(gvk); ok {
+		return kind.(Kind), nil
+	}
+	found, err := a.discover(ctx, gvk)
+	if err != nil {
+		return Kind{}, err
+	}
+	if len(found) == 0 {
+		return Kind{}, a.unserved(ctx, gvk)
+	}
+	a.served.kinds.Store(gvk, found[0])
+	return found[0], nil
+}
+
+// discover returns the kind in the version asked for or, without one, in each served version.
+func (a *API) discover(ctx context.Context, gvk schema.GroupVersionKind) ([]Kind, error) {
+	versions := []string{gvk.Version}
+	if gvk.Version == "" {
+		var err error
+		if versions, err = a.versions(ctx, gvk.Group); err != nil {
+			return nil, err
+		}
+	}
+	var found []Kind
+	for _, version := range versions {
+		resources, err := a.resources(ctx, schema.GroupVersion{Group: gvk.Group, Version: version})
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range resources {
+			if r.Kind.Kind == gvk.Kind {
+				found = append(found, r.Kind)
+			}
+		}
+	}
+	return found, nil
+}
+
+// versions lists the versions of a group, the preferred one first.
+func (a *API) versions(ctx context.Context, group string) ([]string, error) {
+	if group == "" {
+		return []string{"v1"}, nil
+	}
+	if err := CheckName(group); err != nil {
+		return nil, err
+	}
+	found, err := document[metav1.APIGroup](ctx, a, "/apis/"+group)
+	return versionsOf(found), err
+}
+
+func versionsOf(group metav1.APIGroup) []string {
+	var versions []string
+	for _, v := range group.Versions {
+		if v == group.PreferredVersion {
+			versions = slices.Insert(versions, 0, v.Version)
+		} else {
+			versions = append(versions, v.Version)
+		}
+	}
+	return versions
+}
+
+// Resource is a kind with the names and verbs that discovery gives for it.
+type Resource struct {
+	Kind
+	Aliases []string // the singular and the short names
+	Verbs   []string
+}
+
+func (a *API) resources(ctx context.Context, gv schema.GroupVersion) ([]Resource, error) {
+	if err := CheckName(gv.Group, gv.Version); err != nil {
+		return nil, err
+	}
+	list, err := document[metav1.APIResourceList](ctx, a, groupPath(gv))
+	if err != nil {
+		return nil, fmt.Errorf("discovering %s: %w", gv, err)
+	}
+	var found []Resource
+	for _, r := range list.APIResources {
+		if !strings.Contains(r.Name, "/") {
+			kind := Kind{GroupVersionKind: gv.WithKind(r.Kind), Resource: r.Name, Namespaced: r.Namespaced}
+			a.served.kinds.Store(kind.GroupVersionKind, kind)
+			found = append(found, Resource{Kind: kind, Aliases: append(r.ShortNames, strings.ToLower(r.Kind)), Verbs: r.Verbs})
+		}
+	}
+	return found, nil
+}
+
+// document reads a discovery document. One that does not exist is empty.
+func document[T any](ctx context.Context, a *API, path string) (T, error) {
+	var doc T
+	body, err := read(ctx, a, Ref{}, func() ([]byte, error) {
+		body, _, err := exchange(ctx, newRequest(a.rest, http.MethodGet, path))
+		return body, err
+	})
+	switch {
+	case apierrors.IsNotFound(err):
+		return doc, nil
+	case err == nil && json.Unmarshal(body, &doc) != nil:
+		return doc, errNotKubernetes
+	}
+	return doc, err
+}
+
+// Resources lists each kind that the server has, once, in its preferred
+// version and in the server's order of groups. When some groups cannot be read,
+// it returns the rest together with the error.
+func (a *API) Resources(ctx context.Context) ([]Resource, error) {
+	if !a.Real() {
+		return builtinResources(), nil
+	}
+	groups, err := document[metav1.APIGroupList](ctx, a, "/apis")
+	if err != nil {
+		return nil, err
+	}
+	versions := []schema.GroupVersion{{Version: "v1"}}
+	for _, group := range groups.Groups {
+		for _, version := range versionsOf(group) {
+			versions = append(versions, schema.GroupVersion{Group: group.Name, Version: version})
+		}
+	}
+	found, errs := make([][]Resource, len(versions)), make([]error, len(versions))
+	var readers errgroup.Group
+	readers.SetLimit(16)
+	for i, gv := range versions {
+		readers.Go(func() error {
+			found[i], errs[i] = a.resources(ctx, gv)
+			return nil
+		})
+	}
+	_ = readers.Wait()
+	seen := map[schema.GroupKind]bool{}
+	return slices.DeleteFunc(slices.Concat(found...), func(r Resource) bool {
+		defer func() { seen[r.GroupKind()] = true }()
+		return seen[r.GroupKind()]
+	}), errors.Join(errs...)
+}
+
+func builtinResources() []Resource {
+	var all []Resource
+	for _, kind := range builtins().newest {
+		if kind.Group != "extensions" {
+			all = append(all, Resource{Kind: kind, Aliases: []string{strings.ToLower(kind.Kind)}, Verbs: []string{"list", "delete"}})
+		}
+	}
+	slices.SortFunc(all, func(a, b Resource) int { return strings.Compare(a.Group+" "+a.Resource, b.Group+" "+b.Resource) })
+	return all
+}
+
+// UnservedError says that the server does not have a kind, or not in that version.
+type UnservedError struct {
+	schema.GroupVersionKind
+	Served []Kind // the versions in which it has the kind
+}
+
+func (e *UnservedError) Error() string {
+	text := "the server has no kind " + e.Kind + " in " + strings.TrimSuffix(e.GroupVersion().String(), "/")
+	if len(e.Served) > 0 {
+		return text + "; use apiVersion " + e.Served[0].GroupVersion().String()
+	}
+	for _, known := range builtinResources() {
+		if strings.EqualFold(known.Kind.Kind, e.Kind) && known.GroupKind() != e.GroupKind() && !e.isCustom() {
+			return text + "; did you mean " + known.Kind.Kind + " in " + known.GroupVersion().String() + "?"
+		}
+	}
+	if e.isCustom() {
+		return text + "; install its CRD (CustomResourceDefinition) first, or add it to the batch"
+	}
+	return text
+}
+
+// isCustom reports whether a CRD could define the kind: its group must hold a dot.
+func (e *UnservedError) isCustom() bool {
+	_, builtin := Builtin(e.GroupKind().WithVersion(""))
+	return strings.Contains(e.Group, ".") && !builtin
+}
+
+// Is makes the error NotSupported.
+func (*UnservedError) Is(target error) bool { return target == jujuerrors.NotSupported }
+
+// IsKindAbsent reports whether err says that no version of a kind is served, so that no object of it exists.
+func IsKindAbsent(err error) bool {
+	var unserved *UnservedError
+	return errors.As(err, &unserved) && len(unserved.Served) == 0
+}
+
+func (a *API) unserved(ctx context.Context, gvk schema.GroupVersionKind) error {
+	if gvk.Version == "" {
+		return &UnservedError{GroupVersionKind: gvk}
+	}
+	served, err := a.discover(ctx, gvk.GroupKind().WithVersion(""))
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(served, func(k Kind) bool { return k.Version == gvk.Version }) {
+		// Discovery and the handlers disagree for a moment when a CRD comes or goes.
+		return apierrors.NewServiceUnavailable("the definition of " + gvk.GroupKind().String() + " is changing")
+	}
+	return &UnservedError{GroupVersionKind: gvk, Served: served}
+}
+
+func errNeedsServer(gvk schema.GroupVersionKind) error {
+	return jujuerrors.WithType(fmt.Errorf("kind %s needs a client with a real server behind it", gvk.GroupKind()), jujuerrors.NotSupported)
+}

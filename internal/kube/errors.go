@@ -1,0 +1,80 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+
+	jujuerrors "github.com/juju/errors"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Classify makes err answer errors.Is for the juju kind that fits it.
+func Classify(err error) error {
+	if err == nil {
+		return nil
+	}
+	switch StatusOf(err).Code {
+	case http.StatusNotFound:
+		return jujuerrors.WithType(err, jujuerrors.NotFound)
+	case http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusRequestEntityTooLarge:
+		return jujuerrors.WithType(err, jujuerrors.NotValid)
+	case http.StatusMethodNotAllowed, http.StatusUnsupportedMediaType, http.StatusNotAcceptable:
+		return jujuerrors.WithType(err, jujuerrors.NotSupported)
+	case http.StatusUnauthorized:
+		return jujuerrors.WithType(err, jujuerrors.Unauthorized)
+	case http.StatusForbidden:
+		return jujuerrors.WithType(err, jujuerrors.Forbidden)
+	}
+	if timedOut(err) || apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err) {
+		return jujuerrors.WithType(err, jujuerrors.Timeout)
+	}
+	return err
+}
+
+// StatusOf returns the server's status in err. Its Details are never nil, and
+// its Code is 0 when the server did not answer.
+func StatusOf(err error) metav1.Status {
+	var carrier apierrors.APIStatus
+	var status metav1.Status
+	if errors.As(err, &carrier) {
+		status = carrier.Status()
+	}
+	if status.Details == nil {
+		status.Details = &metav1.StatusDetails{}
+	}
+	return status
+}
+
+func timedOut(err error) bool {
+	var netErr net.Error
+	return errors.Is(err, context.DeadlineExceeded) || errors.As(err, &netErr) && netErr.Timeout()
+}
+
+// isUnserved tells the 404 for a path that no handler has from the 404 for an
+// absent object, which names the object.
+func isUnserved(err error) bool {
+	status := StatusOf(err)
+	return status.Code == http.StatusNotFound && status.Details.Name == "" &&
+		(apierrors.IsUnexpectedServerError(err) || status.Message == "the server could not find the requested resource")
+}
+
+// IsRace reports whether a write lost to another writer of the same object.
+// Contention on a quota is a 409 as well, and is not one.
+func IsRace(err error) bool {
+	return StatusOf(err).Code == http.StatusConflict && faultOf(err) == permanent
+}
+
+// MayHaveLanded reports whether a write that failed with err may have been stored all the same.
+func MayHaveLanded(err error) bool {
+	if code := StatusOf(err).Code; code != 0 {
+		return code >= http.StatusInternalServerError && faultOf(err) != notReady
+	}
+	var op *net.OpError
+	if errors.As(err, &op) && op.Op == "dial" {
+		return false
+	}
+	return faultOf(err) == brokenLink || timedOut(err) || errors.Is(err, context.Canceled) || errors.Is(err, errNotKubernetes)
+}

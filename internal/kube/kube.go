@@ -1,0 +1,252 @@
+// Package kube reads and writes objects of any kind, as JSON trees, through
+// any kubernetes.Interface.
+//
+// A real clientset is reached through its REST client, so no field is lost to
+// the compiled types. One without a REST client, such as the fake, is reached
+// through its typed clients, for built-in kinds only.
+//
+// Errors answer errors.Is for juju's kinds and unwrap to the server's status.
+// Reads retry what is transient. Writes never do, since one may have landed.
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/juju/clock"
+	jujuerrors "github.com/juju/errors"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// Kind is a kind as one version of the API serves it.
+type Kind struct {
+	schema.GroupVersionKind
+	Resource   string
+	Namespaced bool
+}
+
+// Ref addresses one object or, without a name, a collection.
+type Ref struct {
+	Kind
+	Namespace, Name string
+}
+
+// Ref addresses an object of this kind. It drops the namespace of a cluster-scoped one.
+func (k Kind) Ref(namespace, name string) Ref {
+	if !k.Namespaced {
+		namespace = ""
+	}
+	return Ref{Kind: k, Namespace: namespace, Name: name}
+}
+
+// String gives "Kind namespace/name".
+func (r Ref) String() string {
+	return r.Kind.Kind + " " + strings.TrimPrefix(r.Namespace+"/"+r.Name, "/")
+}
+
+// Page is one answer to a list.
+type Page struct {
+	Items []tree.Object // each with its apiVersion and kind
+	metav1.ListMeta
+}
+
+// WriteOptions goes with a create or a patch. Fields are always validated strictly.
+type WriteOptions struct {
+	Manager string
+	DryRun  bool
+}
+
+// Answer is the server's reply to a write.
+type Answer struct {
+	Object   tree.Object // nil after a delete that has removed the object
+	Warnings []string
+}
+
+// backend is one way to reach the API.
+type backend interface {
+	get(ctx context.Context, ref Ref) (tree.Object, error)
+	list(ctx context.Context, ref Ref, opts metav1.ListOptions) (Page, error)
+	watch(ctx context.Context, ref Ref, opts metav1.ListOptions) (watch.Interface, error)
+	create(ctx context.Context, ref Ref, obj tree.Object, opts WriteOptions) (Answer, error)
+	patch(ctx context.Context, ref Ref, patchType types.PatchType, patch []byte, opts WriteOptions) (Answer, error)
+	delete(ctx context.Context, ref Ref, opts metav1.DeleteOptions) (Answer, error)
+}
+
+// API is a client for every kind. It is cheap to make and safe for concurrent use.
+type API struct {
+	backend backend
+	rest    rest.Interface // nil without a real server
+	clock   clock.Clock
+	session *Session
+	served  *Served
+}
+
+// For returns the API behind client. Retries wait on clk; nil means the wall clock.
+// It shares the Session in ctx, if there is one.
+func For(ctx context.Context, client kubernetes.Interface, clk clock.Clock) *API {
+	a := &API{backend: typedBackend{client}, clock: clk, session: sessionOf(ctx)}
+	if clk == nil {
+		a.clock = clock.WallClock
+	}
+	discovery := client.Discovery()
+	a.served = &a.session.served
+	if cached, ok := discovery.(CachedDiscovery); ok {
+		a.served = cached.Served
+	}
+	if discovery == nil {
+		return a
+	}
+	if r := discovery.RESTClient(); r != nil && r != (*rest.RESTClient)(nil) {
+		a.backend, a.rest = restBackend{r}, r
+	}
+	return a
+}
+
+// Real reports whether a server is behind the API. The fake has no
+// preconditions and no controllers, and would carry out a dry run.
+func (a *API) Real() bool { return a.rest != nil }
+
+// Clock returns the clock that delays wait on.
+func (a *API) Clock() clock.Clock { return a.clock }
+
+// Get reads one object. An absent one is NotFound; a kind that is not served is NotSupported.
+func (a *API) Get(ctx context.Context, ref Ref) (tree.Object, error) {
+	return read(ctx, a, ref, func() (tree.Object, error) {
+		if ref.Name == "" {
+			return nil, jujuerrors.WithType(errors.New("the name is empty"), jujuerrors.NotValid)
+		}
+		return a.backend.get(ctx, ref)
+	})
+}
+
+// Find is Get, except that an absent object is nil and no error.
+func (a *API) Find(ctx context.Context, ref Ref) (tree.Object, error) {
+	obj, err := a.Get(ctx, ref)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return obj, err
+}
+
+// ListPage reads one page. An empty namespace means all.
+func (a *API) ListPage(ctx context.Context, kind Kind, namespace string, opts metav1.ListOptions) (Page, error) {
+	ref := kind.Ref(namespace, "")
+	page, err := read(ctx, a, ref, func() (Page, error) { return a.backend.list(ctx, ref, opts) })
+	apiVersion := kind.GroupVersion().String()
+	for _, item := range page.Items {
+		item["apiVersion"], item["kind"] = apiVersion, kind.Kind
+	}
+	return page, err
+}
+
+// pageSize is the number of objects in a page, unless the caller sets a limit.
+const pageSize = 500
+
+// List reads every page. The fake ignores field selectors.
+func (a *API) List(ctx context.Context, kind Kind, namespace string, opts metav1.ListOptions) (Page, error) {
+	if opts.Limit == 0 {
+		opts.Limit = pageSize
+	}
+	var all []tree.Object
+	for {
+		page, err := a.ListPage(ctx, kind, namespace, opts)
+		switch {
+		case apierrors.IsResourceExpired(err) && opts.Continue != "":
+			all, opts.Continue, opts.Limit = nil, "", 0 // one page cannot expire
+		case err != nil:
+			return Page{}, err
+		case page.Continue == "":
+			page.Items = append(all, page.Items...)
+			return page, nil
+		default:
+			all, opts.Continue, opts.ResourceVersion = append(all, page.Items...), page.Continue, ""
+		}
+	}
+}
+
+// Watch opens one watch and does not retry. Events hold an *unstructured.Unstructured,
+// or a *metav1.Status when their type is Error.
+func (a *API) Watch(ctx context.Context, kind Kind, namespace string, opts metav1.ListOptions) (watch.Interface, error) {
+	ref := kind.Ref(namespace, "")
+	return send(ctx, a, ref, func() (watch.Interface, error) { return a.backend.watch(ctx, ref, opts) })
+}
+
+// Create sends obj once.
+func (a *API) Create(ctx context.Context, ref Ref, obj tree.Object, opts WriteOptions) (Answer, error) {
+	if opts.DryRun && !a.Real() {
+		return Answer{Object: obj}, nil
+	}
+	return send(ctx, a, ref, func() (Answer, error) { return a.backend.create(ctx, ref, obj, opts) })
+}
+
+// Patch sends a patch once. Without a server, a dry run answers with no object.
+func (a *API) Patch(ctx context.Context, ref Ref, patchType types.PatchType, patch []byte, opts WriteOptions) (Answer, error) {
+	if opts.DryRun && !a.Real() {
+		return Answer{}, nil
+	}
+	return send(ctx, a, ref, func() (Answer, error) { return a.backend.patch(ctx, ref, patchType, patch, opts) })
+}
+
+// Delete sends a delete once.
+func (a *API) Delete(ctx context.Context, ref Ref, opts metav1.DeleteOptions) (Answer, error) {
+	if len(opts.DryRun) > 0 && !a.Real() {
+		return Answer{}, nil
+	}
+	return send(ctx, a, ref, func() (Answer, error) {
+		if ref.Name == "" { // which would delete the whole collection
+			return Answer{}, jujuerrors.WithType(errors.New("the name is empty"), jujuerrors.NotValid)
+		}
+		return a.backend.delete(ctx, ref, opts)
+	})
+}
+
+// send makes one request and gives its error a kind.
+func send[T any](ctx context.Context, a *API, ref Ref, request func() (T, error)) (T, error) {
+	var none T
+	if err := ctx.Err(); err != nil {
+		return none, Classify(err)
+	}
+	if err := CheckName(ref.Namespace, ref.Name); err != nil {
+		return none, err
+	}
+	result, err := request()
+	a.session.note(err)
+	if a.Real() && ref.Resource != "" && isUnserved(err) {
+		a.served.forget(ref.GroupVersion())
+		return none, a.unserved(ctx, ref.GroupVersionKind)
+	}
+	return result, Classify(err)
+}
+
+func read[T any](ctx context.Context, a *API, ref Ref, request func() (T, error)) (T, error) {
+	backoff := a.Backoff()
+	for {
+		result, err := send(ctx, a, ref, request)
+		if err == nil {
+			return result, nil
+		}
+		if err := backoff.Retry(ctx, err); err != nil {
+			return result, err
+		}
+	}
+}
+
+// CheckName refuses names that would change the meaning of a URL.
+func CheckName(names ...string) error {
+	for _, name := range names {
+		if problems := rest.IsValidPathSegmentName(name); len(problems) > 0 {
+			return jujuerrors.WithType(fmt.Errorf("the name %q %s", name, problems[0]), jujuerrors.NotValid)
+		}
+	}
+	return nil
+}
