@@ -16,7 +16,6 @@ func scanYAML(text []byte) census {
 	var c census
 	var anchors [256]bool // by nameHash
 	brackets := 0
-	text = text[:min(len(text), maxDocumentSize)]
 	for i, char := range text {
 		switch char {
 		case '\n':

@@ -16,6 +16,10 @@ const (
 	maxAliasNodes      = 1_000_000
 	maxAliasBytes      = 64 << 20
 
+	// Nesting and aliases are known only once a document is parsed, and that
+	// too must be cheap.
+	maxSuspectEntries = 300_000
+
 	// For each level that it closes, the YAML library looks through all the
 	// comments before that point. This bounds depth times comments.
 	maxCommentWork = 100_000_000
@@ -33,7 +37,8 @@ func tooDeep(line int) *Problem {
 func (s *Splitter) admit(doc *Document, c census) *Problem {
 	s.documents++
 	s.entries += c.entries
-	if c.aliased || c.depth > maxDepth {
+	suspect := c.aliased || c.depth > maxDepth
+	if suspect {
 		s.suspects = append(s.suspects, doc)
 	}
 	switch {
@@ -41,6 +46,8 @@ func (s *Splitter) admit(doc *Document, c census) *Problem {
 		return pastLimit(doc.firstLine(), "document is larger than the limit of %d MiB", maxDocumentSize>>20)
 	case c.entries > maxDocumentEntries:
 		return pastLimit(doc.firstLine(), "document has more than the limit of %d entries", maxDocumentEntries)
+	case suspect && c.entries > maxSuspectEntries:
+		return pastLimit(doc.firstLine(), "document with aliases or deep nesting has more than the limit of %d entries", maxSuspectEntries)
 	case c.comments > 0 && c.depth > maxCommentWork/c.comments:
 		return pastLimit(doc.firstLine(), "nesting times comments is past the limit of %d", maxCommentWork)
 	case s.documents > maxDocuments:

@@ -25,8 +25,8 @@ func (s *Splitter) Split(data []byte) ([]*Document, *Problem) {
 	}
 	var docs []*Document
 	for line, section := range sections(text) {
-		for len(skipComments(section)) > 0 {
-			doc, counted, rest := cutDocument(section, line)
+		for content := skipComments(section); len(content) > 0; content = skipComments(section) {
+			doc, counted, rest := cutDocument(section, content, line)
 			if problem := s.admit(doc, counted); problem != nil {
 				return nil, problem
 			}
@@ -45,6 +45,10 @@ func sections(text []byte) iter.Seq2[int, []byte] {
 	return func(yield func(int, []byte) bool) {
 		start, startLine := 0, 1
 		for at, line := 0, 1; at < len(text); line++ {
+			if text[at] == '\n' {
+				at++
+				continue
+			}
 			if width := markerWidth(text[at:]); width > 0 {
 				if !yield(startLine, text[start:at]) {
 					return
@@ -75,9 +79,9 @@ func markerWidth(text []byte) int {
 }
 
 // cutDocument takes the first document off a section: one JSON value, of which
-// a stream has many, or else all of it as YAML.
-func cutDocument(section []byte, line int) (doc *Document, counted census, rest []byte) {
-	content := skipComments(section)
+// a stream has many, or else all of it as YAML. content is the section past
+// its leading comments. What is too large to be admitted is not examined.
+func cutDocument(section, content []byte, line int) (doc *Document, counted census, rest []byte) {
 	if length, counted := scanJSON(content); length > 0 {
 		value := content[:length]
 		if length > maxDocumentSize || json.Valid(value) {
@@ -85,29 +89,30 @@ func cutDocument(section []byte, line int) (doc *Document, counted census, rest 
 			return &Document{text: value, line: line, isJSON: true}, counted, content[length:]
 		}
 	}
-	return &Document{text: section, line: line}, scanYAML(section), nil
+	if len(section) <= maxDocumentSize {
+		counted = scanYAML(section)
+	}
+	return &Document{text: section, line: line}, counted, nil
 }
 
 // skipComments returns text without its leading white space and comments.
 func skipComments(text []byte) []byte {
-	for len(text) > 0 {
+	inComment := false
+	for i, c := range text {
 		switch {
-		case isSpace(text[0]):
-			text = text[1:]
-		case text[0] == '#':
-			text = text[lineLength(text):]
-		default:
-			return text
+		case c == '\n':
+			inComment = false
+		case c == '#':
+			inComment = true
+		case !inComment && !isSpace(c):
+			return text[i:]
 		}
 	}
-	return text
+	return nil
 }
 
 // lineLength returns the length of text's first line with its line feed.
 func lineLength(text []byte) int {
-	if text[0] == '\n' {
-		return 1
-	}
 	if i := bytes.IndexByte(text, '\n'); i >= 0 {
 		return i + 1
 	}
