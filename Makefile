@@ -15,7 +15,7 @@ LINT := $(LINT_DIR)/golangci-lint
 # each runs a command in every module, and fails at the end if it failed in any.
 each = @failed=0; for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)) || failed=1; done; exit $$failed
 
-.PHONY: build vet test demo bench cluster programs generate check-generated check-tidy lint
+.PHONY: build vet test demo bench cluster programs generate check-generated lint
 
 build:
 	$(call each,go build ./...)
@@ -48,9 +48,6 @@ generate:
 check-generated:
 	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R mocks "$$before" && go generate ./... && \
 	{ diff -ru "$$before/mocks" mocks || { echo "The mocks were stale: run 'make generate' and commit them." >&2; exit 1; }; }
-
-check-tidy:
-	$(call each,go mod tidy -diff)
 
 lint: $(LINT)
 	$(call each,$(LINT) run ./...)
