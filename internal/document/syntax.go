@@ -121,6 +121,12 @@ func (f fault) cause() string {
 		return "a tab is used for indentation; use spaces"
 	case hasPrefix(f.line(), "<<<<<<<"):
 		return "a merge conflict is not resolved"
+	case hasPrefix(f.line(), "```"):
+		return "a Markdown code fence was copied along; remove it"
+	case hasPrefix(skipComments(f.text), "//"), hasPrefix(skipComments(f.text), "/*"):
+		return "the document starts with a // or /* comment; use #"
+	case bytes.Contains(f.text[:f.end], []byte(":\u00A0")):
+		return "a no-break space follows a colon, on this line or above; use a plain space"
 	case f.says("did not find expected key"), f.says("expected '-' indicator"), f.says("expected <document start>"):
 		return "this does not continue what is above it; check the indentation, the quotes and the --- between documents"
 	case f.says("mapping values are not allowed"):

@@ -129,7 +129,7 @@ func (b *builder) mapping(n *yaml.Node) map[string]any {
 			if firstLines == nil {
 				firstLines = keyLines(n)
 			}
-			b.report(key, fmt.Sprintf("duplicate key, first on line %d", firstLines[name]))
+			b.reportDuplicate(key, firstLines[name])
 		} else {
 			fields[name] = b.value(value)
 		}
@@ -139,6 +139,14 @@ func (b *builder) mapping(n *yaml.Node) map[string]any {
 		b.merge(fields, merges)
 	}
 	return fields
+}
+
+func (b *builder) reportDuplicate(key *yaml.Node, firstLine int) {
+	message := fmt.Sprintf("duplicate key, first on line %d", firstLine)
+	if len(b.path) == 1 && key.Value == "apiVersion" {
+		message += "; is a --- missing between two objects?"
+	}
+	b.report(key, message)
 }
 
 // key returns a key's own text: "on" and "010" are not resolved.
