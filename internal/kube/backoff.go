@@ -24,6 +24,7 @@ const (
 	throttled
 	notReady // something that the write depends on is still starting
 	contended
+	unanswered
 	faults
 )
 
@@ -42,6 +43,7 @@ func (f fault) budget() budget {
 		throttled:   {10, 100 * ms, 4000 * ms},
 		notReady:    {14, 100 * ms, 4000 * ms},
 		contended:   {40, 5 * ms, 500 * ms},
+		unanswered:  {1, 100 * ms, 100 * ms},
 	}[f]
 }
 
@@ -106,6 +108,15 @@ func (b *Backoff) Retry(ctx context.Context, err error) error {
 	}
 	asked := min(time.Duration(StatusOf(err).Details.RetryAfterSeconds)*time.Second, time.Minute)
 	return b.wait(ctx, f, asked, err)
+}
+
+// RetryWrite is Retry, except that a write that timed out gets one more try,
+// so that its sender reads whether it has landed.
+func (b *Backoff) RetryWrite(ctx context.Context, err error) error {
+	if timedOut(err) && ctx.Err() == nil {
+		return b.wait(ctx, unanswered, 0, err)
+	}
+	return b.Retry(ctx, err)
 }
 
 // Contend is Retry after a lost race. The first retries go at once.

@@ -154,7 +154,7 @@ func (w *walker) member(parent, f *Field, v any) (any, bool) {
 	}
 	v = w.value(f, v)
 	zero := tree.IsZero(v) || f.Shape == Quantity && v == "0"
-	return v, !zero || f.Pointer || !f.Defaulted && w.origin == Manifest
+	return v, !zero || f.Pointer || f.Shape == Any || !f.Defaulted && w.origin == Manifest
 }
 
 // isBlank reports whether v is white space, plain or in base64.

@@ -1,0 +1,141 @@
+package merge
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/davit-k8s/davit/internal/record"
+	"github.com/davit-k8s/davit/internal/schema"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// Change is one value that differs between two versions of an object.
+type Change struct {
+	Path     Path
+	field    *schema.Field
+	from, to any // nil when absent
+}
+
+// Changes lists the differences, in a fixed order, down to single values and
+// lists that are one value. It leaves out status, server metadata and records.
+func Changes(from, to tree.Object) []Change {
+	var d differ
+	root := schema.For(tree.GVK(to))
+	d.walk(root, schema.Writable(from), schema.Writable(to))
+	return slices.DeleteFunc(d.changes, func(c Change) bool { return record.IsKey(c.Path[len(c.Path)-1].Field) })
+}
+
+// Fields returns the path of each change.
+func Fields(changes []Change) []string {
+	var fields []string
+	for _, c := range changes {
+		fields = append(fields, c.Path.String())
+	}
+	return fields
+}
+
+// Effective leaves out the changes that only send a list again without the server's defaults.
+func Effective(changes []Change) []Change {
+	return slices.DeleteFunc(changes, func(c Change) bool { return c.to != nil && covers(c.field, c.to, c.from) })
+}
+
+// Conflicts returns the changes from fresh to target that overwrite what
+// someone else has done since read. A nil read means that the object was absent.
+func Conflicts(read, fresh, target tree.Object) []Change {
+	theirs := Fields(Changes(read, fresh))
+	return slices.DeleteFunc(Effective(Changes(fresh, target)), func(mine Change) bool {
+		path := mine.Path.String()
+		return !slices.ContainsFunc(theirs, func(other string) bool { return Within(path, other) || Within(other, path) })
+	})
+}
+
+// Within reports whether path is parent or lies below it.
+func Within(path, parent string) bool {
+	rest, ok := strings.CutPrefix(path, parent)
+	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
+}
+
+type differ struct {
+	path    Path
+	changes []Change
+}
+
+func (d *differ) add(f *schema.Field, from, to any, more ...Step) {
+	d.changes = append(d.changes, Change{slices.Concat(d.path, more), f, from, to})
+}
+
+func (d *differ) descend(step Step, f *schema.Field, from, to any) {
+	d.path = append(d.path, step)
+	d.walk(f, from, to)
+	d.path = d.path[:len(d.path)-1]
+}
+
+func (d *differ) walk(f *schema.Field, from, to any) {
+	if f.Same(from, to) || f.Omits(from) && f.Omits(to) {
+		return
+	}
+	fromMap, fromOK := asMap(from)
+	toMap, toOK := asMap(to)
+	switch {
+	case fromOK && toOK && len(fromMap)+len(toMap) > 0:
+		both := maps.Clone(fromMap)
+		if both == nil {
+			both = toMap
+		} else {
+			maps.Copy(both, toMap)
+		}
+		for _, name := range sortedNames(both) {
+			d.descend(Step{Field: name}, f.Field(name), fromMap[name], toMap[name])
+		}
+	case f.Key != nil:
+		d.keyed(f, asList(from), asList(to))
+	default:
+		d.add(f, from, to)
+	}
+}
+
+func (d *differ) keyed(f *schema.Field, from, to []any) {
+	fromKeys, toKeys := keysOf(f.Key, from), keysOf(f.Key, to)
+	inFrom, inTo := indexOf(fromKeys), indexOf(toKeys)
+	for i, key := range fromKeys {
+		var now any
+		if at, ok := inTo[key]; ok {
+			now = to[at]
+		}
+		d.descend(Step{Key: key, Entry: from[i]}, f.Elem, from[i], now)
+	}
+	for i, key := range toKeys {
+		if _, ok := inFrom[key]; !ok {
+			d.descend(Step{Key: key, Entry: to[i]}, f.Elem, nil, to[i])
+		}
+	}
+	if !f.Key.Unordered && reordered(inFrom, toKeys) {
+		d.add(f, from, nil, Step{Key: "order"})
+	}
+}
+
+// reordered reports whether the entries that two lists share come in another order.
+func reordered(before map[string]int, keys []string) bool {
+	last := -1
+	for _, key := range keys {
+		if at, ok := before[key]; ok {
+			if at < last {
+				return true
+			}
+			last = at
+		}
+	}
+	return false
+}
+
+// asMap is true for an object and for an absent value.
+func asMap(v any) (tree.Object, bool) {
+	m, ok := v.(tree.Object)
+	return m, ok || v == nil
+}
+
+func asList(v any) []any {
+	list, _ := v.([]any)
+	return list
+}

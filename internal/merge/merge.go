@@ -1,0 +1,184 @@
+package merge
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/record"
+	"github.com/davit-k8s/davit/internal/schema"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// merger is the three-way merge of live, intent and the fields that were declared before.
+type merger struct {
+	path       Path
+	owners     *owners
+	manager    string
+	autoscaled func() bool
+	err        error
+}
+
+// draft is an object that is copied when it is first changed.
+type draft struct {
+	tree.Object
+	changed bool
+}
+
+func (d *draft) own() {
+	if !d.changed {
+		copied := make(tree.Object, len(d.Object)+1)
+		maps.Copy(copied, d.Object)
+		d.Object, d.changed = copied, true
+	}
+}
+
+func (d *draft) set(name string, v any) {
+	d.own()
+	d.Object[name] = v
+}
+
+func (d *draft) remove(name string) {
+	if _, ok := d.Object[name]; ok {
+		d.own()
+		delete(d.Object, name)
+	}
+}
+
+// put sets a field, or removes it when the server would not store v.
+func (d *draft) put(f *schema.Field, name string, v any) {
+	if f.Omits(v) {
+		d.remove(name)
+	} else {
+		d.set(name, v)
+	}
+}
+
+func sortedNames(o tree.Object) []string {
+	names := slices.AppendSeq(make([]string, 0, len(o)), maps.Keys(o))
+	slices.Sort(names)
+	return names
+}
+
+// value returns what a declared value should be, and whether live differs. An absent live is nil.
+func (m *merger) value(f *schema.Field, live, intent any, was record.Fields) (any, bool) {
+	switch intent := intent.(type) {
+	case tree.Object:
+		liveMap, isMap := live.(tree.Object)
+		merged, changed := m.object(f, liveMap, intent, was)
+		if merged == nil {
+			merged = tree.Object{}
+		}
+		return merged, changed || !isMap
+	case []any:
+		liveList, isList := live.([]any)
+		merge := m.atomic
+		if f.Key != nil {
+			merge = m.keyed
+		}
+		merged, changed := merge(f, liveList, intent, was)
+		if merged == nil {
+			merged = []any{}
+		}
+		return merged, changed || !isList
+	}
+	if f.Same(live, intent) {
+		return live, false
+	}
+	return intent, true
+}
+
+func (m *merger) object(parent *schema.Field, live, intent tree.Object, was record.Fields) (tree.Object, bool) {
+	d := draft{Object: live}
+	for name, want := range intent {
+		f := parent.Field(name)
+		sub, recorded := was.Lookup(name)
+		have, present := live[name]
+		if _, wasNull := sub[declaredNull]; want == nil && (wasNull || present && have == nil) {
+			continue // what is there now is the server's default for a null
+		}
+		if f.Opaque && recorded && !present && tree.IsZero(want) {
+			continue // it was sent, and the server left it out
+		}
+		m.path = append(m.path, Step{Field: name})
+		if merged, changed := m.value(f, have, want, sub); changed || want == nil {
+			d.put(f, name, merged)
+		}
+		m.path = m.path[:len(m.path)-1]
+	}
+	for name, have := range live {
+		if _, declared := intent[name]; declared || isComputed(parent, name, intent) {
+			continue
+		}
+		if sub, recorded := was.Lookup(name); recorded {
+			m.path = append(m.path, Step{Field: name})
+			m.drop(&d, parent.Field(name), name, have, intent, sub)
+			m.path = m.path[:len(m.path)-1]
+		}
+	}
+	if d.changed {
+		settle(parent.Type, &d, live, intent, true)
+	} else {
+		clearExclusive(parent.Type, &d, intent)
+	}
+	return d.Object, d.changed
+}
+
+func isComputed(parent *schema.Field, name string, intent tree.Object) bool {
+	return slices.ContainsFunc(parent.Computed, func(c schema.Computed) bool { return c.Field == name && intent[c.When] != nil })
+}
+
+// drop removes a field that left the intent. siblings is what is still declared beside it.
+func (m *merger) drop(d *draft, f *schema.Field, name string, have any, siblings tree.Object, was record.Fields) {
+	if f.Fixed != nil && f.Fixed(d.Object, siblings) {
+		m.err = &FixedError{Field: m.path.String()}
+	}
+	if m.keeps(f, siblings) {
+		return
+	}
+	_, isMap := have.(tree.Object)
+	untyped := isMap && f.Shape == schema.Any && !f.Whole
+	switch {
+	case f.Reset != nil && f.Reset(siblings) != nil:
+		if reset := f.Reset(siblings); !f.Same(have, reset) {
+			d.set(name, reset)
+		}
+	case f.Piecewise() || untyped:
+		var nothing any = []any{}
+		if isMap {
+			nothing = tree.Object{}
+		}
+		rest, changed := m.value(f, have, nothing, was)
+		if tree.IsZero(rest) && (changed || f.Pointer) || untyped && !m.holdsForeign(rest) {
+			d.remove(name)
+		} else if changed {
+			d.set(name, rest)
+		}
+	default:
+		d.remove(name)
+	}
+}
+
+// keeps reports whether the dropped field at the current path is an exception.
+func (m *merger) keeps(f *schema.Field, siblings tree.Object) bool {
+	switch f.Keep {
+	case schema.KeepAlways:
+		return true
+	case schema.KeepInjected:
+		return m.owners.injected(m.path, siblings, m.manager)
+	case schema.KeepAutoscaled:
+		return m.owners.injected(m.path, siblings, m.manager) || m.autoscaled != nil && m.autoscaled()
+	}
+	return false
+}
+
+// holdsForeign reports whether another writer put any of what is left of an
+// untyped object at the current path. Otherwise the rest is the server's defaults.
+func (m *merger) holdsForeign(rest any) bool {
+	left, _ := rest.(tree.Object)
+	for name := range left {
+		if m.owners.unknown() || m.owners.foreign(append(m.path, Step{Field: name}), m.manager) {
+			return true
+		}
+	}
+	return false
+}

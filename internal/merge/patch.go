@@ -1,0 +1,117 @@
+package merge
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/davit-k8s/davit/internal/schema"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// Patch returns the request that turns live into target, and that the server
+// refuses unless the object still has live's resource version. It is a strategic
+// merge patch for a built-in kind and a JSON merge patch for any other.
+func Patch(live, target tree.Object) (types.PatchType, []byte, error) {
+	root := schema.For(tree.GVK(live))
+	p := patcher{strategic: root.Shape != schema.Any}
+	patch := p.object(root, live, target)
+	if p.needsNull {
+		return TestedPatch(live, target)
+	}
+	if version := tree.Version(live); version != "" {
+		patch = tree.With(patch, version, "metadata", "resourceVersion")
+	}
+	body, err := json.Marshal(patch)
+	if p.strategic {
+		return types.StrategicMergePatchType, body, err
+	}
+	return types.MergePatchType, body, err
+}
+
+type patcher struct {
+	strategic bool
+	needsNull bool // a null is to be stored, and in a merge patch it means remove
+}
+
+func (p *patcher) object(parent *schema.Field, live, target tree.Object) tree.Object {
+	patch := tree.Object{}
+	for name := range live {
+		if _, ok := target[name]; !ok {
+			patch[name] = nil
+		}
+	}
+	for name, want := range target {
+		have, present := live[name]
+		if present && tree.Equal(have, want) {
+			continue
+		}
+		f := parent.Field(name)
+		haveMap, _ := have.(tree.Object)
+		wantMap, isMap := want.(tree.Object)
+		switch {
+		case isMap && (!f.Replaces || haveMap == nil):
+			patch[name] = p.object(f, haveMap, wantMap)
+		case f.Merges && p.strategic && have != nil:
+			replaceList(patch, f, name, asList(have), asList(want))
+		default:
+			patch[name] = want
+			p.needsNull = p.needsNull || want == nil
+		}
+	}
+	return patch
+}
+
+// replaceList sends a list whole, because the server's merge keys are not unique.
+func replaceList(patch tree.Object, f *schema.Field, name string, have, want []any) {
+	if f.Elem.Shape == schema.Struct {
+		patch[name] = append(slices.Clone(want), tree.Object{"$patch": "replace"})
+		return
+	}
+	patch[name] = want
+	gone := slices.DeleteFunc(slices.Clone(have), func(v any) bool { return slices.Contains(want, v) })
+	if len(gone) > 0 {
+		patch["$deleteFromPrimitiveList/"+name] = gone
+	}
+}
+
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+// TestedPatch is Patch as a JSON patch. In place of the resource version it
+// tests everything but status, so a busy status writer does not fail it. The
+// server answers a failed test with a 422 that has no causes.
+func TestedPatch(live, target tree.Object) (types.PatchType, []byte, error) {
+	var tests, edits []operation
+	section := func(path string, have, want any) {
+		tests = append(tests, operation{"test", path, have}) // null also matches an absent field
+		switch {
+		case tree.Equal(have, want):
+		case want == nil:
+			edits = append(edits, operation{"remove", path, nil})
+		default:
+			edits = append(edits, operation{"add", path, want})
+		}
+	}
+	for _, name := range []string{
+		"uid", "generation", "deletionTimestamp", "generateName", "labels", "annotations", "finalizers", "ownerReferences",
+	} {
+		section("/metadata/"+name, tree.At(live, "metadata", name), tree.At(target, "metadata", name))
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(sortedNames(live), sortedNames(target)...)))) {
+		if name != "metadata" && name != "status" && name != "kind" && name != "apiVersion" {
+			section("/"+pointerEscape(name), live[name], target[name])
+		}
+	}
+	body, err := json.Marshal(append(tests, edits...))
+	return types.JSONPatchType, body, err
+}
+
+func pointerEscape(name string) string {
+	return strings.NewReplacer("~", "~0", "/", "~1").Replace(name)
+}

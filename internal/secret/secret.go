@@ -1,0 +1,82 @@
+// Package secret keeps the values of Secrets out of results and messages.
+package secret
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/davit-k8s/davit/internal/schema"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+const (
+	mask = "***"
+	// shortest is the least length of a value that is told from ordinary text.
+	shortest = 4
+)
+
+func is(obj tree.Object) bool { return obj["kind"] == "Secret" && obj["apiVersion"] == "v1" }
+
+// Mask hides the values in two versions of an object, if it is a Secret, and
+// still shows which of them differ. Either version may be nil.
+func Mask(before, after tree.Object) (tree.Object, tree.Object) {
+	return masked(before, after, mask+" (before)"), masked(after, before, mask+" (after)")
+}
+
+func masked(obj, other tree.Object, changed string) tree.Object {
+	if !is(obj) {
+		return obj
+	}
+	// kubectl's annotation is a copy of the whole manifest.
+	obj = tree.Without(obj, "metadata", "annotations", schema.LastApplied)
+	data := tree.Object{}
+	for key, value := range tree.Map(obj, "data") {
+		data[key] = mask
+		if was, ok := tree.Map(other, "data")[key]; ok && was != value {
+			data[key] = changed
+		}
+	}
+	if len(data) == 0 {
+		return obj
+	}
+	return tree.With(obj, data, "data")
+}
+
+// Scrubber returns a function that hides, in a text, the values of those
+// objects that are Secrets: plain, in base64, quoted, and line by line.
+func Scrubber(objects ...tree.Object) func(string) string {
+	var forms []string
+	for _, obj := range objects {
+		if is(obj) {
+			for _, value := range tree.Map(obj, "data") {
+				encoded, _ := value.(string)
+				forms = append(forms, formsOf(encoded)...)
+			}
+		}
+	}
+	slices.SortFunc(forms, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	return func(text string) string {
+		for _, form := range forms {
+			if len(form) >= shortest {
+				text = strings.ReplaceAll(text, form, mask)
+			}
+		}
+		return text
+	}
+}
+
+func formsOf(encoded string) []string {
+	data, _ := base64.StdEncoding.DecodeString(encoded)
+	plain := string(data)
+	quoted := strconv.Quote(plain)
+	escaped, _ := json.Marshal(plain)
+	forms := []string{encoded, plain, quoted[1 : len(quoted)-1], string(escaped[1 : len(escaped)-1])}
+	for line := range strings.Lines(plain) {
+		forms = append(forms, strings.TrimSpace(line))
+	}
+	return forms
+}

@@ -1,0 +1,82 @@
+package resources
+
+import (
+	"context"
+
+	"github.com/aymanbagabas/go-udiff"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/kubernetes"
+	"sigs.k8s.io/yaml"
+
+	"github.com/davit-k8s/davit/internal/schema"
+	"github.com/davit-k8s/davit/internal/secret"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// Action is what happened to an object. Later releases may add values.
+type Action string
+
+// What a write did, or in a dry run would do.
+const (
+	Created    Action = "created"
+	Configured Action = "configured"
+	Unchanged  Action = "unchanged" // also the delete of an absent object
+	Deleted    Action = "deleted"
+	Recreated  Action = "recreated"
+)
+
+// Change says what a write did. It may come with an error, when the write may have landed.
+type Change struct {
+	Action Action
+	// Undo takes the write back, and keeps what others have written since. It is
+	// nil when there is nothing to undo, or no way to.
+	Undo func(ctx context.Context, client kubernetes.Interface) error
+	// Before and After are the object around the write, or nil where it is absent.
+	// A Secret's values are masked. Undo shares them, so do not change them.
+	Before, After *unstructured.Unstructured
+	// Warnings are the server's, and davit's own about declared values that the server did not keep.
+	Warnings []string
+
+	declared *unstructured.Unstructured // After without defaults, for a new object
+}
+
+func newChange(action Action, before, after tree.Object) Change {
+	before, after = secret.Mask(before, after)
+	return Change{Action: action, Before: wrap(before), After: wrap(after)}
+}
+
+func wrap(obj tree.Object) *unstructured.Unstructured {
+	if obj == nil {
+		return nil
+	}
+	return &unstructured.Unstructured{Object: obj}
+}
+
+// Diff returns a unified diff of Before and After as YAML, or "" when they are
+// the same. It leaves out status, server metadata, davit's bookkeeping, and the
+// defaults of a new object.
+func (c Change) Diff() string {
+	named, after := c.After, c.After
+	if named == nil {
+		named = c.Before
+	}
+	if named == nil || c.Action == Unchanged {
+		return ""
+	}
+	if c.declared != nil {
+		after = c.declared
+	}
+	name := ID{Kind: named.GetKind(), Namespace: named.GetNamespace(), Name: named.GetName()}.String()
+	return udiff.Unified(name+" (live)", name+" (result)", asYAML(c.Before), asYAML(after))
+}
+
+func asYAML(obj *unstructured.Unstructured) string {
+	if obj == nil {
+		return ""
+	}
+	text, err := yaml.Marshal(schema.Content(obj.Object))
+	if err != nil {
+		return "# cannot be shown as YAML\n"
+	}
+	return string(text)
+}

@@ -1,0 +1,132 @@
+package resources
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	kschema "k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// core is the one implementation behind Object and DaemonSet: a value and what it remembers.
+type core struct {
+	value APIObject
+	*memory
+}
+
+// memory is what a value knows beyond its fields. Clones share what it points to.
+type memory struct {
+	source Source
+	last   *exchange // nil until the server has filled the value
+}
+
+// exchange is the last time that the server filled a value. It never changes.
+type exchange struct {
+	answer tree.Object // whole, with any fields that the Go type lacks
+	filled APIObject   // the value as it was then, to tell the edits since
+	intent tree.Object // nil for an observation
+	read   bool        // by Get, so a later write by someone else is a conflict
+}
+
+// gvk trusts the Go type before TypeMeta, which typed clients leave empty.
+func (c core) gvk() kschema.GroupVersionKind {
+	if kinds, _, err := scheme.Scheme.ObjectKinds(c.value); err == nil {
+		return kinds[0]
+	}
+	return c.value.GetObjectKind().GroupVersionKind()
+}
+
+func (c core) id() ID {
+	gvk := c.gvk()
+	id := ID{Group: gvk.Group, Kind: gvk.Kind, Namespace: c.value.GetNamespace(), Name: c.value.GetName()}
+	if kind, ok := kube.Builtin(gvk); ok && !kind.Namespaced {
+		id.Namespace = ""
+	}
+	return id
+}
+
+// locate returns the API and the object's address in it. Its error does not name the object.
+func (c core) locate(ctx context.Context, client kubernetes.Interface, o CommonOptions) (*kube.API, kube.Ref, error) {
+	api, gvk := kube.For(ctx, client, o.Clock), c.gvk()
+	if err := c.checkIdentity(); err != nil {
+		return api, kube.Ref{}, err
+	}
+	kind, err := api.Resolve(ctx, gvk)
+	return api, c.ref(kind, o), err
+}
+
+func (c core) ref(kind kube.Kind, o CommonOptions) kube.Ref {
+	return kind.Ref(cmp.Or(c.value.GetNamespace(), o.Namespace, metav1.NamespaceDefault), c.value.GetName())
+}
+
+func (c core) checkIdentity() error {
+	switch gvk := c.gvk(); {
+	case gvk.Kind == "" || gvk.Version == "":
+		return notValid("apiVersion and kind are required")
+	case c.value.GetName() == "":
+		return notValid("metadata.name is required")
+	}
+	return kube.CheckName(c.value.GetNamespace(), c.value.GetName())
+}
+
+// named puts the object before an error. ref may be empty.
+func (c core) named(ref kube.Ref, err error) error {
+	if ref.Resource == "" {
+		return named(c.id(), c.source, err)
+	}
+	return named(idOf(ref), c.source, err)
+}
+
+func (c core) get(ctx context.Context, client kubernetes.Interface, o GetOptions) error {
+	api, ref, err := c.locate(ctx, client, o.CommonOptions)
+	if err != nil {
+		return c.named(ref, err)
+	}
+	live, err := api.Get(ctx, ref)
+	if err != nil {
+		return c.named(ref, err)
+	}
+	return c.named(ref, c.fill(exchange{answer: live, read: true}))
+}
+
+// fill sets the value to the server's answer, and remembers it.
+func (c core) fill(e exchange) error {
+	if _, ok := c.value.(*unstructured.Unstructured); ok {
+		e.filled = wrap(e.answer)
+	} else {
+		e.filled = reflect.New(reflect.TypeOf(c.value).Elem()).Interface().(APIObject)
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(e.answer, e.filled); err != nil {
+			return fmt.Errorf("the server's answer does not fit %T: %w", c.value, err)
+		}
+	}
+	c.assign(deepCopy(e.filled))
+	c.last = &e
+	return nil
+}
+
+func (c core) assign(from APIObject) {
+	reflect.ValueOf(c.value).Elem().Set(reflect.ValueOf(from).Elem())
+}
+
+// deepCopy does not panic on a hand-built unstructured object that holds an int or a []string.
+func deepCopy[T APIObject](in T) T {
+	var copied runtime.Object
+	if u, ok := APIObject(in).(*unstructured.Unstructured); ok {
+		copied = &unstructured.Unstructured{Object: tree.Copy(u.Object)}
+	} else {
+		copied = in.DeepCopyObject()
+	}
+	if out, ok := copied.(T); ok {
+		return out
+	}
+	return in // a type that only embeds an object
+}

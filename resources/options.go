@@ -1,0 +1,177 @@
+package resources
+
+import (
+	"github.com/juju/clock"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// ApplyOption is an option of Apply. Options are comparable, so a mock can match them.
+type ApplyOption interface{ toApply(*ApplyOptions) }
+
+// GetOption is an option of Get.
+type GetOption interface{ toGet(*GetOptions) }
+
+// DeleteOption is an option of Delete.
+type DeleteOption interface{ toDelete(*DeleteOptions) }
+
+// CommonOptions holds the options that every call takes.
+type CommonOptions struct {
+	Namespace string      // see [Namespace]
+	Clock     clock.Clock // see [WithClock]
+}
+
+// WriteOptions holds the options that Apply and Delete share.
+type WriteOptions struct {
+	CommonOptions
+	FieldManager string // see [FieldManager]
+	Conflicts    ConflictPolicy
+	DryRun       bool
+	Live         *Live
+}
+
+// ApplyOptions is what a list of [ApplyOption] resolves into. Its zero value is the default.
+type ApplyOptions struct {
+	WriteOptions
+	Recreate      bool
+	AllowDataLoss bool
+	Labels        map[string]string
+	Owners        []Owner
+}
+
+// GetOptions is what a list of [GetOption] resolves into.
+type GetOptions struct{ CommonOptions }
+
+// DeleteOptions is what a list of [DeleteOption] resolves into. Its zero value is the default.
+type DeleteOptions struct {
+	WriteOptions
+	Propagation Propagation
+}
+
+// ResolveApply gathers options, for another implementation of [Resource]. A later one wins.
+func ResolveApply(opts ...ApplyOption) ApplyOptions { return resolve(opts, ApplyOption.toApply) }
+
+// ResolveGet gathers options, for another implementation of [Resource].
+func ResolveGet(opts ...GetOption) GetOptions { return resolve(opts, GetOption.toGet) }
+
+// ResolveDelete gathers options, for another implementation of [Resource].
+func ResolveDelete(opts ...DeleteOption) DeleteOptions { return resolve(opts, DeleteOption.toDelete) }
+
+func resolve[Option, Resolved any](opts []Option, set func(Option, *Resolved)) Resolved {
+	var resolved Resolved
+	for _, opt := range opts {
+		set(opt, &resolved)
+	}
+	return resolved
+}
+
+// Namespace is the namespace of an object that names none. Without it that is "default".
+// Every call takes it.
+type Namespace string
+
+func (n Namespace) toApply(o *ApplyOptions)   { o.Namespace = string(n) }
+func (n Namespace) toGet(o *GetOptions)       { o.Namespace = string(n) }
+func (n Namespace) toDelete(o *DeleteOptions) { o.Namespace = string(n) }
+
+// ClockOption is the option that [WithClock] returns. Every call takes it.
+type ClockOption struct{ clock clock.Clock }
+
+// WithClock sets the clock that retries, waits and timeouts use, in place of the wall clock.
+func WithClock(c clock.Clock) ClockOption { return ClockOption{c} }
+
+func (c ClockOption) toApply(o *ApplyOptions)   { o.Clock = c.clock }
+func (c ClockOption) toGet(o *GetOptions)       { o.Clock = c.clock }
+func (c ClockOption) toDelete(o *DeleteOptions) { o.Clock = c.clock }
+
+// FieldManager names the writer, in managedFields and in the record. Without it
+// that is "davit". Two managers of one object leave each other's fields alone,
+// so a new name does not remove what the old one declared.
+type FieldManager string
+
+const defaultManager = "davit"
+
+func (m FieldManager) toApply(o *ApplyOptions)   { o.FieldManager = string(m) }
+func (m FieldManager) toDelete(o *DeleteOptions) { o.FieldManager = string(m) }
+
+// ConflictPolicy says what Apply and Delete do when someone else writes the
+// object between the read and the write. Its values are options.
+type ConflictPolicy string
+
+const (
+	// MergeConflicts, the default, reads again and retries. It is [ErrConflict]
+	// only if the other writer gave a different value to a field that this Apply changes.
+	MergeConflicts ConflictPolicy = "merge"
+	// FailOnConflict is [ErrConflict] unless only status or server metadata moved.
+	FailOnConflict ConflictPolicy = "fail"
+	// ForceConflicts lets davit's values win. Even so, Delete never removes a
+	// newer object of the same name.
+	ForceConflicts ConflictPolicy = "force"
+)
+
+func (p ConflictPolicy) toApply(o *ApplyOptions)   { o.Conflicts = p }
+func (p ConflictPolicy) toDelete(o *DeleteOptions) { o.Conflicts = p }
+
+// DryRun makes Apply and Delete ask the server and change nothing. It is safe on the fake clientset too.
+type DryRun bool
+
+func (d DryRun) toApply(o *ApplyOptions)   { o.DryRun = bool(d) }
+func (d DryRun) toDelete(o *DeleteOptions) { o.DryRun = bool(d) }
+
+// Live gives Apply or Delete an object that has just been read, in place of its
+// own first read. It is ignored when it is of another object or version.
+type Live struct {
+	ID     ID
+	Object *unstructured.Unstructured // nil when the object is absent; never changed
+}
+
+func (l Live) toApply(o *ApplyOptions)   { o.Live = &l }
+func (l Live) toDelete(o *DeleteOptions) { o.Live = &l }
+
+// Recreate lets Apply delete and create an object that cannot be changed in
+// place, once the server has found the new one valid. An object that holds
+// data also needs [AllowDataLoss].
+type Recreate bool
+
+func (r Recreate) toApply(o *ApplyOptions) { o.Recreate = bool(r) }
+
+// AllowDataLoss lets [Recreate] delete an object that holds data: a Namespace,
+// a CRD, a PersistentVolume, a claim or the owner of a claim.
+type AllowDataLoss bool
+
+func (a AllowDataLoss) toApply(o *ApplyOptions) { o.AllowDataLoss = bool(a) }
+
+// Label makes Apply declare one more label on the object itself, not on its pods.
+// It wins over the value's own label of that key.
+type Label struct{ Key, Value string }
+
+func (l Label) toApply(o *ApplyOptions) {
+	if o.Labels == nil {
+		o.Labels = map[string]string{}
+	}
+	o.Labels[l.Key] = l.Value
+}
+
+// Owner makes Apply declare an owner reference, so that the garbage collector
+// deletes the object with its owner. An owner in a namespace can own nothing
+// outside it; there Apply leaves the reference out and warns.
+type Owner struct {
+	APIVersion, Kind string
+	Namespace, Name  string // Namespace is empty only for a cluster-scoped owner
+	UID              types.UID
+}
+
+func (owner Owner) toApply(o *ApplyOptions) { o.Owners = append(o.Owners, owner) }
+
+// Propagation says what Delete does to an object's dependants. Its values are options.
+type Propagation string
+
+const (
+	// Background, the default, removes the object at once and its dependants later.
+	Background Propagation = "background"
+	// Foreground keeps the object, terminating, until its dependants are gone.
+	Foreground Propagation = "foreground"
+	// Orphan leaves the dependants running, without an owner.
+	Orphan Propagation = "orphan"
+)
+
+func (p Propagation) toDelete(o *DeleteOptions) { o.Propagation = p }

@@ -1,0 +1,287 @@
+package resources
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/record"
+	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/schema"
+	"github.com/davit-k8s/davit/internal/secret"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// writer brings one object to a goal, through conflicts, faults and lost
+// answers. Apply, Delete and Undo all write through it.
+type writer struct {
+	api     *kube.API
+	ref     kube.Ref
+	manager string
+	policy  ConflictPolicy
+	dryRun  bool
+	hooks   run.Hooks
+
+	live     tree.Object // the latest that is known; nil when absent
+	sent     tree.Object // the target of the latest create or patch
+	landed   []write
+	doubt    *write // sent, and not known to have landed
+	warnings []string
+}
+
+// write is one step from before to after. nil is an absent object.
+type write struct {
+	before, after tree.Object
+	unanswered    bool // after is what was asked for, not what the server stored
+}
+
+func newWriter(ctx context.Context, api *kube.API, ref kube.Ref, o WriteOptions) (*writer, error) {
+	hooks := run.From(ctx)
+	w := &writer{
+		api: api, ref: ref, hooks: hooks, dryRun: o.DryRun || hooks.DryRun,
+		manager: cmp.Or(o.FieldManager, defaultManager), policy: cmp.Or(o.Conflicts, MergeConflicts),
+	}
+	if !slices.Contains([]ConflictPolicy{MergeConflicts, FailOnConflict, ForceConflicts}, w.policy) {
+		return nil, notValid("the conflict policy %q is not merge, fail or force", w.policy)
+	}
+	return w, nil
+}
+
+func (w *writer) warn(warning string) {
+	if !slices.Contains(w.warnings, warning) {
+		w.warnings = append(w.warnings, warning)
+	}
+}
+
+func (w *writer) warnOf(answer kube.Answer) {
+	for _, warning := range answer.Warnings {
+		w.warn(secret.Scrubber(w.live, w.sent)(warning))
+	}
+}
+
+func (w *writer) firstRead(ctx context.Context, given *Live) error {
+	switch {
+	case given == nil || given.ID != idOf(w.ref):
+	case given.Object == nil:
+		return nil
+	case given.Object.GroupVersionKind() == w.ref.GroupVersionKind:
+		w.live = given.Object.Object
+		return nil
+	}
+	return w.reread(ctx)
+}
+
+func (w *writer) reread(ctx context.Context) error {
+	live, err := w.api.Find(ctx, w.ref)
+	if err == nil {
+		w.live = live
+	}
+	return err
+}
+
+// converge writes until live is what goal wants. goal returns nil when there is
+// nothing to do. read is an earlier state that the caller relied on, or nil.
+func (w *writer) converge(ctx context.Context, read tree.Object, goal func(live tree.Object) (tree.Object, error)) error {
+	backoff := w.api.Backoff()
+	relied, tested := read != nil, false
+	for {
+		target, err := goal(w.live)
+		if err != nil {
+			return err
+		}
+		if w.resolveDoubt(target == nil) {
+			read = w.live
+		}
+		if relied {
+			if err := w.checkConflicts(read, target); err != nil {
+				return err
+			}
+		}
+		if target == nil {
+			return nil
+		}
+		read, relied = w.live, true
+		raced, err := w.send(ctx, target, tested)
+		if err == nil {
+			return nil
+		}
+		if err := w.recover(ctx, backoff, raced, err); err != nil {
+			return err
+		}
+		// A resource version cannot win against a controller that writes status without pause.
+		tested = raced && w.onlyStatusMoved(read)
+	}
+}
+
+// recover prepares another try after a failed write, or returns why there is none.
+func (w *writer) recover(ctx context.Context, backoff *kube.Backoff, raced bool, err error) error {
+	if raced {
+		err = backoff.Contend(ctx, w.conflict("other writers kept changing it"))
+	} else if err = backoff.RetryWrite(ctx, err); w.doubt == nil {
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	return w.reread(ctx)
+}
+
+func (w *writer) onlyStatusMoved(read tree.Object) bool {
+	return read != nil && w.live != nil && tree.Version(read) != tree.Version(w.live) &&
+		tree.UID(read) == tree.UID(w.live) && len(merge.Changes(read, w.live)) == 0
+}
+
+// send creates or patches once. raced is true when it lost to another writer.
+func (w *writer) send(ctx context.Context, target tree.Object, tested bool) (raced bool, err error) {
+	if err := ctx.Err(); err != nil {
+		return false, kube.Classify(err)
+	}
+	w.sent = target
+	var answer kube.Answer
+	err = w.request(ctx, func(ctx context.Context) (err error) {
+		opts := kube.WriteOptions{Manager: w.manager, DryRun: w.dryRun}
+		if w.live == nil {
+			answer, err = w.api.Create(ctx, w.ref, target, opts)
+			raced = kube.IsRace(err)
+			return err
+		}
+		encode := merge.Patch
+		if tested {
+			encode = merge.TestedPatch
+		}
+		patchType, patch, err := encode(w.live, target)
+		if err != nil {
+			return err
+		}
+		answer, err = w.api.Patch(ctx, w.ref, patchType, patch, opts)
+		raced = kube.IsRace(err) || isGone(err, w.ref) || patchType == types.JSONPatchType && isFailedTest(err)
+		return err
+	})
+	w.warnOf(answer)
+	if err != nil {
+		if kube.MayHaveLanded(err) && !w.dryRun {
+			w.doubt = &write{w.live, target, true}
+		}
+		return raced, sanitized(err, w.live, target)
+	}
+	if answer.Object == nil { // a dry run that no server saw
+		answer.Object = target
+	}
+	w.land(answer.Object)
+	return false, nil
+}
+
+// land records a write that the server has answered.
+func (w *writer) land(after tree.Object) {
+	version := tree.Version(after)
+	if w.dryRun || version == "" || version != tree.Version(w.live) { // else the server found nothing to change
+		w.landed = append(w.landed, write{before: w.live, after: after})
+	}
+	w.live, w.doubt = after, nil
+}
+
+// isGone tells the 404 for the object from one for something that it refers to.
+func isGone(err error, ref kube.Ref) bool {
+	details := kube.StatusOf(err).Details
+	return apierrors.IsNotFound(err) && details.Name == ref.Name && (details.Kind == ref.Resource || details.Kind == "")
+}
+
+func isFailedTest(err error) bool {
+	status := kube.StatusOf(err)
+	return status.Code == http.StatusUnprocessableEntity && len(status.Details.Causes) == 0 && status.Details.Name == ""
+}
+
+// cancelGrace is how long a write that is under way may take after its context ends.
+const cancelGrace = 2 * time.Second
+
+// request runs one write. Cutting a write off leaves open whether it landed,
+// so one that is under way gets a moment to finish.
+func (w *writer) request(ctx context.Context, write func(context.Context) error) error {
+	if w.dryRun && w.hooks.Offline {
+		return nil
+	}
+	detached, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() {
+		_ = w.api.Sleep(detached, cancelGrace)
+		cancel()
+	})()
+	err := write(detached)
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		return kube.Classify(fmt.Errorf("no answer: %w", ctx.Err()))
+	}
+	return err
+}
+
+// resolveDoubt reports whether live shows that the write in doubt has landed.
+// reached says that live is what the write was for.
+func (w *writer) resolveDoubt(reached bool) bool {
+	if w.doubt == nil || !w.doubt.showsIn(w.live, w.manager) {
+		return false
+	}
+	done := *w.doubt
+	if done.before == nil {
+		done = write{after: w.live}
+	} else if reached {
+		// Whatever others have changed since belongs to both sides.
+		done = write{before: merge.Replay(done.after, done.before, w.live), after: w.live}
+	}
+	w.landed, w.doubt = append(w.landed, done), nil
+	return true
+}
+
+// showsIn reports whether live holds any of an unanswered create or patch.
+func (s write) showsIn(live tree.Object, manager string) bool {
+	if live == nil {
+		return false
+	}
+	if key := record.Key(manager); s.before == nil {
+		return tree.Annotation(live, key) == tree.Annotation(s.after, key)
+	}
+	return tree.UID(live) == tree.UID(s.before) && !tree.Equal(live, merge.Revert(s.before, s.after, live))
+}
+
+// change sums up the writes. err is how they ended.
+func (w *writer) change(err error) Change {
+	writes := w.landed
+	if w.doubt != nil && err != nil {
+		writes = append(slices.Clone(writes), *w.doubt)
+	}
+	var change Change
+	switch {
+	case len(writes) > 0:
+		change = summary(writes, w.dryRun)
+		if !w.dryRun {
+			change.Undo = undoer{w.ref, w.manager, w.api.Clock(), writes}.undo
+		}
+	case err == nil:
+		change = newChange(Unchanged, w.live, w.live)
+	}
+	change.Warnings = w.warnings
+	return change
+}
+
+func summary(writes []write, dryRun bool) Change {
+	before, after := writes[0].before, writes[len(writes)-1].after
+	action := Configured
+	switch {
+	case after == nil:
+		action = Deleted
+	case before == nil:
+		action = Created
+	case slices.ContainsFunc(writes, func(s write) bool { return s.after == nil }):
+		action = Recreated
+	case dryRun && tree.Equal(schema.Writable(before), schema.Writable(after)):
+		action = Unchanged
+	}
+	return newChange(action, before, after)
+}
