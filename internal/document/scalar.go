@@ -20,7 +20,7 @@ var (
 	errNotUTF8   = errors.New("not valid UTF-8; save the file as UTF-8")
 	errNotFinite = errors.New("infinity and NaN are not JSON numbers; quote the value if it is a string")
 	errRounded   = errors.New("the integer does not fit in 64 bits and would be rounded; quote it if it is a string")
-	errTag       = errors.New("unsupported YAML tag; quote a value that starts with !")
+	errTag       = errors.New("unsupported YAML tag; a value that starts with ! needs quotes")
 	errTagValue  = errors.New("the value does not fit its type")
 	errBinary    = errors.New("a !!binary value must be base64 of UTF-8 text")
 

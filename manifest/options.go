@@ -1,0 +1,29 @@
+package manifest
+
+import "io"
+
+// Option changes what is read. Options are comparable values.
+type Option interface {
+	applyTo(*options)
+}
+
+type options struct {
+	recursive bool
+	stdin     io.Reader
+}
+
+// Recursive reads the subfolders of a folder too, each at its place in the
+// order of names.
+func Recursive() Option { return recursive{} }
+
+type recursive struct{}
+
+func (recursive) applyTo(o *options) { o.recursive = true }
+
+// Stdin makes the path "-" stand for r, which is read once however often that
+// path is given. Errors call it "<stdin>".
+func Stdin(r io.Reader) Option { return stdin{r} }
+
+type stdin struct{ reader io.Reader }
+
+func (s stdin) applyTo(o *options) { o.stdin = s.reader }
