@@ -25,8 +25,9 @@ type core struct {
 
 // memory is what a value knows beyond its fields. Clones share what it points to.
 type memory struct {
-	source Source
-	last   *exchange // nil until the server has filled the value
+	source  Source
+	last    *exchange // nil until the server has filled the value
+	deleted *deletion // nil until a Delete has succeeded
 }
 
 // exchange is the last time that the server filled a value. It never changes.

@@ -28,6 +28,9 @@ func (c core) delete(ctx context.Context, client kubernetes.Interface, o DeleteO
 	} else if ok {
 		return Change{Action: Unchanged, Warnings: []string{"the server has no kind " + c.gvk().GroupKind().String()}}, nil
 	}
+	if err == nil && !o.DryRun {
+		c.noteDeletion(change)
+	}
 	return change, c.named(ref, err)
 }
 

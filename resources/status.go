@@ -2,18 +2,27 @@ package resources
 
 import (
 	"context"
+	"reflect"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/status"
 )
 
-// StatusOption is an option of ComputeStatus.
+// StatusOption is an option of ComputeStatus and [ComputeStatuses].
 type StatusOption interface{ toStatus(*StatusOptions) }
 
 // StatusOptions is what a list of [StatusOption] resolves into.
-type StatusOptions struct{ CommonOptions }
+type StatusOptions struct {
+	CommonOptions
+	Judge status.Judge // see [StatusRule] and [SkipNotReadyNodes]
+}
 
 // ResolveStatus gathers options, for another implementation of [Resource].
 func ResolveStatus(opts ...StatusOption) StatusOptions { return resolve(opts, StatusOption.toStatus) }
@@ -21,14 +30,104 @@ func ResolveStatus(opts ...StatusOption) StatusOptions { return resolve(opts, St
 func (n Namespace) toStatus(o *StatusOptions)   { o.Namespace = string(n) }
 func (c ClockOption) toStatus(o *StatusOptions) { o.Clock = c.clock }
 
+// StatusRule makes a status or a wait judge one kind by the caller's rule.
+// Like any option with a callback, it is not comparable.
+type StatusRule struct {
+	Group, Kind string
+	Rule        status.Rule
+}
+
+func (r StatusRule) toStatus(o *StatusOptions) {
+	if o.Judge.Rules == nil {
+		o.Judge.Rules = map[schema.GroupKind]status.Rule{}
+	}
+	o.Judge.Rules[schema.GroupKind{Group: r.Group, Kind: r.Kind}] = r.Rule
+}
+
+// SkipNotReadyNodes makes a status or a wait call a DaemonSet active once it is
+// available on every node that is ready. The report names the nodes left out.
+// It needs permission to read nodes.
+type SkipNotReadyNodes bool
+
+func (s SkipNotReadyNodes) toStatus(o *StatusOptions) { o.Judge.SkipNotReadyNodes = bool(s) }
+
 func (c core) computeStatus(ctx context.Context, client kubernetes.Interface, now time.Time, o StatusOptions) (status.Report, error) {
 	api, ref, err := c.locate(ctx, client, o.CommonOptions)
 	if err != nil {
 		return status.Report{}, c.named(ref, err)
 	}
-	live, err := api.Get(ctx, ref)
-	if err != nil {
-		return status.Report{}, c.named(ref, err)
+	return c.reportOf(ref, observe.Observer{API: api, Judge: o.Judge}.Read(ctx, []kube.Ref{ref}, now)[0])
+}
+
+func (c core) reportOf(ref kube.Ref, seen observe.Observation) (status.Report, error) {
+	if seen.Err == nil && seen.Object == nil {
+		seen.Err = absent(ref)
 	}
-	return status.Compute(wrap(live), status.Related{}, now), nil
+	return seen.Report, c.named(ref, seen.Err)
+}
+
+// absent is the server's error for an object that a list did not have.
+func absent(ref kube.Ref) error {
+	return kube.Classify(apierrors.NewNotFound(schema.GroupResource{Group: ref.Group, Resource: ref.Resource}, ref.Name))
+}
+
+// StatusResult is what ComputeStatus returns for one resource.
+type StatusResult struct {
+	Report status.Report
+	// Err is NotFound for an absent object.
+	Err error
+}
+
+// ComputeStatuses is ComputeStatus for many resources, with one result for each
+// in order. Those of this package share their reads, so the number of requests
+// follows the kinds and namespaces, not the objects. Any other [Resource], one
+// that embeds a type of this package included, is asked through its own method.
+func ComputeStatuses(ctx context.Context, client kubernetes.Interface, rs []Resource, now time.Time, opts ...StatusOption) []StatusResult {
+	ctx, o := kube.WithSession(ctx), ResolveStatus(opts...)
+	results := make([]StatusResult, len(rs))
+	var refs []kube.Ref
+	var places []int
+	var others errgroup.Group
+	others.SetLimit(statusConcurrency)
+	for i, r := range rs {
+		if isNil(r) {
+			results[i].Err = notValid("resource %d is nil", i)
+		} else if c, own := coreOf(r); !own {
+			others.Go(func() error {
+				results[i].Report, results[i].Err = r.ComputeStatus(ctx, client, now, opts...)
+				return nil
+			})
+		} else if _, ref, err := c.locate(ctx, client, o.CommonOptions); err != nil {
+			results[i].Err = c.named(ref, err)
+		} else {
+			refs, places = append(refs, ref), append(places, i)
+		}
+	}
+	if len(refs) > 0 {
+		observer := observe.Observer{API: kube.For(ctx, client, o.Clock), Judge: o.Judge}
+		for n, seen := range observer.Read(ctx, refs, now) {
+			c, _ := coreOf(rs[places[n]])
+			results[places[n]].Report, results[places[n]].Err = c.reportOf(refs[n], seen)
+		}
+	}
+	_ = others.Wait()
+	return results
+}
+
+// statusConcurrency bounds the resources of other packages that are asked at once.
+const statusConcurrency = 8
+
+// coreOf returns what is behind a resource of this package. A type that embeds
+// one does not count, since it may have overridden the method to be bypassed.
+func coreOf(r Resource) (core, bool) {
+	own, ok := r.(interface{ core() core })
+	if t := reflect.TypeOf(r); !ok || t.Kind() != reflect.Pointer || t.Elem().PkgPath() != reflect.TypeFor[core]().PkgPath() {
+		return core{}, false
+	}
+	return own.core(), true
+}
+
+func isNil(r Resource) bool {
+	v := reflect.ValueOf(r)
+	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }

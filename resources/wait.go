@@ -2,6 +2,8 @@ package resources
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
 	jujuerrors "github.com/juju/errors"
@@ -10,28 +12,112 @@ import (
 	"github.com/davit-k8s/davit/status"
 )
 
+// WaitActive waits until all the resources are active. It returns the last
+// report of each, in order, also with an error.
+//
+// It ends early, with [ErrStuck], once a cause that time will not mend has
+// lasted its [Grace]. An absent object is such a cause, and NotFound as well.
+// After the [Timeout] the error is juju's Timeout. Both come as a [*WaitError].
+// An object that may not be read ends the wait at once.
+//
+// Success does not always mean active. What can never finish but is not at
+// fault, such as outdated pods under OnDelete or a partition, ends its wait with
+// a report that says so and has a cause of [status.ClassHeld].
+//
+// The resources of this package share one watch per kind and namespace. Any
+// other [Resource], one that embeds a type of this package included, is asked
+// through its ComputeStatus once a second.
+func WaitActive(ctx context.Context, client kubernetes.Interface, rs []Resource, opts ...WaitOption) ([]status.Report, error) {
+	return newWait(client, false, opts).run(ctx, rs)
+}
+
+// WaitGone waits until all the resources are gone, and is otherwise like
+// [WaitActive]. It does not delete them, and never ends early. A report names
+// the finalizers and dependants that hold its object.
+//
+// A name that has come back under a new UID counts as gone. The object awaited
+// is the one that the value's Delete deleted, or else the one whose UID the
+// value holds, or else the one first seen.
+func WaitGone(ctx context.Context, client kubernetes.Interface, rs []Resource, opts ...WaitOption) ([]status.Report, error) {
+	return newWait(client, true, opts).run(ctx, rs)
+}
+
+// ErrStuck is a wait that ended early, on a cause that time will not mend. See [WaitError].
+const ErrStuck = jujuerrors.ConstError("stuck")
+
+// WaitError is the error of a wait that was stuck, timed out or was cancelled.
+type WaitError struct {
+	// Unfinished holds the last report of each resource that was still awaited.
+	Unfinished []Progress
+
+	text   string
+	causes []error
+}
+
+// Error has a line for each resource that was stuck or, if none was, unfinished.
+func (e *WaitError) Error() string { return e.text }
+
+// Unwrap returns the error's kinds.
+func (e *WaitError) Unwrap() []error { return e.causes }
+
+func describeProgress(heading string, all []Progress) string {
+	lines := make([]string, len(all))
+	for i, p := range all {
+		lines[i] = fmt.Sprintf("%s: %s: %s", p.ID, p.Report.Status, p.Report.Message)
+	}
+	switch {
+	case heading == "":
+		return strings.Join(lines, "\n")
+	case len(lines) == 1:
+		return heading + " for " + lines[0]
+	}
+	return fmt.Sprintf("%s for %d objects:\n%s", heading, len(lines), strings.Join(lines, "\n"))
+}
+
+// Progress is the state of one resource in a wait.
+type Progress struct {
+	// Index is the resource's place in the list that the wait was given.
+	Index int
+	// ID has the namespace that the object is in.
+	ID     ID
+	Report status.Report
+	// Done is true if the wait needs nothing more of this resource. A workload
+	// can stop being done while the wait lasts.
+	Done bool
+}
+
 // WaitOption is an option of [WaitActive] and [WaitGone].
 type WaitOption interface{ toWait(*waitOptions) }
 
 type waitOptions struct {
-	CommonOptions
-	timeout time.Duration
+	status     []StatusOption
+	timeout    time.Duration
+	graces     map[status.Class]time.Duration
+	onProgress []OnProgress
 }
 
-func (n Namespace) toWait(o *waitOptions)   { o.Namespace = string(n) }
-func (c ClockOption) toWait(o *waitOptions) { o.Clock = c.clock }
+func (n Namespace) toWait(o *waitOptions)         { o.status = append(o.status, n) }
+func (c ClockOption) toWait(o *waitOptions)       { o.status = append(o.status, c) }
+func (r StatusRule) toWait(o *waitOptions)        { o.status = append(o.status, r) }
+func (s SkipNotReadyNodes) toWait(o *waitOptions) { o.status = append(o.status, s) }
 
-// Timeout bounds a wait, on the injected clock. Without it that is five minutes.
+// Forever is a [Timeout] or a [Grace] that never runs out.
+const Forever = 1<<63 - 1
+
+// Timeout bounds a wait, on the injected clock. Without it, or at zero, that is five minutes.
 type Timeout time.Duration
+
+const defaultWaitTimeout = 5 * time.Minute
 
 func (t Timeout) toWait(o *waitOptions) { o.timeout = time.Duration(t) }
 
-// WaitActive waits until every resource is active.
-func WaitActive(_ context.Context, _ kubernetes.Interface, rs []Resource, _ ...WaitOption) ([]status.Report, error) {
-	return make([]status.Report, len(rs)), jujuerrors.NotImplemented
-}
+// OnProgress is called with each resource's first report, and whenever its
+// status or message changes. Calls come one at a time, on the goroutine that
+// waits, so a slow callback slows the wait.
+type OnProgress func(Progress)
 
-// WaitGone waits until every resource is gone.
-func WaitGone(_ context.Context, _ kubernetes.Interface, rs []Resource, _ ...WaitOption) ([]status.Report, error) {
-	return make([]status.Report, len(rs)), jujuerrors.NotImplemented
+func (f OnProgress) toWait(o *waitOptions) {
+	if f != nil {
+		o.onProgress = append(o.onProgress, f)
+	}
 }

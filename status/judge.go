@@ -22,8 +22,8 @@ type Object interface {
 
 // Rule judges objects of one kind in place of this package. It gets a copy of
 // the object, and is not asked about one that is being deleted. An empty
-// Status in its answer counts as Unknown. For a wait to end early, the report
-// needs a [Cause] with a [Class].
+// Status in its answer counts as Unknown. A wait takes an Error without causes
+// for [ClassStalled]; to choose another grace, give a [Cause] with its [Class].
 type Rule func(obj *unstructured.Unstructured, now time.Time) Report
 
 // Judge is [Compute] with settings. The zero value is ready to use.

@@ -61,14 +61,15 @@ func (f *feed) run(ctx context.Context) {
 			if f.follow(ctx, version) && first {
 				continue // a single expiry is no reason to hold back
 			}
-		case isRefusal(err) && !f.listed:
+		case IsRefusal(err) && !f.listed:
 			next = next.Add(refusalInterval)
 		}
 		f.sleepUntil(ctx, next)
 	}
 }
 
-func isRefusal(err error) bool {
+// IsRefusal reports whether the server will not serve a read, as opposed to cannot.
+func IsRefusal(err error) bool {
 	return errors.Is(err, jujuerrors.Forbidden) || errors.Is(err, jujuerrors.Unauthorized) || errors.Is(err, jujuerrors.NotSupported)
 }
 
@@ -92,10 +93,10 @@ func (f *feed) list(ctx context.Context) (version string, err error) {
 	case err == nil:
 		f.listed, f.refusals = true, 0
 	case kube.IsKindAbsent(err):
-	case isRefusal(err) && f.refusals >= refusalsTolerated:
+	case IsRefusal(err) && f.refusals >= refusalsTolerated:
 		f.listed = false
 	case f.listed:
-		if isRefusal(err) {
+		if IsRefusal(err) {
 			f.refusals++
 		}
 		return "", err
@@ -111,7 +112,7 @@ func (f *feed) follow(ctx context.Context, version string) (served bool) {
 	for ctx.Err() == nil && !clock.Now().Before(f.watchAgain) {
 		opened := clock.Now()
 		next, err := f.watch(ctx, version)
-		if isRefusal(err) {
+		if IsRefusal(err) {
 			f.watchAgain = opened.Add(refusalInterval)
 			return served
 		}

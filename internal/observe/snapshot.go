@@ -99,7 +99,7 @@ func (s *snapshot) readLists(ctx context.Context, sh *shelf, q query) error {
 // add keeps the first version of each object, so that all answers agree.
 func (sh *shelf) add(page kube.Page) {
 	for _, item := range page.Items {
-		if obj := decode(item); sh.table[named(obj.GetName())] == nil {
+		if obj := Decode(item); sh.table[named(obj.GetName())] == nil {
 			sh.put(obj)
 		}
 	}
@@ -168,7 +168,7 @@ func (s *snapshot) getEach(ctx context.Context, sh *shelf, q query, names []stri
 			if sh.asked[name] = err; err != nil {
 				failure = err
 			} else if item != nil {
-				sh.put(decode(item))
+				sh.put(Decode(item))
 			}
 			return nil
 		})

@@ -81,7 +81,7 @@ type table map[key]map[string]status.Object
 func tableOf(items []tree.Object) table {
 	t := make(table, len(items))
 	for _, item := range items {
-		t.put(decode(item))
+		t.put(Decode(item))
 	}
 	return t
 }
@@ -124,8 +124,8 @@ func (t table) find(keys []key) []status.Object {
 	return found
 }
 
-// decode gives an object its Go type, if it has one and fits it.
-func decode(item tree.Object) status.Object {
+// Decode gives an object its Go type, if it has one and fits it. It takes over item.
+func Decode(item tree.Object) status.Object {
 	raw := &unstructured.Unstructured{Object: item}
 	// A revision's managed fields say when it was rolled back to. Others only take room.
 	if raw.GetKind() != "ControllerRevision" {

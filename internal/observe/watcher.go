@@ -136,7 +136,7 @@ func (w *Watcher) apply(u update) {
 	if u.change == "" {
 		c.table, c.err = tableOf(u.items), u.err
 		changed = slices.Collect(maps.Keys(c.readers))
-	} else if obj := decode(u.items[0]); u.change == watch.Deleted {
+	} else if obj := Decode(u.items[0]); u.change == watch.Deleted {
 		changed = c.remove(obj.GetName())
 		if _, isJob := obj.(*batchv1.Job); isJob && c.readers[named(obj.GetName())] != nil {
 			c.final[obj.GetName()] = obj
@@ -174,7 +174,7 @@ func (v *view) find(ctx context.Context, q query) ([]status.Object, error) {
 	switch {
 	case c.table == nil:
 		return nil, errFilling
-	case q.subject && isRefusal(c.err):
+	case q.subject && IsRefusal(c.err):
 		return v.direct.find(ctx, q) // getting it may be allowed where listing is not
 	}
 	return c.find(q.keys), c.err
