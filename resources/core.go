@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -60,6 +61,9 @@ func (c core) locate(ctx context.Context, client kubernetes.Interface, o CommonO
 	api, gvk := kube.For(ctx, client, o.Clock), c.gvk()
 	if err := c.checkIdentity(); err != nil {
 		return api, kube.Ref{}, err
+	}
+	if hooks := run.From(ctx); hooks.Offline && hooks.Kind.GroupVersionKind == gvk {
+		return api, c.ref(hooks.Kind, o), nil
 	}
 	kind, err := api.Resolve(ctx, gvk)
 	return api, c.ref(kind, o), err

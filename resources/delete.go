@@ -110,8 +110,8 @@ func (w *writer) delete(ctx context.Context, propagation metav1.DeletionPropagat
 }
 
 func (w *writer) sendDelete(ctx context.Context, propagation metav1.DeletionPropagation, exact bool) (raced bool, err error) {
-	if err := ctx.Err(); err != nil {
-		return false, kube.Classify(err)
+	if err := w.mayWrite(ctx); err != nil {
+		return false, err
 	}
 	opts := metav1.DeleteOptions{PropagationPolicy: &propagation, Preconditions: &metav1.Preconditions{}}
 	if uid := types.UID(tree.UID(w.live)); uid != "" {

@@ -155,7 +155,7 @@ func (w *writer) unblockStatefulSet(ctx context.Context) error {
 		if !blocksRollback(w.live, pod) {
 			continue
 		}
-		remover := writer{api: w.api, ref: pods.Ref(w.ref.Namespace, tree.Name(pod)), policy: ForceConflicts, live: pod}
+		remover := writer{api: w.api, ref: pods.Ref(w.ref.Namespace, tree.Name(pod)), policy: ForceConflicts, hooks: w.hooks, live: pod}
 		if err := remover.delete(ctx, metav1.DeletePropagationBackground); err != nil && !errors.Is(err, ErrConflict) {
 			return fmt.Errorf("restored, but pod %s blocks its rollback: %w", tree.Name(pod), err)
 		}

@@ -142,8 +142,8 @@ func (w *writer) onlyStatusMoved(read tree.Object) bool {
 
 // send creates or patches once. raced is true when it lost to another writer.
 func (w *writer) send(ctx context.Context, target tree.Object, tested bool) (raced bool, err error) {
-	if err := ctx.Err(); err != nil {
-		return false, kube.Classify(err)
+	if err := w.mayWrite(ctx); err != nil {
+		return false, err
 	}
 	w.sent = target
 	var answer kube.Answer
@@ -198,6 +198,13 @@ func isGone(err error, ref kube.Ref) bool {
 func isFailedTest(err error) bool {
 	status := kube.StatusOf(err)
 	return status.Code == http.StatusUnprocessableEntity && len(status.Details.Causes) == 0 && status.Details.Name == ""
+}
+
+func (w *writer) mayWrite(ctx context.Context) error {
+	if ctx.Err() != nil || w.hooks.Gate == nil {
+		return kube.Classify(ctx.Err())
+	}
+	return w.hooks.Gate(ctx)
 }
 
 // cancelGrace is how long a write that is under way may take after its context ends.

@@ -135,10 +135,25 @@ func (b *Backoff) wait(ctx context.Context, f fault, atLeast time.Duration, err 
 	}
 	delay := min(budget.first<<min(b.used[f], 16), budget.longest)
 	b.used[f]++
-	if cut := b.api.Sleep(ctx, atLeast+delay/2+rand.N(delay/2)); cut != nil {
-		return &interrupted{cause: cut, last: err}
+	timer := b.api.clock.NewTimer(atLeast + delay/2 + rand.N(delay/2))
+	defer timer.Stop()
+	giveUp, _ := ctx.Value(giveUpKey{}).(<-chan struct{})
+	select {
+	case <-timer.Chan():
+		return nil
+	case <-giveUp:
+		return err
+	case <-ctx.Done():
+		return &interrupted{cause: Classify(ctx.Err()), last: err}
 	}
-	return nil
+}
+
+type giveUpKey struct{}
+
+// WithGiveUp returns a context in which retries end once giveUp is closed,
+// while requests that are under way run to their end.
+func WithGiveUp(ctx context.Context, giveUp <-chan struct{}) context.Context {
+	return context.WithValue(ctx, giveUpKey{}, giveUp)
 }
 
 // interrupted is a context that ended between two tries.

@@ -98,8 +98,11 @@ func For(ctx context.Context, client kubernetes.Interface, clk clock.Clock) *API
 	if clk == nil {
 		a.clock = clock.WallClock
 	}
-	discovery := client.Discovery()
 	a.served = &a.session.served
+	if client == nil { // a batch of mocks needs none
+		return a
+	}
+	discovery := client.Discovery()
 	if cached, ok := discovery.(CachedDiscovery); ok {
 		a.served = cached.Served
 	}

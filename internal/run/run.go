@@ -16,6 +16,10 @@ type Hooks struct {
 	DryRun bool
 	// Offline makes a dry run answer by itself, with no write request.
 	Offline bool
+	// Kind describes a kind that an offline dry run must not ask the server about.
+	Kind kube.Kind
+	// Gate is asked before each write request, and stops it with an error.
+	Gate func(ctx context.Context) error
 	// Amend changes what an Apply stores, outside the intent and the record.
 	// live is nil for a create. It must not change its arguments.
 	Amend func(ref kube.Ref, live, target tree.Object) (tree.Object, error)

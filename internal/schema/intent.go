@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"cmp"
 	"encoding/base64"
 	"maps"
 	"slices"
@@ -44,8 +43,7 @@ func Intent(obj tree.Object, origin Origin) (tree.Object, []Problem) {
 	if intent["kind"] == "Secret" && intent["apiVersion"] == "v1" {
 		foldStringData(intent)
 	}
-	slices.SortFunc(w.problems, func(a, b Problem) int { return cmp.Compare(a.Field, b.Field) })
-	return intent, w.problems
+	return intent, w.sorted()
 }
 
 // foldStringData moves the write-only stringData into data, where it wins.
@@ -108,7 +106,7 @@ func (w *walker) value(f *Field, v any) any {
 			}
 		}
 	}
-	w.report(Mismatch(f.Shape, v), false)
+	w.report(mismatch(f.Shape, v), false)
 	return nil
 }
 

@@ -97,8 +97,8 @@ func (t *Type) accepts(v any) bool {
 	return ok
 }
 
-// Mismatch words a value of the wrong type. It never repeats the value, which may be secret.
-func Mismatch(want Shape, got any) string {
+// mismatch words a value of the wrong type. It never repeats the value, which may be secret.
+func mismatch(want Shape, got any) string {
 	wanted := [...]string{
 		Any: "a JSON value", Struct: "a mapping", Map: "a mapping", List: "a list", String: "a string",
 		Bool: "true or false", Int32: "a 32-bit integer", Int64: "an integer", Float: "a number",

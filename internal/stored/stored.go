@@ -14,8 +14,6 @@ const (
 	// MemberAnnotation holds the name of that set. Controllers copy labels to
 	// the objects that they make; this tells a member from such a copy.
 	MemberAnnotation = Domain + "/set"
-	// KeepAnnotation, when "true", stops a set from deleting the object.
-	KeepAnnotation = Domain + "/keep"
 
 	// CanaryAnnotation holds the state of a DaemonSet's canary.
 	CanaryAnnotation = Domain + "/canary"

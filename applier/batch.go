@@ -1,0 +1,206 @@
+package applier
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/resources"
+)
+
+// batch is one run.
+type batch struct {
+	Options
+	client      kubernetes.Interface
+	api         *kube.API
+	applies     []resources.ApplyOption
+	deletes     []resources.DeleteOption
+	hooks       run.Hooks
+	ops         []*op
+	applied     map[resources.ID]*op // the first apply of each object
+	definitions map[string]*op       // the CRD that the batch applies, by the kind that it defines
+	set         *setRun              // nil without the Set option
+
+	mu       sync.Mutex // guards the rest, and each Item once writes have begun
+	journal  [][]*op    // the writes of each step, in the order that they ended
+	warnings []string
+}
+
+// op is one queued write, or one prune.
+type op struct {
+	entry
+	Item
+	key        resources.ID          // the ID with scope and default namespace worked out
+	inspection *resources.Inspection // nil when the resource shows nothing
+	kind       kube.Kind             // zero when unknown
+	unserved   error                 // why the server lacks the kind, for now
+	live       *resources.Live       // nil when not read
+	follows    bool                  // an earlier op has the same object
+	followed   bool                  // so has a later one
+	replaces   bool                  // it is the Delete or the Apply of a replacement
+	undo       func(context.Context, kubernetes.Interface) error
+	member     bool // of a prune: it is in the set, and has not only inherited the label
+	started    bool
+	stuck      bool // deleted, and still there when the wait ended
+}
+
+func (o *op) ref() kube.Ref { return o.kind.Ref(o.key.Namespace, o.key.Name) }
+
+func (o *op) is(kind string) bool { return kindOf(o.key).String() == kind }
+
+// intent is nil when the resource shows nothing.
+func (o *op) intent() tree.Object {
+	if o.inspection == nil || o.inspection.Intent == nil {
+		return nil
+	}
+	return o.inspection.Intent.Object
+}
+
+// liveObject is nil when the object is absent or was not read.
+func (o *op) liveObject() tree.Object {
+	if o.live == nil || o.live.Object == nil {
+		return nil
+	}
+	return o.live.Object.Object
+}
+
+func idOf(ref kube.Ref) resources.ID {
+	return resources.ID{Group: ref.Group, Kind: ref.Kind.Kind, Namespace: ref.Namespace, Name: ref.Name}
+}
+
+func newBatch(ctx context.Context, client kubernetes.Interface, o Options) *batch {
+	b := &batch{Options: o, client: client, api: kube.For(ctx, client, o.Clock)}
+	b.applies, b.deletes = o.forResources()
+	b.Namespace = cmp.Or(o.Namespace, metav1.NamespaceDefault)
+	b.Concurrency = cmp.Or(o.Concurrency, defaultConcurrency)
+	b.Timeout, b.UndoTimeout = cmp.Or(o.Timeout, defaultTimeout), cmp.Or(o.UndoTimeout, defaultTimeout)
+	if b.Logger == nil {
+		b.Logger = slog.New(slog.DiscardHandler)
+	}
+	b.hooks = run.Hooks{DryRun: o.DryRun, Autoscaled: b.autoscaled, Restored: &sync.Map{}}
+	return b
+}
+
+func runBatch(ctx context.Context, client kubernetes.Interface, entries []entry, o Options) (Result, error) {
+	ctx, cancel := context.WithCancelCause(kube.WithSession(ctx))
+	defer cancel(nil)
+	b := newBatch(ctx, client, o)
+	err := b.prepare(ctx, entries)
+	if err == nil && b.set != nil {
+		err = b.set.begin(ctx, cancel)
+	}
+	if err == nil {
+		err = b.write(ctx)
+	}
+	if err != nil {
+		err = b.fail(ctx, err)
+	}
+	return b.result(), err
+}
+
+// prepare checks the batch and reads what it will write. It changes nothing.
+func (b *batch) prepare(ctx context.Context, entries []entry) error {
+	problems, err := b.check(ctx, entries)
+	if err != nil {
+		return err
+	}
+	if b.Set != "" && len(problems) == 0 {
+		return b.planSet(ctx)
+	}
+	return b.read(ctx, nil, problems)
+}
+
+func (b *batch) result() Result {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	r := Result{Items: make([]Item, len(b.ops)), Warnings: b.warnings}
+	for i, o := range b.ops {
+		r.Items[i] = o.Item
+	}
+	return r
+}
+
+// update changes an op's Item and tells the embedder.
+func (b *batch) update(o *op, change func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	change()
+	if b.Progress != nil {
+		b.Progress(o.Item)
+	}
+}
+
+func (b *batch) warn(err error) {
+	if err != nil {
+		b.Logger.Warn(err.Error())
+		b.warnings = append(b.warnings, err.Error())
+	}
+}
+
+// autoscaled reports whether an autoscaler in the batch targets an object.
+func (b *batch) autoscaled(ref kube.Ref) bool {
+	for _, o := range b.applied {
+		if o.key.Namespace == ref.Namespace && o.is(autoscalerKind) {
+			if target := tree.Map(o.intent(), "spec", "scaleTargetRef"); target["kind"] == ref.Kind.Kind && target["name"] == ref.Name {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// each calls do on the items, at most limit at a time, and starts no more once one has returned false.
+func each[T any](items []T, limit int, do func(T) bool) {
+	var next atomic.Int64
+	var stopped atomic.Bool
+	var workers sync.WaitGroup
+	limit = min(limit, len(items))
+	next.Store(int64(limit))
+	for first := range limit {
+		workers.Go(func() {
+			for i := first; i < len(items); i = int(next.Add(1)) - 1 {
+				if i != first && stopped.Load() {
+					return
+				}
+				if !do(items[i]) {
+					stopped.Store(true)
+				}
+			}
+		})
+	}
+	workers.Wait()
+}
+
+// eachErr is each for work that can fail. It returns the first error.
+func eachErr[T any](items []T, limit int, do func(T) error) error {
+	var first atomic.Pointer[error]
+	each(items, limit, func(item T) bool {
+		err := do(item)
+		if err != nil {
+			first.CompareAndSwap(nil, &err)
+		}
+		return err == nil
+	})
+	if err := first.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func where(ops []*op, match func(*op) bool) []*op {
+	var found []*op
+	for _, o := range ops {
+		if match(o) {
+			found = append(found, o)
+		}
+	}
+	return found
+}

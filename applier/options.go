@@ -1,0 +1,182 @@
+package applier
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/juju/clock"
+
+	"github.com/davit-k8s/davit/resources"
+)
+
+// Option is an option of [New] and Run. All but [Progress] are comparable, so a mock can match them.
+type Option interface{ to(*Options) }
+
+// Options is what a list of [Option] resolves into. Each field has the option
+// of its name, and the zero value is the default.
+type Options struct {
+	Namespace     string
+	FieldManager  string
+	Conflicts     resources.ConflictPolicy
+	Propagation   resources.Propagation
+	Labels        []Label
+	Owners        []Owner
+	DryRun        bool
+	Recreate      bool
+	AllowDataLoss bool
+	NoRollback    bool
+	InOrder       bool
+	Concurrency   int
+	Wait          bool
+	WaitOptions   []resources.WaitOption
+	Timeout       time.Duration
+	UndoTimeout   time.Duration
+	Set           string
+	AllowEmpty    bool
+	DeleteSet     bool
+	Clock         clock.Clock
+	Logger        *slog.Logger
+	Progress      Progress
+}
+
+// Resolve gathers options, for another implementation of [Applier] or a test. A later one wins.
+func Resolve(opts ...Option) Options {
+	var o Options
+	for _, opt := range opts {
+		opt.to(&o)
+	}
+	return o
+}
+
+const (
+	defaultConcurrency = 32
+	defaultTimeout     = 5 * time.Minute
+)
+
+type (
+	// Namespace is the namespace of objects that name none, and of a set. Without it that is "default".
+	Namespace string
+	// FieldManager is [resources.FieldManager] for every write.
+	FieldManager string
+	// Conflicts is the [resources.ConflictPolicy] of every write.
+	Conflicts resources.ConflictPolicy
+	// Propagation is the [resources.Propagation] of every delete.
+	Propagation resources.Propagation
+	// Label is a [resources.Label] for every applied object.
+	Label resources.Label
+	// Owner is a [resources.Owner] of every applied object.
+	Owner resources.Owner
+
+	// DryRun asks the server and changes nothing. It skips a resource that is no [resources.DryRunner].
+	DryRun bool
+	// Recreate is [resources.Recreate] for every apply.
+	Recreate bool
+	// AllowDataLoss lets a run recreate, replace or prune an object that holds
+	// data: a Namespace, a CRD, a PersistentVolume, a claim or the owner of a
+	// claim. Without it that is [resources.ErrHoldsData].
+	AllowDataLoss bool
+	// NoRollback keeps what a failed run has done. Its error is then [ErrPartial].
+	NoRollback bool
+
+	// InOrder runs the queue one write at a time in the order queued, in place of stages.
+	InOrder bool
+	// Concurrency bounds the requests in flight. Without it that is 32.
+	Concurrency int
+
+	// Wait makes a run wait until what it applied is active, before it deletes,
+	// and then until what it deleted is gone. A failed wait fails the run.
+	Wait bool
+	// Timeout bounds each wait: for the applied, for the deleted, and for a set's
+	// Lease. Without it that is five minutes.
+	Timeout time.Duration
+	// UndoTimeout bounds the undo of a failed run, on the wall clock. Without it that is five minutes.
+	UndoTimeout time.Duration
+
+	// Set names the batch. The cluster remembers its members, and a run deletes
+	// those that the queue no longer applies. A set belongs to its [Namespace].
+	Set string
+	// AllowEmpty lets a [Set] run with nothing to apply, and so prune every member.
+	AllowEmpty bool
+	// DeleteSet makes a run with an empty queue delete its [Set]. Unlike a prune,
+	// it needs [AllowDataLoss] only for a bound volume or an object that is no member.
+	DeleteSet bool
+
+	// Progress is called whenever an object's [Item] changes. Calls never overlap, and hold up the run.
+	Progress func(Item)
+)
+
+func (v Namespace) to(o *Options)     { o.Namespace = string(v) }
+func (v FieldManager) to(o *Options)  { o.FieldManager = string(v) }
+func (v Conflicts) to(o *Options)     { o.Conflicts = resources.ConflictPolicy(v) }
+func (v Propagation) to(o *Options)   { o.Propagation = resources.Propagation(v) }
+func (v Label) to(o *Options)         { o.Labels = append(o.Labels, v) }
+func (v Owner) to(o *Options)         { o.Owners = append(o.Owners, v) }
+func (v DryRun) to(o *Options)        { o.DryRun = bool(v) }
+func (v Recreate) to(o *Options)      { o.Recreate = bool(v) }
+func (v AllowDataLoss) to(o *Options) { o.AllowDataLoss = bool(v) }
+func (v NoRollback) to(o *Options)    { o.NoRollback = bool(v) }
+func (v InOrder) to(o *Options)       { o.InOrder = bool(v) }
+func (v Concurrency) to(o *Options)   { o.Concurrency = int(v) }
+func (v Wait) to(o *Options)          { o.Wait = bool(v) }
+func (v Timeout) to(o *Options)       { o.Timeout = time.Duration(v) }
+func (v UndoTimeout) to(o *Options)   { o.UndoTimeout = time.Duration(v) }
+func (v Set) to(o *Options)           { o.Set = string(v) }
+func (v AllowEmpty) to(o *Options)    { o.AllowEmpty = bool(v) }
+func (v DeleteSet) to(o *Options)     { o.DeleteSet = bool(v) }
+func (v Progress) to(o *Options)      { o.Progress = v }
+
+// WithClock sets the clock of retries, waits and a set's Lease, in place of the wall clock.
+func WithClock(c clock.Clock) Option { return clockOption{c} }
+
+// WithLogger logs each write at debug level, and each failure and undo above it.
+// Without it nothing is logged.
+func WithLogger(logger *slog.Logger) Option { return loggerOption{logger} }
+
+// WithWaitOption passes one option on to the waits of a run, such as a grace or a rule for a kind.
+func WithWaitOption(opt resources.WaitOption) Option { return waitOption{opt} }
+
+type (
+	clockOption  struct{ clock clock.Clock }
+	loggerOption struct{ logger *slog.Logger }
+	waitOption   struct{ opt resources.WaitOption }
+)
+
+func (v clockOption) to(o *Options)  { o.Clock = v.clock }
+func (v loggerOption) to(o *Options) { o.Logger = v.logger }
+func (v waitOption) to(o *Options)   { o.WaitOptions = append(o.WaitOptions, v.opt) }
+
+// writeOption is an option that Apply and Delete share.
+type writeOption interface {
+	resources.ApplyOption
+	resources.DeleteOption
+}
+
+// forResources returns what to pass to Apply and Delete: only what was set, so that a mock sees no more.
+func (o Options) forResources() (applies []resources.ApplyOption, deletes []resources.DeleteOption) {
+	both := func(set bool, opt writeOption) {
+		if set {
+			applies, deletes = append(applies, opt), append(deletes, opt)
+		}
+	}
+	both(o.Namespace != "", resources.Namespace(o.Namespace))
+	both(o.FieldManager != "", resources.FieldManager(o.FieldManager))
+	both(o.Conflicts != "", o.Conflicts)
+	both(o.DryRun, resources.DryRun(true))
+	both(o.Clock != nil, resources.WithClock(o.Clock))
+	if o.Propagation != "" {
+		deletes = append(deletes, o.Propagation)
+	}
+	if o.Recreate {
+		applies = append(applies, resources.Recreate(true))
+	}
+	if o.AllowDataLoss {
+		applies = append(applies, resources.AllowDataLoss(true))
+	}
+	for _, label := range o.Labels {
+		applies = append(applies, resources.Label(label))
+	}
+	for _, owner := range o.Owners {
+		applies = append(applies, resources.Owner(owner))
+	}
+	return applies, deletes
+}

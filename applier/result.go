@@ -1,0 +1,77 @@
+package applier
+
+import (
+	"time"
+
+	"github.com/juju/errors"
+
+	"github.com/davit-k8s/davit/resources"
+	"github.com/davit-k8s/davit/status"
+)
+
+// ErrPartial means that a failed run has left changes behind, because undo was
+// off or could not take them back. The error names those objects.
+const ErrPartial = errors.ConstError("the batch is partly applied")
+
+// What can become of an object in a batch, beside the actions of a single write.
+const (
+	// Skipped means that the run ended before its turn, or that a dry run could not call it.
+	Skipped resources.Action = "skipped"
+	// Failed means that its write was refused or did not get through.
+	Failed resources.Action = "failed"
+	// Undone means that it was written, and then put back as it was.
+	Undone resources.Action = "undone"
+	// Kept means that it left its set and was not deleted. The Item's Message says why.
+	Kept resources.Action = "kept"
+	// Waiting is only for [Progress]: the set's Lease is held. The Item's Message says by whom.
+	Waiting resources.Action = "waiting"
+)
+
+// Result is what a run did.
+type Result struct {
+	// Items has one entry for each queued write, in the order queued, and then
+	// one for each object that left the set.
+	Items []Item
+	// Warnings are about the run as a whole. Those about one object are in its Change.
+	Warnings []string
+}
+
+// Item is what happened to one object.
+type Item struct {
+	// ID has the namespace that the object was given.
+	ID resources.ID
+	// Action is how the object stands at the end of the run.
+	Action resources.Action
+	// Change is the write, also when it was undone. Its Undo is nil.
+	Change resources.Change
+	// Message says why the object was kept or skipped.
+	Message string
+	// Err is why its write failed.
+	Err error
+	// UndoErr is why its write could not be taken back.
+	UndoErr error
+	// Report is its latest status when the run waited, and otherwise zero.
+	Report status.Report
+	// Elapsed is how long its write took, with retries.
+	Elapsed time.Duration
+}
+
+// Changed reports whether the run has left any object changed or, as a dry run, would.
+func (r Result) Changed() bool {
+	for _, item := range r.Items {
+		if item.changed() {
+			return true
+		}
+	}
+	return false
+}
+
+func (i Item) changed() bool {
+	switch i.Action {
+	case resources.Unchanged, Skipped, Undone, Kept:
+		return false
+	case Failed:
+		return i.UndoErr != nil
+	}
+	return true
+}
