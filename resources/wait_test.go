@@ -180,6 +180,19 @@ func TestWaitActive(t *testing.T) {
 		store(t, client, waitingPod("p", starting, "ContainerCreating"))
 		w.lasts(time.Minute)
 	})
+	for capture, arrival := range map[string]resources.APIObject{
+		"missing-secret-volume":   &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "tls-keys"}},
+		"missing-service-account": &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "runner"}},
+	} {
+		inBubble(t, "outlasts the back-off once it has mended "+capture, func(t *testing.T) {
+			c := loadCapture(t, capture)
+			w := startWait(t, resources.WaitActive, c.client, []resources.Resource{c.resource})
+			w.lasts(29 * time.Second)
+			arrival.SetNamespace(capture)
+			store(t, c.client, arrival)
+			w.ends(5*time.Minute, jujuerrors.Timeout, "waiting:", arrival.GetName()+" was missing and now exists")
+		})
+	}
 	inBubble(t, "wants all to be active at once", func(t *testing.T) {
 		client := fake.NewClientset(up, oneNodeDaemonSet("b", 0))
 		w := startWait(t, resources.WaitActive, client, daemonSetsNamed("a", "b"))

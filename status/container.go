@@ -158,10 +158,11 @@ func (s *scene) exit(c container, end *corev1.ContainerStateTerminated, reason s
 }
 
 // killedAfter reports whether the failed probe or hook in e can have ended a
-// run. A container that exits with a code of its own was not stopped for it.
+// run. Repeats of an event are dropped after a while, so an older one counts
+// too if the exit code is that of a container which was told to stop.
 func killedAfter(e *corev1.Event, end *corev1.ContainerStateTerminated) bool {
 	stopped := slices.Contains([]int32{0, 2, 137, 143}, end.ExitCode) && end.Reason != "OOMKilled"
-	return stopped && !firstSeen(e).After(end.FinishedAt.Time)
+	return (stopped || !lastSeen(e).Before(end.StartedAt.Time)) && !firstSeen(e).After(end.FinishedAt.Time)
 }
 
 func (s *scene) runningContainer(c container, started time.Time) (finding, bool) {

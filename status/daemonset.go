@@ -40,20 +40,20 @@ func (s *scene) daemonSet(ds *appsv1.DaemonSet) Report {
 	revision := CurrentRevision(ds, s.Revisions)
 	r := s.daemonReplicas(ds, revision)
 	if s.skipNotReadyNodes {
-		if report, ok := s.onReadyNodes(ds, r); ok {
+		if report, ok := s.onReadyNodes(r); ok {
 			return report
 		}
 	}
 
 	var findings []finding
-	placed := ds.Status.CurrentNumberScheduled >= r.desired
+	placed := r.existing >= r.desired
 	rolling := ds.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType
 	// A surge adds pods beside the old ones, so every node has one though some are lacking.
 	surging := rolling && r.updated < r.desired && s.atRest(r) && len(r.old) > 0
 	if !placed || surging {
 		findings = r.unlessMoving(s.refusedPods(ds, slices.Concat(r.current, r.old), changed(revision)))
 	}
-	if !rolling && r.updated < r.desired && r.updated < ds.Status.CurrentNumberScheduled {
+	if !rolling && r.updated < r.existing {
 		findings = append(findings, onDelete(r, placed && s.atRest(s.withoutSkipped(r))))
 	}
 	return s.judgeReplicas(r, findings...)
@@ -62,6 +62,8 @@ func (s *scene) daemonSet(ds *appsv1.DaemonSet) Report {
 func (s *scene) daemonReplicas(ds *appsv1.DaemonSet, revision *appsv1.ControllerRevision) replicas {
 	r := replicas{
 		desired:   ds.Status.DesiredNumberScheduled,
+		existing:  ds.Status.CurrentNumberScheduled,
+		uncounted: ds.Status.NumberMisscheduled,
 		updated:   ds.Status.UpdatedNumberScheduled,
 		available: ds.Status.NumberAvailable,
 		minReady:  ds.Spec.MinReadySeconds,
@@ -78,7 +80,7 @@ func (s *scene) daemonReplicas(ds *appsv1.DaemonSet, revision *appsv1.Controller
 		case revision != nil:
 			return pod.Labels[hash] == revision.Labels[hash]
 		}
-		return ds.Generation <= 1 || r.updated >= ds.Status.CurrentNumberScheduled && r.updated > 0
+		return ds.Generation <= 1 || r.updated >= r.existing && r.updated > 0
 	})
 	return r
 }
@@ -115,7 +117,7 @@ func (s *scene) withoutSkipped(r replicas) replicas {
 
 // onReadyNodes reports a DaemonSet as active if only nodes that are not ready
 // keep it from being so.
-func (s *scene) onReadyNodes(ds *appsv1.DaemonSet, r replicas) (Report, bool) {
+func (s *scene) onReadyNodes(r replicas) (Report, bool) {
 	var skipped []finding
 	nodes := make(map[string]bool)
 	for _, pod := range slices.Concat(r.current, r.old) {
@@ -128,8 +130,7 @@ func (s *scene) onReadyNodes(ds *appsv1.DaemonSet, r replicas) (Report, bool) {
 		}
 	}
 	rest := s.withoutSkipped(r)
-	everyNodeHasPod := ds.Status.CurrentNumberScheduled >= r.desired &&
-		int32(len(nodes)) >= r.desired+ds.Status.NumberMisscheduled
+	everyNodeHasPod := r.existing >= r.desired && int32(len(nodes)) >= r.desired+r.uncounted
 	if len(skipped) == 0 || !everyNodeHasPod || len(rest.old) > 0 || len(rest.current) == 0 || !s.atRest(rest) {
 		return Report{}, false
 	}

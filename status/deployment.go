@@ -43,6 +43,7 @@ func (s *scene) deployment(d *appsv1.Deployment) Report {
 func (s *scene) deploymentReplicas(d *appsv1.Deployment, sets []*appsv1.ReplicaSet, current *appsv1.ReplicaSet) replicas {
 	r := replicas{
 		desired:   orOne(d.Spec.Replicas),
+		existing:  d.Status.Replicas,
 		updated:   d.Status.UpdatedReplicas,
 		available: d.Status.AvailableReplicas,
 		minReady:  d.Spec.MinReadySeconds,
@@ -68,7 +69,7 @@ func (s *scene) deploymentRefusal(d *appsv1.Deployment, current *appsv1.ReplicaS
 	}
 	// Without the ReplicaSets, the Deployment's copy of their condition must do.
 	if c := deploymentCondition(d, appsv1.DeploymentReplicaFailure); c.Status == corev1.ConditionTrue && r.updated < r.desired {
-		return replicaFailure(c.Reason, c.Message, c.LastTransitionTime)
+		return s.replicaFailure(c.Reason, c.Message, c.LastTransitionTime)
 	}
 	return nil
 }
@@ -160,13 +161,13 @@ func (s *scene) replicaSetRefusal(set *appsv1.ReplicaSet, pods []*corev1.Pod) []
 		if refused := s.refusedPods(set, pods, c.LastTransitionTime.Time); len(refused) > 0 {
 			return refused
 		}
-		return replicaFailure(c.Reason, c.Message, c.LastTransitionTime)
+		return s.replicaFailure(c.Reason, c.Message, c.LastTransitionTime)
 	}
 	return s.refusedPods(set, pods, time.Time{})
 }
 
-func replicaFailure(reason, message string, since metav1.Time) []finding {
-	f := refusal(message)
+func (s *scene) replicaFailure(reason, message string, since metav1.Time) []finding {
+	f := s.unlessArrived(refusal(message))
 	if reason != f.reason {
 		f.reason, f.what = reason, ""
 	}

@@ -30,7 +30,7 @@ func ExampleCompute() {
 	fmt.Println(report.Message)
 	// Output:
 	// blocked ServiceAccount/runner
-	// 0 of 1 pod updated, 0 available; FailedCreate: cannot create pods: serviceaccount "runner" not found
+	// 0 of 1 pod available; FailedCreate: cannot create pods: serviceaccount "runner" not found
 }
 
 func ExampleJudge() {

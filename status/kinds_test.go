@@ -118,6 +118,20 @@ func TestClaim(t *testing.T) {
 	is(status.Waiting, "").check(t, judge(class(storagev1.VolumeBindingWaitForFirstConsumer)))
 }
 
+func TestClaimsThatFailAlikeAreOneCause(t *testing.T) {
+	var related status.Related
+	for _, name := range []string{"db-0", "db-1"} {
+		claim := &corev1.PersistentVolumeClaim{ObjectMeta: meta(name+"-data", nil)}
+		p := pod(name, nil, unschedulable("pod has unbound immediate PersistentVolumeClaims"))
+		p.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}}}
+		related.Pods, related.Claims = append(related.Pods, p), append(related.Claims, claim)
+		related.Events = append(related.Events, warning(claim, 5, "ProvisioningFailed", "no space"))
+	}
+	if got := status.PodCauses(related.Pods, related, now); len(got) != 1 || len(got[0].Pods) != 2 || got[0].Class != status.ClassStorage {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestAForegroundDeletionNamesItsDependants(t *testing.T) {
 	d := &appsv1.Deployment{ObjectMeta: meta("web", nil)}
 	d.DeletionTimestamp, d.Finalizers = new(ago(5)), []string{metav1.FinalizerDeleteDependents}

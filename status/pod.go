@@ -71,6 +71,7 @@ func (s *scene) podFindings(pod *corev1.Pod) []finding {
 	findings := s.diagnose(pod)
 	for i := range findings {
 		f := &findings[i]
+		*f = s.unlessArrived(*f)
 		f.pod, f.node = pod.Name, NodeOf(pod)
 		f.since = cmp.Or(f.since, podCondition(pod, corev1.PodReady).LastTransitionTime.Time, pod.CreationTimestamp.Time)
 	}
@@ -160,10 +161,7 @@ func (s *scene) schedulerFinding(pod *corev1.Pod) (finding, bool) {
 	if c.Reason == corev1.PodReasonSchedulerError || containsAny(c.Message, "unbound immediate", "waiting for ephemeral volume") {
 		v = verdict{status: Waiting}
 	}
-	f := v.of(c.Reason, "", c.Message).orMissing()
-	if f.class != ClassMissing {
-		f.detail = schedulerAside.ReplaceAllString(f.detail, "")
-	}
+	f := v.of(c.Reason, "", schedulerAside.ReplaceAllString(c.Message, "")).orMissing()
 	if e := s.lastEvent(pod, withReason("FailedBinding", "FailedResourceClaimCreation")); e != nil && containsAny(c.Message, "ephemeral", "esource claim", "esourceClaim") {
 		f = refusalVerdict(e.Message).of(e.Reason, "", e.Message)
 	}

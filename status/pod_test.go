@@ -82,6 +82,15 @@ func TestAnEarlierPodsEventsAreNoCause(t *testing.T) {
 	is(status.Waiting, "", "!tls").check(t, status.Compute(p, status.Related{Events: []*corev1.Event{stale}}, now))
 }
 
+func TestAnObjectThatExistsMayStillLackAKey(t *testing.T) {
+	related := status.Related{Arrived: []string{"Secret/db"}}
+	judge := func(message string) status.Report {
+		return status.Compute(pod("p", nil, waiting("CreateContainerConfigError", message)), related, now)
+	}
+	is(status.Waiting, "", "now exists").check(t, judge(`secret "db" not found`))
+	is(status.Blocked, status.ClassMissing).check(t, judge("couldn't find key pw in Secret ns/db"))
+}
+
 func TestTextFromTheClusterIsHarmlessAndShort(t *testing.T) {
 	got := status.Compute(pod("p", nil, crashing, exited(1, "a\r\nb\x1b[2J\u202e\x9b"+strings.Repeat("x", 4000)+" root", 3)), status.Related{}, now)
 	for _, text := range []string{got.Message, got.Causes[0].Message} {

@@ -2,6 +2,7 @@ package status
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -168,7 +169,8 @@ var (
 	// refusalPreamble comes before the reason for a refused pod, and holds a
 	// generated name that differs with each attempt.
 	refusalPreamble = regexp.MustCompile(
-		`^(?:\(combined from similar events\): )?(?:Error creating: )?(?:pods "[^"]*" is forbidden: |Pod "[^"]*" is invalid: )?`)
+		`^(?:\(combined from similar events\): )?(?:Error creating: |\w+ Pod \S+ in StatefulSet \S+ failed error: )?` +
+			`(?:pods "[^"]*" is forbidden: |Pod "[^"]*" is invalid: )?`)
 	// statefulSetPod finds the pod in a StatefulSet's event.
 	statefulSetPod = regexp.MustCompile(`Pod (\S+) in StatefulSet`)
 	// pullPreamble is the layers that repeat the image before a pull's error.
@@ -178,7 +180,7 @@ var (
 	// runtimeNoise is the transport and IDs in a container runtime's error.
 	runtimeNoise = regexp.MustCompile(`^\(combined from similar events\): |rpc error: code = \w+ desc = | "[0-9a-f]{64}"`)
 	// schedulerAside is what the scheduler adds about what it tried next.
-	schedulerAside = regexp.MustCompile(`\.? (?:no new claims to deallocate|preemption: |not found$).*$`)
+	schedulerAside = regexp.MustCompile(`\.? (?:no new claims to deallocate|preemption: ).*$|\. not found$`)
 )
 
 // orMissing makes f blocked by a missing object, if its detail tells of one.
@@ -194,6 +196,15 @@ func (f finding) orMissing() finding {
 			}
 			break
 		}
+	}
+	return f
+}
+
+// unlessArrived makes f a matter of time if the object that it misses is there
+// by now. Whoever missed it backs off, and may not look again for minutes.
+func (s *scene) unlessArrived(f finding) finding {
+	if f.class == ClassMissing && !strings.Contains(f.detail, "couldn't find key") && slices.Contains(s.Arrived, f.object) {
+		return progress("Retrying", f.object+" was missing and now exists; the next attempt will find it")
 	}
 	return f
 }

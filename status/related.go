@@ -34,6 +34,9 @@ type Related struct {
 	Nodes []*corev1.Node
 	// Definition is a custom resource's CustomResourceDefinition.
 	Definition *unstructured.Unstructured
+	// Arrived holds the [Cause.Object] of missing objects that have been found
+	// to exist after all. Such a cause is over, though no event says so yet.
+	Arrived []string
 	// Unread says what could not be read, and why, such as "pods (forbidden)".
 	// The report's message repeats it.
 	Unread []string

@@ -32,13 +32,18 @@ func (f finding) key() string {
 	if f.class != "" && f.what != "" {
 		reason = ""
 	}
+	// Each pod of a StatefulSet has claims of its own, and they fail alike.
+	object := f.object
+	if f.class != ClassMissing && strings.HasPrefix(object, "PersistentVolumeClaim/") {
+		object = ""
+	}
 	detail := f.detail
 	for _, name := range []string{f.pod, f.node} {
 		if name != "" {
 			detail = strings.ReplaceAll(detail, name, "")
 		}
 	}
-	parts := []string{string(f.status), string(f.class), reason, f.object, f.container, f.what, withoutNumbers(detail)}
+	parts := []string{string(f.status), string(f.class), reason, object, f.container, f.what, withoutNumbers(detail)}
 	return strings.Join(parts, "\x00")
 }
 
@@ -60,6 +65,7 @@ func group(findings []finding) []Cause {
 			cmp.Compare(a.Message, b.Message),
 			cmp.Compare(a.Reason, b.Reason),
 			cmp.Compare(a.Class, b.Class),
+			cmp.Compare(a.Object, b.Object),
 			slices.Compare(a.Pods, b.Pods),
 		)
 	})

@@ -15,6 +15,7 @@ func (s *scene) statefulSet(set *appsv1.StatefulSet) Report {
 	}
 	r := replicas{
 		desired:   orOne(set.Spec.Replicas),
+		existing:  set.Status.Replicas,
 		updated:   set.Status.UpdatedReplicas,
 		available: set.Status.AvailableReplicas,
 		minReady:  set.Spec.MinReadySeconds,

@@ -12,7 +12,9 @@ import (
 // replicas is the state of a workload that keeps pods running, in the terms
 // that all such kinds share.
 type replicas struct {
-	desired, updated, available int32
+	desired, existing, updated, available int32
+	// uncounted is the number of pods that the counters leave out.
+	uncounted int32
 	// complete is true if the controller's counters say that all is done.
 	complete bool
 	// current and old are the workload's pods, by revision.
@@ -22,7 +24,7 @@ type replicas struct {
 }
 
 func (r replicas) String() string {
-	if r.updated >= r.desired {
+	if r.updated >= min(r.desired, r.existing) {
 		return fmt.Sprintf("%d of %s available", r.available, plural(r.desired, "pod"))
 	}
 	return fmt.Sprintf("%d of %s updated, %d available", r.updated, plural(r.desired, "pod"), r.available)
@@ -135,7 +137,7 @@ func (s *scene) refusedPods(owner metav1.Object, pods []*corev1.Pod, notBefore t
 		slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Name == named[1] }) {
 		return nil
 	}
-	f := refusal(e.Message)
+	f := s.unlessArrived(refusal(e.Message))
 	f.since = firstSeen(e)
 	return []finding{f}
 }
@@ -155,13 +157,14 @@ func (r replicas) unlessMoving(findings []finding) []finding {
 }
 
 // atRest reports whether the pods that the controller has updated are all up,
-// and no other is on its way out.
+// no other is on its way out, and the counters have caught up with that.
 func (s *scene) atRest(r replicas) bool {
 	if len(r.current)+len(r.old) == 0 {
 		return r.available >= r.desired
 	}
 	up := count(r.current, func(pod *corev1.Pod) bool { return s.isAvailable(pod, r) })
-	return up >= r.updated && up == int32(len(r.current)) && count(r.old, isLive) == int32(len(r.old))
+	counted := r.available >= min(r.desired, up+count(r.old, isReady)-r.uncounted)
+	return counted && up >= r.updated && up == int32(len(r.current)) && count(r.old, isLive) == int32(len(r.old))
 }
 
 func (s *scene) isAvailable(pod *corev1.Pod, r replicas) bool {

@@ -59,7 +59,32 @@ func (g *gatherer) report(ctx context.Context, now time.Time) status.Report {
 	}
 	g.readClaims(ctx)
 	g.readEvents(ctx)
-	return judge()
+	report := judge()
+	if g.readArrivals(ctx, report.Causes); len(g.Arrived) > 0 {
+		return judge()
+	}
+	return report
+}
+
+// readArrivals looks for the objects that causes call missing. One that may
+// not be read stays missing.
+func (g *gatherer) readArrivals(ctx context.Context, causes []status.Cause) {
+	groups := map[string]string{
+		"Secret": "", "ConfigMap": "", "ServiceAccount": "", "PriorityClass": "scheduling.k8s.io", "RuntimeClass": "node.k8s.io",
+	}
+	for _, cause := range causes {
+		kind, name, _ := strings.Cut(cause.Object, "/")
+		group, known := groups[kind]
+		if !known || cause.Class != status.ClassMissing {
+			continue
+		}
+		q := query{collection: kube.MustBuiltin(group, kind).Ref(g.obj.GetNamespace(), ""), keys: []key{named(name)}, polled: true}
+		if found, err := g.src.find(ctx, q); len(found) > 0 {
+			g.Arrived = append(g.Arrived, cause.Object)
+		} else if err != nil && ctx.Err() != nil {
+			g.err = err
+		}
+	}
 }
 
 // PodSelector returns the label selector of a built-in workload's pods, and

@@ -107,7 +107,7 @@ func (sh *shelf) add(page kube.Page) {
 
 func (s *snapshot) readNames(ctx context.Context, sh *shelf, q query) error {
 	unread := sh.unread(q.keys)
-	if len(unread) > 0 && sh.reads+len(unread) > narrowReads && !sh.unlisted {
+	if len(unread) > 0 && sh.reads+len(unread) > narrowReads && !sh.unlisted && !q.polled {
 		limit := int64(listedPerName * (sh.reads + len(unread)))
 		page, err := s.api.ListPage(ctx, q.collection.Kind, q.collection.Namespace, metav1.ListOptions{Limit: limit})
 		sh.add(page)

@@ -27,6 +27,8 @@ type query struct {
 	labels string
 	// subject is true when the query is for an object that is to be judged.
 	subject bool
+	// polled is true for a kind that is not worth a watch, or must not be cached whole.
+	polled bool
 }
 
 // key finds objects by a name. Telling apart objects of one name, by their

@@ -36,6 +36,9 @@ type Watcher struct {
 	dirty  map[int]bool
 	// definitions holds CRDs, which are large and rarely change, so are not watched.
 	definitions *snapshot
+	// polls answers what is not watched, until it is a PollInterval old.
+	polls    *snapshot
+	polledAt time.Time
 
 	startFeed func(scope)
 	stop      context.CancelFunc
@@ -112,13 +115,15 @@ func (w *Watcher) Judge(ctx context.Context, now time.Time) map[int]Observation 
 	}
 
 	found := make(map[int]Observation, len(w.dirty))
-	direct := newSnapshot(w.observer.API)
+	if w.polls == nil || now.Sub(w.polledAt) >= PollInterval {
+		w.polls, w.polledAt = newSnapshot(w.observer.API), now
+	}
 	for i := range w.dirty {
 		ref, wanted := w.refs[i]
 		if !wanted {
 			continue
 		}
-		v := &view{Watcher: w, reader: i, direct: direct}
+		v := &view{Watcher: w, reader: i}
 		if o := w.observer.observe(ctx, v, ref, now); !errors.Is(o.Err, errFilling) {
 			if o.Object == nil {
 				o.Final = v.final
@@ -153,13 +158,15 @@ func (w *Watcher) apply(u update) {
 type view struct {
 	*Watcher
 	reader int
-	direct *snapshot
 	final  status.Object
 }
 
 func (v *view) find(ctx context.Context, q query) ([]status.Object, error) {
 	if q.collection.Kind == kube.CRDs() && !q.subject {
 		return v.definitions.find(ctx, q)
+	}
+	if q.polled {
+		return v.polls.find(ctx, q)
 	}
 	c := v.cache(v.scopeOf(q))
 	for _, k := range q.keys {
@@ -175,7 +182,7 @@ func (v *view) find(ctx context.Context, q query) ([]status.Object, error) {
 	case c.table == nil:
 		return nil, errFilling
 	case q.subject && IsRefusal(c.err):
-		return v.direct.find(ctx, q) // getting it may be allowed where listing is not
+		return v.polls.find(ctx, q) // getting it may be allowed where listing is not
 	}
 	return c.find(q.keys), c.err
 }
