@@ -183,7 +183,8 @@ func TestFollowEndsWithTheErrorOfItsFirstList(t *testing.T) {
 	client := fake.NewClientset()
 	client.PrependReactor("list", "events", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, forbidden })
 	var last error
-	for _, last = range events.Follow(context.Background(), client, web) {
+	for _, err := range events.Follow(context.Background(), client, web) {
+		last = err
 	}
 	if !apierrors.IsForbidden(last) {
 		t.Errorf("got %v", last)

@@ -106,7 +106,7 @@ func TestSkipNotReadyNodes(t *testing.T) {
 	for name, pods := range map[string][]*corev1.Pod{
 		"outdated": {pod("a", ds, ready, revision("old"))}, "starting": {pod("a", ds, revision("new"))}, "absent": nil,
 	} {
-		related.Pods = append(pods, pod("b", ds, revision("new")))
+		related.Pods = append([]*corev1.Pod{pod("b", ds, revision("new"))}, pods...)
 		if got := skip.Compute(ds, related, now); got.Status == status.Active {
 			t.Errorf("active although the ready node's pod is %s", name)
 		}
