@@ -44,7 +44,7 @@ func (b *batch) preflight(ctx context.Context) ([]error, error) {
 }
 
 func errHoldsData(doing, lost string) error {
-	return fmt.Errorf("%w: %s it would destroy %s, which needs leave to lose data", resources.ErrHoldsData, doing, lost)
+	return fmt.Errorf("%w: %s it would destroy %s", resources.ErrHoldsData, doing, lost)
 }
 
 func (b *batch) checkReplacement(ctx context.Context, o *op) ([]error, error) {

@@ -52,7 +52,7 @@ func (b *batch) planSet(ctx context.Context) error {
 	case b.DeleteSet && len(b.ops) > 0:
 		return notValid("set %s: a run that deletes the set needs an empty queue", s)
 	case len(b.applied) == 0 && !b.DeleteSet && !b.AllowEmpty:
-		return notValid("set %s: there is nothing to apply, which would prune every member and needs leave to be empty", s)
+		return notValid("set %s: there is nothing to apply, and an empty run would prune every member", s)
 	}
 	for _, o := range b.ops {
 		if o.key == s.parentID() || o.key == idOf(s.lease.Ref()) {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -28,7 +29,7 @@ func (c core) delete(ctx context.Context, client kubernetes.Interface, o DeleteO
 	} else if ok {
 		return Change{Action: Unchanged, Warnings: []string{"the server has no kind " + c.gvk().GroupKind().String()}}, nil
 	}
-	if err == nil && !o.DryRun {
+	if err == nil && !o.DryRun && !run.From(ctx).DryRun {
 		c.noteDeletion(change)
 	}
 	return change, c.named(ref, err)

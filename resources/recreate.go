@@ -134,7 +134,7 @@ func (a *application) recreate(ctx context.Context) error {
 		if lost, err := guard.HoldsData(ctx, a.api, a.live); err != nil {
 			return err
 		} else if lost != "" {
-			return fmt.Errorf("%w: recreating it would destroy %s, which needs leave to lose data", ErrHoldsData, lost)
+			return fmt.Errorf("%w: recreating it would destroy %s", ErrHoldsData, lost)
 		}
 	}
 	// From here on the object that the caller read is meant to go.

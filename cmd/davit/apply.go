@@ -1,0 +1,30 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func (a *app) applyCommand() *cobra.Command {
+	f := newBatchFlags()
+	cmd := &cobra.Command{
+		Use:   "apply -f PATH",
+		Short: "Apply manifests as one batch, and undo it if it fails",
+		Long: `Apply makes each object what its manifest declares, and keeps what others have
+added. It checks the whole batch first. If a write or the wait fails, or on an
+interrupt, it undoes what it did.`,
+		Example: `  # Apply a folder, and wait until it runs
+  davit apply -f deploy/ --wait
+
+  # Also delete what has left the folder since the last run
+  davit apply -f deploy/ --set shop
+
+  # Apply a rendered chart
+  helm template shop ./chart | davit apply -f - --set shop`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			result, err := a.declare(cmd, f)
+			return a.printResult(result, f.dryRun, err)
+		},
+	}
+	f.addDeclaring(cmd)
+	f.addWriting(cmd, "active")
+	return cmd
+}

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/manifest"
+	"github.com/davit-k8s/davit/resources"
+)
+
+// waitFlags is the flags of a wait.
+type waitFlags struct {
+	wait         bool
+	timeout      time.Duration
+	skipNotReady bool
+}
+
+func (w *waitFlags) addFlags(cmd *cobra.Command, until string) {
+	cmd.Flags().BoolVar(&w.wait, "wait", false, "wait until every object is "+until)
+	cmd.Flags().DurationVar(&w.timeout, "timeout", 5*time.Minute, "how long a wait may take")
+	if until == "active" {
+		cmd.Flags().BoolVar(&w.skipNotReady, "skip-not-ready-nodes", false, "judge a DaemonSet without the nodes that are NotReady")
+	}
+}
+
+func (w *waitFlags) check() error {
+	if w.timeout <= 0 {
+		return usageError("the timeout %s is not positive", w.timeout)
+	}
+	return nil
+}
+
+// batchFlags is the flags of apply, diff and delete.
+type batchFlags struct {
+	selection
+	waitFlags
+	manager, conflicts                                      string
+	concurrency                                             int
+	dryRun, noRollback, recreate, allowDataLoss, allowEmpty bool
+}
+
+func newBatchFlags() *batchFlags {
+	return &batchFlags{waitFlags: waitFlags{timeout: 5 * time.Minute}, conflicts: string(resources.MergeConflicts)}
+}
+
+func (f *batchFlags) addCommon(cmd *cobra.Command, set string) {
+	f.files.addFlags(cmd)
+	cmd.Flags().StringVar(&f.set, "set", "", set)
+	cmd.Flags().BoolVar(&f.allowDataLoss, "allow-data-loss", false, "let a prune or a recreate delete what holds data")
+	cmd.Flags().IntVar(&f.concurrency, "concurrency", 32, "the most requests in flight")
+}
+
+// addDeclaring adds what apply and diff share.
+func (f *batchFlags) addDeclaring(cmd *cobra.Command) {
+	f.addCommon(cmd, "run as the set `name`, and prune the members that have left")
+	cmd.Flags().BoolVar(&f.recreate, "recreate", false, "delete and create an object that cannot be changed in place")
+	cmd.Flags().BoolVar(&f.allowEmpty, "allow-empty", false, "let an input with no objects prune the whole set")
+	cmd.Flags().StringVar(&f.manager, "field-manager", "davit", "`name` under which fields are declared")
+	_ = cmd.MarkFlagRequired("filename")
+}
+
+// addWriting adds what apply and delete share.
+func (f *batchFlags) addWriting(cmd *cobra.Command, until string) {
+	f.waitFlags.addFlags(cmd, until)
+	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "ask the server and change nothing")
+	cmd.Flags().BoolVar(&f.noRollback, "no-rollback", false, "keep what was done when the batch fails")
+	cmd.Flags().StringVar(&f.conflicts, "conflicts", f.conflicts, "`policy` for concurrent writes: merge, fail or force")
+	completeWith(cmd, "conflicts", "merge", "fail", "force")
+}
+
+func (f *batchFlags) check(cmd *cobra.Command) error {
+	switch {
+	case f.conflicts != "merge" && f.conflicts != "fail" && f.conflicts != "force":
+		return usageError("the conflict policy %q is not merge, fail or force", f.conflicts)
+	case f.concurrency < 1:
+		return usageError("the concurrency %d is not positive", f.concurrency)
+	case f.set == "" && cmd.Flags().Changed("set"):
+		return usageError("the set's name is empty")
+	case f.allowEmpty && f.set == "":
+		return usageError("--allow-empty needs --set")
+	}
+	return f.waitFlags.check()
+}
+
+// run carries out a queue with the flags' options.
+func (a *app) run(ctx context.Context, c cluster, queue applier.Applier, f *batchFlags) (applier.Result, error) {
+	opts := []applier.Option{
+		applier.Namespace(c.namespace), applier.Set(f.set), applier.FieldManager(f.manager), applier.Conflicts(f.conflicts),
+		applier.Concurrency(f.concurrency), applier.DryRun(f.dryRun), applier.NoRollback(f.noRollback),
+		applier.Recreate(f.recreate), applier.AllowDataLoss(f.allowDataLoss), applier.AllowEmpty(f.allowEmpty),
+		applier.Wait(f.wait), applier.Timeout(f.timeout), applier.WithWaitOption(resources.SkipNotReadyNodes(f.skipNotReady)),
+		applier.WithWaitOption(resources.OnProgress(a.showWait)),
+		applier.Progress(func(i applier.Item) {
+			if i.Action == applier.Waiting {
+				a.progress.note("Waiting: " + i.Message)
+			}
+		}),
+	}
+	if a.verbose {
+		opts = append(opts, applier.WithLogger(slog.New(slog.NewTextHandler(a.progress, &slog.HandlerOptions{Level: slog.LevelDebug}))))
+	}
+	a.undoes.Store(!f.dryRun && !f.noRollback)
+	defer a.undoes.Store(false)
+	return queue.Run(ctx, c.Client, opts...)
+}
+
+func (a *app) showWait(p resources.Progress) { a.progress.show(p.ID, p.Report, p.Done) }
+
+// declare reads the manifests and applies them.
+func (a *app) declare(cmd *cobra.Command, f *batchFlags) (applier.Result, error) {
+	if err := f.check(cmd); err != nil {
+		return applier.Result{}, err
+	}
+	declared, err := a.read(cmd.Context(), f.files)
+	if empty := errors.Is(err, manifest.ErrNoObjects); empty && f.set != "" && !f.allowEmpty {
+		return applier.Result{}, fmt.Errorf("%w\nhint: --allow-empty prunes the whole set", err)
+	} else if err != nil && (!empty || !f.allowEmpty) {
+		return applier.Result{}, err
+	}
+	c, err := a.connect()
+	if err != nil {
+		return applier.Result{}, err
+	}
+	queue := applier.New()
+	queue.Apply(declared...)
+	return a.run(cmd.Context(), c, queue, f)
+}

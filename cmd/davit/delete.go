@@ -1,0 +1,50 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/davit-k8s/davit/applier"
+)
+
+func (a *app) deleteCommand() *cobra.Command {
+	f := newBatchFlags()
+	var cascade string
+	cascades := []string{"background", "foreground", "orphan"}
+	cmd := &cobra.Command{
+		Use:   "delete (-f PATH | KIND/NAME... | --set NAME)",
+		Short: "Delete objects as one batch",
+		Long: `Delete removes objects in the reverse of the order in which apply makes them.
+An object that does not exist is no error. If a delete is refused, the objects
+that were already deleted are made again.`,
+		Example: `  davit delete -f deploy/ --wait
+
+  # Leave the pods running
+  davit delete ds/agent --cascade orphan
+
+  # Delete a set, with no files
+  davit delete --set shop`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if !slices.Contains(cascades, cascade) {
+				return usageError("the cascade %q is not background, foreground or orphan", cascade)
+			}
+			if err := f.check(cmd); err != nil {
+				return err
+			}
+			var result applier.Result
+			c, doomed, err := a.selected(cmd.Context(), f.selection, args)
+			if err == nil {
+				queue := applier.New(applier.Propagation(cascade), applier.DeleteSet(f.set != ""))
+				queue.Delete(doomed...)
+				result, err = a.run(cmd.Context(), c, queue, f)
+			}
+			return a.printResult(result, f.dryRun, err)
+		},
+	}
+	f.addCommon(cmd, "delete the set `name` with its members")
+	f.addWriting(cmd, "gone")
+	cmd.Flags().StringVar(&cascade, "cascade", cascades[0], "`policy` for dependants: background, foreground or orphan")
+	completeWith(cmd, "cascade", cascades...)
+	return cmd
+}

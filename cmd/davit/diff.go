@@ -1,0 +1,67 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/davit-k8s/davit/applier"
+)
+
+func (a *app) diffCommand() *cobra.Command {
+	f := newBatchFlags()
+	f.dryRun = true
+	cmd := &cobra.Command{
+		Use:   "diff -f PATH",
+		Short: "Show what apply would change",
+		Long: `Diff asks the server what apply would do, and prints a unified diff of each
+live object against the result. Secret values are masked.
+
+It exits with 0 when nothing differs, 1 when something does, and 2 on trouble.`,
+		Example: `  davit diff -f deploy/
+
+  # Include what would be pruned
+  davit diff -f deploy/ --set shop`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			result, failure := a.declare(cmd, f)
+			differs, err := a.printDiffs(result, failure)
+			if err := cmp.Or(withHints(failure, result), err); err != nil {
+				return &exitError{exitUsage, err}
+			}
+			if differs {
+				return &exitError{code: exitFailed}
+			}
+			return nil
+		},
+	}
+	f.addDeclaring(cmd)
+	return cmd
+}
+
+func (a *app) printDiffs(result applier.Result, failure error) (differs bool, err error) {
+	a.printWarnings(result)
+	items := make([]item, len(result.Items))
+	for i, from := range result.Items {
+		items[i] = resultItem(from)
+		items[i].Diff = from.Change.Diff()
+		differs = differs || items[i].Diff != ""
+		if from.Action == applier.Kept {
+			a.progress.note(from.ID.String() + " is kept: " + from.Message)
+		}
+	}
+	if a.wantsJSON() {
+		return differs, printItems(a, items, failure)
+	}
+	out := bufio.NewWriter(a.out)
+	colours := map[byte]colour{'-': red, '+': green, '@': cyan}
+	for _, i := range items {
+		for line := range strings.Lines(i.Diff) {
+			fmt.Fprintln(out, a.out.paint(colours[line[0]], escape(strings.TrimSuffix(line, "\n"))))
+		}
+	}
+	return differs, out.Flush()
+}

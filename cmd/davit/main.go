@@ -1,0 +1,44 @@
+// Command davit applies Kubernetes objects as one batch, and says why a workload is not running.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // as in kubectl
+	"k8s.io/klog/v2"
+)
+
+func main() {
+	klog.SetLogger(logr.Discard())
+	a := newApp(os.Stdin, os.Stdout, os.Stderr)
+	os.Exit(a.execute(interruptible(a), os.Args[1:]))
+}
+
+var errInterrupted = errors.New("interrupted")
+
+// interruptible returns a context that the first signal ends, so that a batch
+// is undone. The second signal ends the process.
+func interruptible(a *app) context.Context {
+	// A reader that closes its pipe must not kill a batch halfway.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, cancel := context.WithCancelCause(context.Background())
+	go func() {
+		<-signals
+		cancel(errInterrupted)
+		if a.undoes.Load() {
+			a.progress.note("Undoing the batch. Interrupt again to stop at once.")
+		}
+		<-signals
+		fmt.Fprintln(os.Stderr, "davit: stopped at once; what was under way may be half done")
+		os.Exit(exitInterrupted)
+	}()
+	return ctx
+}

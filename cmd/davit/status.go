@@ -1,0 +1,101 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	jujuerrors "github.com/juju/errors"
+	"github.com/spf13/cobra"
+
+	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/resources"
+	"github.com/davit-k8s/davit/status"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var s selection
+	var w waitFlags
+	cmd := &cobra.Command{
+		Use:   "status (-f PATH | KIND/NAME... | --set NAME)",
+		Short: "Say whether objects are running, and if not, why",
+		Long: `Status prints one line for each object, with the cause when it is not active.
+It exits with 0 only if all are active.
+
+With --wait it ends early on a cause that time will not mend.`,
+		Example: `  davit status ds/agent
+
+  davit status --set shop --wait --timeout 10m`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := w.check(); err != nil {
+				return err
+			}
+			c, objects, err := a.selected(cmd.Context(), s, args)
+			if err == nil && s.set != "" {
+				objects, err = applier.Members(cmd.Context(), c.Client, s.set, applier.Namespace(c.namespace))
+			}
+			var items []item
+			if err == nil {
+				items, err = a.judge(cmd.Context(), c, objects, w)
+			}
+			return a.printStatuses(items, err)
+		},
+	}
+	s.addFlags(cmd)
+	cmd.Flags().StringVar(&s.set, "set", "", "judge the members of the set `name`")
+	w.addFlags(cmd, "active")
+	return cmd
+}
+
+func (a *app) judge(ctx context.Context, c cluster, objects []resources.Resource, w waitFlags) ([]item, error) {
+	namespace, skip := resources.Namespace(c.namespace), resources.SkipNotReadyNodes(w.skipNotReady)
+	items := make([]item, len(objects))
+	if w.wait {
+		for i, r := range objects {
+			items[i] = item{identity: identityOf(r.ID()), Status: status.Unknown, Message: "not read"}
+		}
+		_, err := resources.WaitActive(ctx, c.Client, objects, namespace, skip, resources.Timeout(w.timeout),
+			resources.OnProgress(a.showWait),
+			resources.OnProgress(func(p resources.Progress) { items[p.Index] = reportItem(p.ID, p.Report) }))
+		return items, err
+	}
+	var failure error
+	for i, result := range resources.ComputeStatuses(ctx, c.Client, objects, time.Now(), namespace, skip) {
+		switch {
+		case errors.Is(result.Err, jujuerrors.NotFound):
+			result.Report = status.Report{Status: status.Unknown, Message: "not found"}
+		case result.Err != nil:
+			result.Report = status.Report{Status: status.Unknown, Message: "cannot be read"}
+			failure = cmp.Or(failure, result.Err)
+		}
+		items[i] = reportItem(objects[i].ID(), result.Report)
+		items[i].Error = textOf(result.Err)
+	}
+	return items, failure
+}
+
+func (a *app) printStatuses(items []item, failure error) error {
+	a.progress.clear()
+	var err error
+	if a.wantsJSON() {
+		err = printItems(a, items, failure)
+	} else {
+		out := bufio.NewWriter(a.out)
+		for _, i := range items {
+			word := string(i.Status)
+			fmt.Fprintf(out, "%s: %s: %s\n", escape(resources.ID(i.identity).String()), a.out.paint(colourOf(word), word), escape(i.Message))
+		}
+		err = out.Flush()
+	}
+	if err := cmp.Or(failure, err); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(items, func(i item) bool { return i.Status != status.Active }) {
+		return &exitError{code: exitFailed}
+	}
+	return nil
+}

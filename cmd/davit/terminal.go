@@ -1,0 +1,87 @@
+package main
+
+import (
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"golang.org/x/term"
+)
+
+// stream is standard output or standard error.
+type stream struct {
+	io.Writer
+	terminal *os.File // nil for a pipe, a file or a dumb terminal
+	coloured bool
+}
+
+func newStream(w io.Writer) *stream {
+	s := &stream{Writer: w}
+	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
+		s.terminal, s.coloured = f, os.Getenv("NO_COLOR") == ""
+	}
+	return s
+}
+
+// size returns the terminal's columns and rows.
+func (s *stream) size() (int, int) {
+	width, height, err := term.GetSize(int(s.terminal.Fd()))
+	if err != nil || width < 1 || height < 1 {
+		return 80, 24
+	}
+	return width, height
+}
+
+type colour string
+
+const (
+	plain  colour = ""
+	red    colour = "31"
+	green  colour = "32"
+	yellow colour = "33"
+	cyan   colour = "36"
+)
+
+func (s *stream) paint(c colour, text string) string {
+	if !s.coloured || c == plain {
+		return text
+	}
+	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
+}
+
+// colourOf gives the colour of an action or a status.
+func colourOf(word string) colour {
+	switch word {
+	case "created", "configured", "recreated", "deleted", "active":
+		return green
+	case "undone", "kept", "skipped", "waiting", "blocked", "terminated", "unknown":
+		return yellow
+	case "failed", "error":
+		return red
+	}
+	return plain
+}
+
+// escape makes text from a user or the cluster one harmless line.
+func escape(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+// escapeLines is escape, except that it keeps line ends.
+func escapeLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = escape(line)
+	}
+	return strings.Join(lines, "\n")
+}
