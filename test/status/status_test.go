@@ -1,6 +1,7 @@
 package status_test
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -63,6 +64,14 @@ func TestNoFalseActiveDuringASurge(t *testing.T) {
 	ds := p.daemonSet("app", "app:v1-linger")
 	ds.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateDaemonSet{MaxSurge: new(intstr.FromString("100%")), MaxUnavailable: new(intstr.FromInt32(0))}
 	p.install(ds)
+	// The controller counts the older of a node's two pods, and knows their age only to the second.
+	installed := time.Now().Unix()
+	harness.Eventually(t, "new pods are younger than the old", func() error {
+		if time.Now().Unix() == installed {
+			return errors.New("the second has not ended")
+		}
+		return nil
+	})
 	next := p.Namespace + ":v2-hold"
 	ds.Spec.Template.Spec.Containers[0].Image = next
 	p.apply(ds)

@@ -223,7 +223,7 @@ func TestWatchesDoNotGrowWithTheWorkloads(t *testing.T) {
 		})
 		return len(via.Requests().Where(proxy.Request.IsWatch))
 	}
-	if few, many := watches(2), watches(200); few != many || many > 4 {
+	if few, many := watches(2), watches(200); few != 4 || many != 4 {
 		t.Errorf("%d watches for 2 workloads, %d for 200", few, many)
 	}
 }
