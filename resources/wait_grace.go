@@ -2,6 +2,7 @@ package resources
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/davit-k8s/davit/status"
@@ -19,6 +20,9 @@ import (
 //	quota                      1 minute
 //	storage, network           2 minutes
 //	capacity, and any other    Forever
+//
+// A missing Secret or ConfigMap gets up to four times its grace while another
+// workload of the wait is starting, since that one may be about to create it.
 //
 // An empty Class sets the grace of every class that ends a wait by default.
 type Grace struct {
@@ -101,11 +105,30 @@ func (a *awaited) track(now time.Time) {
 	}
 }
 
+// supplyFactor stretches the grace of a missing Secret or ConfigMap while other
+// workloads of the wait are starting. Many applications have one workload create
+// it for another, and the first may still be pulling its image.
+const supplyFactor = 4
+
+func maybeSupplied(cause status.Cause) bool {
+	kind, _, _ := strings.Cut(cause.Object, "/")
+	return cause.Class == status.ClassMissing && (kind == "Secret" || kind == "ConfigMap")
+}
+
+// isStarting reports whether a is a workload whose programs may not have run yet.
+func (a *awaited) isStarting() bool {
+	running := func(c status.Cause) bool { return c.Reason == "Unhealthy" || c.Reason == "ContainersNotReady" }
+	return (a.mayLapse || a.isJob()) && !a.Done && a.Report.Status == status.Waiting && !slices.ContainsFunc(a.Report.Causes, running)
+}
+
 // overdue reports whether a trouble has outlasted its grace. While a pull or a
 // container is being tried again its time runs on, but the attempt may finish.
-func (a *awaited) overdue(graces map[status.Class]time.Duration, now time.Time) bool {
+func (w *wait) overdue(a *awaited, now time.Time) bool {
 	return slices.ContainsFunc(a.causes(), func(cause status.Cause) bool {
-		grace, ends := graces[cause.Class]
+		grace, ends := w.graces[cause.Class]
+		if maybeSupplied(cause) && now.Sub(w.lastStarting) < grace {
+			grace = max(grace, min(grace, Forever/supplyFactor)*supplyFactor)
+		}
 		retrying := cause.Status == status.Waiting || cause.Reason == "Restarting"
 		return ends && !retrying && slices.ContainsFunc(troublesOf(cause), func(t trouble) bool {
 			since, tracked := a.troubles[t]

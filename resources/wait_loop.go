@@ -28,6 +28,8 @@ type wait struct {
 	clock     clock.Clock
 	observer  observe.Observer
 	all       []*awaited
+	// lastStarting is when a workload was last seen to be starting.
+	lastStarting time.Time
 }
 
 func newWait(client kubernetes.Interface, untilGone bool, opts []WaitOption) *wait {
@@ -223,7 +225,10 @@ func (w *wait) ask(ctx context.Context, now time.Time) error {
 
 // outcome reports whether the wait is over, and how.
 func (w *wait) outcome(ctx context.Context, now time.Time, cached bool) (bool, error) {
-	isStuck := func(a *awaited) bool { return !a.Done && a.overdue(w.graces, now) }
+	if slices.ContainsFunc(w.all, (*awaited).isStarting) {
+		w.lastStarting = now
+	}
+	isStuck := func(a *awaited) bool { return !a.Done && w.overdue(a, now) }
 	// A watch may be down or behind. Undoing a batch takes the server's own word.
 	doubted := w.where(func(a *awaited) bool { return cached && a.watched && isStuck(a) && !a.has(status.ClassFailed) })
 	if len(doubted) > 0 {

@@ -193,6 +193,17 @@ func TestWaitActive(t *testing.T) {
 			w.ends(5*time.Minute, jujuerrors.Timeout, "waiting:", arrival.GetName()+" was missing and now exists")
 		})
 	}
+	for startsAfter, endsAfter := range map[time.Duration]time.Duration{40: 70, 115: 120} {
+		inBubble(t, fmt.Sprint("gives a Secret longer while its maker takes ", startsAfter*time.Second, " to start"), func(t *testing.T) {
+			c := loadCapture(t, "missing-secret-volume")
+			store(t, c.client, starting)
+			w := startWait(t, resources.WaitActive, c.client, append(daemonSetsNamed("a"), c.resource))
+			w.lasts(startsAfter * time.Second)
+			store(t, c.client, up)
+			w.lasts((endsAfter - startsAfter - 1) * time.Second)
+			w.ends(time.Second, resources.ErrStuck, "tls-keys")
+		})
+	}
 	inBubble(t, "wants all to be active at once", func(t *testing.T) {
 		client := fake.NewClientset(up, oneNodeDaemonSet("b", 0))
 		w := startWait(t, resources.WaitActive, client, daemonSetsNamed("a", "b"))
