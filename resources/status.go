@@ -73,6 +73,8 @@ func absent(ref kube.Ref) error {
 
 // StatusResult is what ComputeStatus returns for one resource.
 type StatusResult struct {
+	// ID has the namespace that the object is in.
+	ID     ID
 	Report status.Report
 	// Err is NotFound for an absent object.
 	Err error
@@ -92,7 +94,10 @@ func ComputeStatuses(ctx context.Context, client kubernetes.Interface, rs []Reso
 	for i, r := range rs {
 		if isNil(r) {
 			results[i].Err = notValid("resource %d is nil", i)
-		} else if c, own := coreOf(r); !own {
+			continue
+		}
+		results[i].ID = r.ID()
+		if c, own := coreOf(r); !own {
 			others.Go(func() error {
 				results[i].Report, results[i].Err = r.ComputeStatus(ctx, client, now, opts...)
 				return nil
@@ -100,6 +105,7 @@ func ComputeStatuses(ctx context.Context, client kubernetes.Interface, rs []Reso
 		} else if _, ref, err := c.locate(ctx, client, o.CommonOptions); err != nil {
 			results[i].Err = c.named(ref, err)
 		} else {
+			results[i].ID = idOf(ref)
 			refs, places = append(refs, ref), append(places, i)
 		}
 	}

@@ -72,7 +72,7 @@ func (a *app) judge(ctx context.Context, c cluster, objects []resources.Resource
 			result.Report = status.Report{Status: status.Unknown, Message: "cannot be read"}
 			failure = cmp.Or(failure, result.Err)
 		}
-		items[i] = reportItem(objects[i].ID(), result.Report)
+		items[i] = reportItem(result.ID, result.Report)
 		items[i].Error = textOf(result.Err)
 	}
 	return items, failure

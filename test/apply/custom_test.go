@@ -1,0 +1,116 @@
+package apply_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	jujuerrors "github.com/juju/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/resources"
+	"github.com/davit-k8s/davit/test/harness"
+	. "github.com/davit-k8s/davit/test/story" //nolint:revive,staticcheck // the stories read as manifests
+)
+
+const (
+	gadget       = "gadgets.$NS.test/one"
+	gadgetSchema = `{type: object, properties: {
+		big: {type: integer, format: int64}, ratio: {type: number}, text: {type: string},
+		fixed: {type: string, x-kubernetes-validations: [{rule: self == oldSelf, message: pick once}]},
+		rules: {type: array, items: {type: object, properties: {to: {type: string}, note: {type: string}, weight: {type: integer, default: 1}}}},
+		listeners: {type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [name],
+			items: {type: object, required: [name], properties: {name: {type: string}, port: {type: integer}}}},
+		tls: {type: object, required: [secret], properties: {secret: {type: string}, mode: {type: string, default: strict}}},
+		tags: {type: object, additionalProperties: {type: string}},
+		values: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`
+)
+
+func gadgetCRD() string { return CRD(strings.ReplaceAll(gadgetSchema, "\t", " ")) }
+
+func TestCustomResources(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Apply(Join(Gadget("one", "big: 9007199254740993, ratio: 2.0, rules: [{to: a, note: x}], tls: {secret: s}, tags: {mine: x}, listeners: [{name: a}]"), gadgetCRD()))
+	s.Expect(gadget, "{.spec.big} {.spec.rules[0].weight}", "9007199254740993 1")
+
+	s.Patch(gadget, types.JSONPatchType, "[{op: add, path: /spec/tags/theirs, value: x}, {op: add, path: /spec/listeners/-, value: {name: theirs}}]")
+	s.Apply(Gadget("one", "big: 9007199254740995, rules: [{to: a}], listeners: [{name: b}, {name: c}]"))
+	s.Expect(gadget, "{.spec}", `{"big":9007199254740995,"listeners":[{"name":"b"},{"name":"c"},{"name":"theirs"}],"rules":[{"to":"a","weight":1}],"tags":{"theirs":"x"}}`)
+
+	t.Log("any served version is the same object")
+	s.Apply(strings.Replace(Gadget("one", "values: {a: 1, b: 1}, text: null"), "/v1", "/v2", 1))
+	s.Expect(gadget, "{.spec.values}{.spec.big}", `{"a":1,"b":1}`)
+
+	t.Log("a null is a value where the schema keeps it")
+	s.Apply(Gadget("one", "values: {a: null, b: 1}"))
+	s.Expect(gadget, "{.spec.values}", `{"a":null,"b":1}`)
+
+	t.Log("a transition rule in any words is ErrImmutable")
+	s.Apply(Gadget("one", "fixed: a"))
+	if _, err := s.Try(Gadget("one", "fixed: b")); !errors.Is(err, resources.ErrImmutable) || !strings.Contains(err.Error(), "spec.fixed") {
+		t.Errorf("got %v", err)
+	}
+
+	t.Log("the CRD's checks come before any write, all at once")
+	s.Quietly(func() {
+		_, err := s.Try(Join(ConfigMap("first", ""), Gadget("one", "txet: a, tags: {a: 1}"), Gadget("two", "rules: [{too: a}]")))
+		Mentions(t, err, "test.yaml:3: Gadget "+s.Namespace+"/one: spec.txet: unknown field", "spec.tags[a]: must be a string", "test.yaml:5", "spec.rules[0].too")
+	})
+}
+
+func TestAFieldCanComeWithItsNewSchema(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Apply(Join(CRD("{type: object, properties: {a: {type: string}}}"), Gadget("one", "a: x")))
+	next := Join(CRD("{type: object, properties: {b: {type: string}}}"), Gadget("one", "b: x"))
+	_, err := s.Try(next, applier.DryRun(true))
+	Must(t, err)
+	s.Apply(next)
+	s.Expect(gadget, "{.spec}", `{"b":"x"}`)
+}
+
+func TestUnknownKindsSayWhatWouldHelp(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Quietly(func() {
+		_, err := s.Try(Join(ConfigMap("first", ""), Gadget("one", ""),
+			object("policy/v1beta1", "PodDisruptionBudget", "spec: {}"), object("v1", "Deployment", "spec: {}")))
+		Mentions(t, err, "test.yaml:3", "install its CRD", "use apiVersion policy/v1", "did you mean Deployment in apps/v1")
+		if !errors.Is(err, jujuerrors.NotSupported) {
+			t.Errorf("not NotSupported: %v", err)
+		}
+	})
+
+	t.Log("the same client finds a CRD that came later")
+	s.Create(CRD(AnySpec))
+	harness.Eventually(t, "the gadget applies", func() error {
+		_, err := s.Try(Gadget("one", "a: 1"))
+		return err
+	})
+	_, err := s.Try(strings.Replace(Gadget("one", ""), "/v1", "/v9", 1))
+	Mentions(t, err, "use apiVersion "+s.Namespace+".test/v")
+}
+
+func TestAnAPIServiceThatIsDownStopsNothingElse(t *testing.T) {
+	t.Parallel()
+	s := In(t, harness.Private(t, harness.Options{}))
+	s.Apply(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.down.test}, spec: {group: down.test, version: v1,
+  groupPriorityMinimum: 1, versionPriority: 1, insecureSkipTLSVerify: false, service: {name: none, namespace: default}}}`)
+	s.Await("apiservice/v1.down.test", "{.status.conditions[0].status}", "False")
+	s.Apply(Join(CRD(AnySpec), Gadget("one", "a: 1")), applier.Set("app"))
+	r, err := resources.Lookup(t.Context(), s.Davit, "gadget", "one", resources.Namespace(s.Namespace))
+	Must(t, err)
+	Must(t, r.Get(t.Context(), s.Davit))
+}
+
+func TestUnknownFieldsAreRefusedBeforeAnyWrite(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	_, err := s.Try(Join(ConfigMap("first", ""), web("replica: 2", Container("imagePullPolicyy: Never")), Service("web", "prots: []")))
+	Mentions(t, err, "test.yaml:3", "spec.replica: unknown field; did you mean replicas?", "containers[0].imagePullPolicyy", "test.yaml:5", "spec.prots")
+	if writes := s.Via.Requests().Where(IsRealWrite); len(writes) > 0 {
+		t.Errorf("wrote:\n%s", writes)
+	}
+}
