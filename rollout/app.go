@@ -1,0 +1,127 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	jujuerrors "github.com/juju/errors"
+
+	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/resources"
+)
+
+// subjectOf finds the DaemonSet of an application that the canary is for.
+func (c *call) subjectOf(ctx context.Context, app []resources.Resource) (ds resources.Resource, id resources.ID, others []resources.Resource, err error) {
+	if slices.Contains(app, nil) {
+		return nil, id, nil, notValid("a resource is nil")
+	}
+	var sets []int
+	for i, r := range app {
+		if isDaemonSet(r.ID()) {
+			sets = append(sets, i)
+		}
+	}
+	if len(sets) == 0 {
+		return nil, id, nil, notValid("a canary needs a DaemonSet, and there is none among %s", plural(len(app), "object"))
+	}
+	at := sets[0]
+	if len(sets) > 1 {
+		if at, err = c.changingSet(ctx, app, sets); err != nil {
+			return nil, id, nil, err
+		}
+	}
+	id, err = c.complete(app[at].ID())
+	return app[at], id, slices.Delete(slices.Clone(app), at, at+1), err
+}
+
+// changingSet returns the one of several DaemonSets that has a new template or
+// a canary in progress. If none has, any will do.
+func (c *call) changingSet(ctx context.Context, app []resources.Resource, sets []int) (int, error) {
+	at, seen := sets[0], map[resources.ID]bool{}
+	var names []string
+	for _, i := range sets {
+		id, err := c.complete(app[i].ID())
+		if err == nil && seen[id] {
+			err = named(id, notValid("it is given twice"))
+		}
+		if err != nil {
+			return 0, err
+		}
+		seen[id] = true
+		p, err := c.preview(ctx, app[i])
+		if err != nil && !errors.Is(err, jujuerrors.NotFound) {
+			return 0, err
+		}
+		if p.changesTemplate() || refuseInCanary(p.before) != nil {
+			at, names = i, append(names, id.String())
+		}
+	}
+	if len(names) > 1 {
+		return 0, notContained("more than one DaemonSet has a new template (%s); give each a canary of its own", some(names))
+	}
+	return at, nil
+}
+
+// inert reports whether a new object changes nothing until a pod asks for it or for what it grants.
+func inert(id resources.ID) bool {
+	switch id.Group {
+	case "":
+		return slices.Contains([]string{"ConfigMap", "Secret", "ServiceAccount"}, id.Kind)
+	case "rbac.authorization.k8s.io":
+		return true
+	}
+	return false
+}
+
+// applyOtherObjects applies the rest of the application as one batch, or refuses to.
+func (st *starter) applyOtherObjects(ctx context.Context) error {
+	if len(st.others) == 0 {
+		return nil
+	}
+	batch := applier.New(st.batchOptions()...)
+	batch.Apply(st.others...)
+	if !st.applyOthers {
+		plan, err := batch.Run(ctx, st.client, applier.DryRun(true))
+		if err != nil {
+			return err
+		}
+		if changes := uncontained(plan); len(changes) > 0 {
+			return notContained("other objects differ too, which would reach all nodes at once and outlast an abort: %s; "+
+				"leave them out, or allow the others to be applied", some(changes))
+		}
+	}
+	result, err := batch.Run(ctx, st.client)
+	st.others, st.result.Others = nil, result.Items
+	return err
+}
+
+func uncontained(plan applier.Result) []string {
+	var changes []string
+	for _, item := range plan.Items {
+		switch {
+		case item.Action == resources.Unchanged:
+		case item.Action == resources.Configured && item.Change.Diff() == "": // only davit's bookkeeping
+		case item.Action == resources.Created && inert(item.ID):
+		default:
+			changes = append(changes, item.ID.String())
+		}
+	}
+	return changes
+}
+
+// batchOptions says to a batch what the options say to the DaemonSet's Apply.
+func (c *call) batchOptions() []applier.Option {
+	o := resources.ResolveApply(c.applyOptions()...)
+	opts := []applier.Option{
+		applier.Namespace(o.Namespace), applier.WithClock(o.Clock), applier.FieldManager(o.FieldManager),
+		applier.Conflicts(o.Conflicts), applier.DryRun(o.DryRun), applier.Timeout(c.timeout),
+	}
+	for key, value := range o.Labels {
+		opts = append(opts, applier.Label{Key: key, Value: value})
+	}
+	for _, owner := range o.Owners {
+		opts = append(opts, applier.Owner(owner))
+	}
+	return opts
+}

@@ -1,0 +1,265 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	jujuerrors "github.com/juju/errors"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/internal/canary"
+	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/resources"
+)
+
+// Phase is how far a canary has come. Later releases may add values.
+type Phase string
+
+// The phases of a canary that is in progress.
+const (
+	Running   Phase = "running" // its pods are starting or soaking
+	Paused    Phase = "paused"
+	Passed    Phase = "passed"    // it has soaked, and waits for Promote
+	Promoting Phase = "promoting" // the controller is updating the other nodes
+	Aborting  Phase = "aborting"
+)
+
+// The phases in which the DaemonSet holds no state.
+const (
+	Promoted Phase = "promoted"
+	Aborted  Phase = "aborted"
+	Unneeded Phase = "unneeded" // the template does not change
+	Planned  Phase = "planned"  // by a dry run
+)
+
+// The reasons for a pause that are davit's own. For a pod that fails the reason
+// is Kubernetes' word, such as "CrashLoopBackOff" or "Unschedulable".
+const (
+	ReasonRequested   = "Requested"        // by [Pause]
+	ReasonRestarts    = "TooManyRestarts"  // see [MaxRestarts]
+	ReasonCheck       = "CheckFailed"      // see [Check]
+	ReasonTimeout     = "Timeout"          // the pods were not ready within the [Timeout]
+	ReasonNodesGone   = "NodesGone"        // none of the canary's nodes is left
+	ReasonSpecChanged = "DaemonSetChanged" // someone else changed the template or the strategy
+)
+
+// Canary is the state of a canary. A call returns it with an error too; its
+// Phase is empty if the call found none and started none.
+type Canary struct {
+	ID    resources.ID
+	Phase Phase
+	// Nodes are those that were chosen, sorted.
+	Nodes   []string
+	Started time.Time
+	// Reason is a word for why it is paused, and otherwise empty.
+	Reason string
+	// Message is one line for a person: why it is paused, or how far it has come.
+	Message string
+	// Others is what [StartCanary] did to the application's other objects.
+	Others []applier.Item
+	// Warnings are those of the Apply in [StartCanary].
+	Warnings []string
+}
+
+func canaryOf(id resources.ID, state canary.State) Canary {
+	c := Canary{ID: id, Phase: Phase(state.Phase), Nodes: slices.Clone(state.Nodes), Started: state.Started}
+	switch c.Phase {
+	case Running:
+		c.Message = "the new revision is on trial on " + some(c.Nodes)
+	case Paused:
+		c.Reason, c.Message = state.Pause.Reason, state.Pause.Message
+	case Passed:
+		c.Message = "the new revision has soaked on " + some(c.Nodes) + "; promote or abort it"
+		if state.Checked && !state.Manual {
+			c.Message += ", or resume it with the check that it was started with"
+		}
+	case Promoting:
+		c.Message = "the new revision is going to all nodes"
+	case Aborting:
+		c.Message = "the nodes are returning to the old revision"
+	}
+	return c
+}
+
+// Pause stops a canary where it is, and a process that drives it. The pods stay.
+// A promotion stops too, since the strategy becomes OnDelete again. If it is
+// paused already, the error is a [*PausedError] with the first reason, which stays.
+func Pause(ctx context.Context, client kubernetes.Interface, id resources.ID, reason string, opts ...Option) (Canary, error) {
+	c, id, err := callOn(ctx, client, id, opts)
+	if err != nil {
+		return Canary{ID: id}, err
+	}
+	d := newDriver(c, id)
+	return d.outcome(d.steer(ctx, func(s *Snapshot, state canary.State) error {
+		switch state.Phase {
+		case canary.Paused:
+			return pausedError(id, state)
+		case canary.Aborting:
+			return errAborting()
+		}
+		return d.store(ctx, s, d.paused(state, ReasonRequested, cmp.Or(oneLine(reason), "paused on request")))
+	}))
+}
+
+// Resume takes a canary up where it was paused or cut off, and drives it as
+// [StartCanary] does, with the soak and limits that it was started with. It
+// finishes a promotion or an abort too. After a pause the soak starts anew and
+// the restarts so far are forgiven; a pod that still fails pauses it again.
+func Resume(ctx context.Context, client kubernetes.Interface, id resources.ID, opts ...Option) (Canary, error) {
+	c, id, err := callOn(ctx, client, id, opts, "Check", "OnProgress")
+	if err != nil {
+		return Canary{ID: id}, err
+	}
+	d := newDriver(c, id)
+	return d.drive(ctx, d.steer(ctx, func(s *Snapshot, state canary.State) error { return d.resume(ctx, s, state) }))
+}
+
+func (d *driver) resume(ctx context.Context, s *Snapshot, state canary.State) error {
+	switch {
+	case state.Phase != canary.Paused && state.Phase != canary.Passed:
+		return nil
+	case canary.TemplateOf(s.raw) != state.Template:
+		return errOtherTemplate()
+	case state.Phase == canary.Paused:
+		state.Pause, state.Forgiven = nil, s.mostRestarts()
+	}
+	state.Phase = canary.Running
+	return d.store(ctx, s, state)
+}
+
+// Promote puts the update strategy of the new declaration in force, waits until
+// the controller has updated every node that is ready, and ends the canary. If
+// that strategy is OnDelete, the other pods stay until they are deleted.
+//
+// It does not wait for the soak, but is [resources.ErrConflict] while a pod of
+// the new revision fails. If the rollout fails or times out, the canary stays in
+// [Promoting] and can still be aborted. With [Force] it asks nothing and waits
+// for nothing: it ends the canary at once and leaves the rest to the controller.
+func Promote(ctx context.Context, client kubernetes.Interface, id resources.ID, opts ...Option) (Canary, error) {
+	c, id, err := callOn(ctx, client, id, opts, "Force", "OnProgress")
+	if err != nil {
+		return Canary{ID: id}, err
+	}
+	d := newDriver(c, id)
+	return d.drive(ctx, d.steer(ctx, func(s *Snapshot, state canary.State) error {
+		switch failures := s.failures(); {
+		case state.Phase == canary.Aborting:
+			return errAborting()
+		case d.force:
+			return d.release(ctx, s, state.New, Promoted, "the rest is left to the controller")
+		case state.Phase == canary.Promoting:
+			return nil
+		case canary.TemplateOf(s.raw) != state.Template:
+			return errOtherTemplate()
+		case len(failures) > 0:
+			return conflict("the new revision is failing: %s; abort the canary, or promote it by force", describe(failures))
+		}
+		return d.store(ctx, s, inPhase(state, canary.Promoting))
+	}))
+}
+
+// Abort takes back the canary's apply, in any phase: the template, the other
+// fields that nobody has changed since, and the update strategy. It replaces
+// every pod of the new revision, on whatever node, and waits for the replacements.
+//
+// The pods on the canary's nodes and those that are not ready go at once. Any
+// others go as many at a time as the canary had nodes, or as maxUnavailable allows.
+func Abort(ctx context.Context, client kubernetes.Interface, id resources.ID, opts ...Option) (Canary, error) {
+	c, id, err := callOn(ctx, client, id, opts, "OnProgress")
+	if err != nil {
+		return Canary{ID: id}, err
+	}
+	d := newDriver(c, id)
+	return d.drive(ctx, d.steer(ctx, func(s *Snapshot, state canary.State) error { return d.rewind(ctx, s, state) }))
+}
+
+// errStale means that the canary has moved on since it was read.
+const errStale = jujuerrors.ConstError("the canary's state has changed")
+
+// steer reads the canary and acts on it, again if someone else was faster.
+func (d *driver) steer(ctx context.Context, act func(*Snapshot, canary.State) error) error {
+	backoff := d.api.Backoff()
+	for {
+		s, err := d.snapshot(ctx, d.id)
+		if err != nil {
+			return err
+		}
+		if canary.Text(s.raw) == "" {
+			return ErrNoCanary
+		}
+		state, err := canary.Decode(canary.Text(s.raw))
+		if err != nil {
+			return err
+		}
+		d.adopt(state)
+		if err := act(s, state); !errors.Is(err, errStale) {
+			return err
+		}
+		if err := backoff.Contend(ctx, conflict("other writers kept changing the canary")); err != nil {
+			return err
+		}
+	}
+}
+
+// swap writes what change makes of the DaemonSet, provided that its canary,
+// template and strategy are still as in s. Otherwise it is errStale.
+func (d *driver) swap(ctx context.Context, s *Snapshot, change func(tree.Object) tree.Object) error {
+	essence := func(ds tree.Object) [3]string {
+		return [3]string{canary.Text(ds), canary.TemplateOf(ds), tree.String(ds, "spec", "updateStrategy", "type")}
+	}
+	before, after := essence(s.raw), essence(change(s.raw))
+	_, err := d.edit(ctx, d.id, func(live tree.Object) (tree.Object, error) {
+		switch essence(live) {
+		case after: // a write whose answer was lost
+			return live, nil
+		case before:
+			return change(live), nil
+		}
+		return nil, errStale
+	})
+	return err
+}
+
+func (d *driver) store(ctx context.Context, s *Snapshot, state canary.State) error {
+	err := d.swap(ctx, s, state.Store)
+	if err == nil {
+		d.adopt(state)
+	}
+	return err
+}
+
+// release ends the canary, and leaves the user's settings.
+func (d *driver) release(ctx context.Context, s *Snapshot, settings canary.Settings, phase Phase, message string) error {
+	err := d.swap(ctx, s, settings.Release)
+	if err == nil {
+		d.end(phase, message)
+	}
+	return err
+}
+
+func inPhase(state canary.State, phase canary.Phase) canary.State {
+	state.Phase, state.Pause, state.Soaking = phase, nil, nil
+	return state
+}
+
+func (d *driver) paused(state canary.State, reason, message string) canary.State {
+	state = inPhase(state, canary.Paused)
+	state.Pause = &canary.Pause{Reason: oneLine(reason), Message: oneLine(message), Since: d.now().UTC()}
+	return state
+}
+
+func pausedError(id resources.ID, state canary.State) *PausedError {
+	return &PausedError{ID: id, Reason: state.Pause.Reason, Message: state.Pause.Message}
+}
+
+func errAborting() error {
+	return conflict("the canary is being aborted; if nothing is at work on that, abort it again")
+}
+
+func errOtherTemplate() error {
+	return conflict("someone else has changed the template during the canary; abort it, or promote what is there by force")
+}

@@ -1,0 +1,235 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/juju/clock"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/davit-k8s/davit/resources"
+)
+
+// Option changes a call. Every call takes [Namespace], [WithClock],
+// [FieldManager] and [Timeout]. Any other option names the calls that take it,
+// and is NotValid elsewhere. Options are comparable, and a later one wins.
+type Option struct {
+	name   string
+	values values
+}
+
+// values has a field for each option. An Option fills in one.
+type values struct {
+	namespace   string
+	clock       clock.Clock
+	manager     string
+	timeout     time.Duration
+	applyWith   resources.ApplyOption
+	atLeast     intstr.IntOrString
+	skip        bool
+	nodes       intstr.IntOrString
+	selector    string
+	spread      string
+	soak        time.Duration
+	manual      bool
+	maxRestarts int32
+	applyOthers bool
+	force       bool
+	check       *func(context.Context, *Snapshot) error
+	progress    *func(Canary)
+}
+
+const (
+	defaultTimeout     = 5 * time.Minute
+	defaultSoak        = time.Minute
+	defaultMaxRestarts = 1
+)
+
+// Namespace is the namespace of an object that names none. Without it that is "default".
+func Namespace(name string) Option { return Option{"Namespace", values{namespace: name}} }
+
+// WithClock sets the clock of retries, soaks and timeouts, in place of the wall clock.
+func WithClock(c clock.Clock) Option { return Option{"WithClock", values{clock: c}} }
+
+// FieldManager names the writer, as [resources.FieldManager] does.
+func FieldManager(name string) Option { return Option{"FieldManager", values{manager: name}} }
+
+// Timeout bounds a wait. Without it, or at zero, that is five minutes. A soak
+// does not count, and in a promotion or an abort each node that is done starts it anew.
+func Timeout(d time.Duration) Option { return Option{"Timeout", values{timeout: d}} }
+
+// ApplyWith passes one more option to the Apply in [Apply] and [StartCanary].
+// With [resources.DryRun] they change nothing and do not wait.
+func ApplyWith(opt resources.ApplyOption) Option { return Option{"ApplyWith", values{applyWith: opt}} }
+
+// AtLeast makes [Ready] and [WaitReady] content with a number of each
+// DaemonSet's nodes, or a percentage such as "90%", rounded up. The default is all.
+func AtLeast(nodes intstr.IntOrString) Option { return Option{"AtLeast", values{atLeast: nodes}} }
+
+// SkipNotReadyNodes makes [Ready], [WaitReady] and [Apply] leave out the nodes that are NotReady.
+func SkipNotReadyNodes(skip bool) Option { return Option{"SkipNotReadyNodes", values{skip: skip}} }
+
+// Nodes sets how many nodes [StartCanary] chooses: a number, or a percentage
+// such as "10%", rounded up. The default is one, or with [NodeSelector] all that it picks.
+func Nodes(n intstr.IntOrString) Option { return Option{"Nodes", values{nodes: n}} }
+
+// NodeSelector makes [StartCanary] choose among the nodes that match a label selector.
+func NodeSelector(selector string) Option { return Option{"NodeSelector", values{selector: selector}} }
+
+// SpreadOver makes [StartCanary] choose evenly among the values of a node
+// label, such as topology.kubernetes.io/zone.
+func SpreadOver(label string) Option { return Option{"SpreadOver", values{spread: label}} }
+
+// Soak sets for how long the pods of [StartCanary] must be ready without a
+// break or a restart. The default is one minute, and zero means no soak.
+func Soak(d time.Duration) Option { return Option{"Soak", values{soak: d}} }
+
+// Manual makes [StartCanary] stop after the soak, and leave the rest to [Promote].
+func Manual(manual bool) Option { return Option{"Manual", values{manual: manual}} }
+
+// MaxRestarts sets how many restarts of one container [StartCanary] puts up
+// with. The default is one. CrashLoopBackOff pauses whatever the limit.
+func MaxRestarts(n int32) Option { return Option{"MaxRestarts", values{maxRestarts: n}} }
+
+// ApplyOthers lets [StartCanary] change the application's other objects first.
+// Such a change reaches all nodes at once, and [Abort] does not take it back.
+func ApplyOthers(apply bool) Option { return Option{"ApplyOthers", values{applyOthers: apply}} }
+
+// Force makes [Promote] end the canary at once, whatever its pods do.
+func Force(force bool) Option { return Option{"Force", values{force: force}} }
+
+// Check gives [StartCanary] and [Resume] a check of the embedder's own, whose
+// error pauses the canary. It is called every two seconds of the soak, and once
+// more at its end, on the caller's goroutine. It must not change the snapshot.
+//
+// A canary that was started with a check is never promoted unchecked: a Resume
+// without one stops after the soak, as with [Manual].
+func Check(check func(context.Context, *Snapshot) error) Option {
+	if check == nil {
+		return Option{}
+	}
+	return Option{"Check", values{check: &check}}
+}
+
+// OnProgress makes [StartCanary], [Resume], [Promote] and [Abort] report each
+// change of the canary's phase or message, on the caller's goroutine.
+func OnProgress(report func(Canary)) Option {
+	if report == nil {
+		return Option{}
+	}
+	return Option{"OnProgress", values{progress: &report}}
+}
+
+// options is what a list of Option resolves into.
+type options struct {
+	values
+	apply []resources.ApplyOption
+}
+
+// resolve gathers options. takes names those that the call takes beyond the common ones.
+func resolve(opts []Option, takes ...string) (options, error) {
+	o := options{values: values{soak: defaultSoak, maxRestarts: defaultMaxRestarts}}
+	takes = append(takes, "", "Namespace", "WithClock", "FieldManager", "Timeout")
+	var errs []error
+	for _, opt := range opts {
+		if !slices.Contains(takes, opt.name) {
+			errs = append(errs, notValid("this call does not take the option %s", opt.name))
+		}
+		errs = append(errs, opt.check())
+		o.set(opt)
+	}
+	o.timeout = cmp.Or(o.timeout, defaultTimeout)
+	return o, errors.Join(errs...)
+}
+
+func (o *options) set(opt Option) {
+	switch v := opt.values; opt.name {
+	case "Namespace":
+		o.namespace = v.namespace
+	case "WithClock":
+		o.clock = v.clock
+	case "FieldManager":
+		o.manager = v.manager
+	case "Timeout":
+		o.timeout = v.timeout
+	case "ApplyWith":
+		o.apply = append(o.apply, v.applyWith)
+	case "AtLeast":
+		o.atLeast = v.atLeast
+	case "SkipNotReadyNodes":
+		o.skip = v.skip
+	case "Nodes":
+		o.nodes = v.nodes
+	case "NodeSelector":
+		o.selector = v.selector
+	case "SpreadOver":
+		o.spread = v.spread
+	case "Soak":
+		o.soak = v.soak
+	case "Manual":
+		o.manual = v.manual
+	case "MaxRestarts":
+		o.maxRestarts = v.maxRestarts
+	case "ApplyOthers":
+		o.applyOthers = v.applyOthers
+	case "Force":
+		o.force = v.force
+	case "Check":
+		o.check = v.check
+	case "OnProgress":
+		o.progress = v.progress
+	}
+}
+
+func (opt Option) check() error {
+	switch v := opt.values; {
+	case opt.name == "Nodes":
+		return checkAmount(v.nodes)
+	case opt.name == "AtLeast":
+		return checkAmount(v.atLeast)
+	case opt.name == "ApplyWith" && v.applyWith == nil:
+		return notValid("ApplyWith needs an option")
+	case v.timeout < 0 || v.soak < 0 || v.maxRestarts < 0:
+		return notValid("%s must not be negative", opt.name)
+	}
+	_, err := parseSelector(opt.values.selector)
+	return err
+}
+
+func parseSelector(text string) (labels.Selector, error) {
+	selector, err := labels.Parse(text)
+	if err != nil {
+		return nil, notValid("the node selector %q: %s", text, oneLine(err.Error()))
+	}
+	return selector, nil
+}
+
+func checkAmount(n intstr.IntOrString) error {
+	digits, isPercent := strings.CutSuffix(n.StrVal, "%")
+	percent, err := strconv.Atoi(digits)
+	if n.Type == intstr.Int && n.IntVal > 0 || n.Type == intstr.String && isPercent && err == nil && percent > 0 && percent <= 100 {
+		return nil
+	}
+	return notValid("%q is neither a number of nodes above 0 nor a whole percentage from 1%% to 100%%", n.String())
+}
+
+// share returns an amount of total, rounded up. An amount that was not given is all.
+func share(n intstr.IntOrString, total int) int {
+	if n == (intstr.IntOrString{}) {
+		return total
+	}
+	count, _ := intstr.GetScaledValueFromIntOrPercent(&n, total, true) // it has been checked
+	return count
+}
+
+// applyOptions returns the options for the Apply of a user's resource.
+func (o options) applyOptions() []resources.ApplyOption {
+	common := []resources.ApplyOption{resources.Namespace(o.namespace), resources.WithClock(o.clock), resources.FieldManager(o.manager)}
+	return append(common, o.apply...)
+}

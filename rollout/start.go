@@ -1,0 +1,280 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	jujuerrors "github.com/juju/errors"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/davit-k8s/davit/internal/canary"
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/resources"
+)
+
+// stateLimit leaves half of what an object's annotations may hold to others.
+const stateLimit = 128 << 10
+
+// StartCanary applies a DaemonSet that exists so that its new template goes to
+// a few healthy nodes, all at once. It waits for their pods, lets them [Soak],
+// and then does what [Promote] does, unless it is [Manual].
+//
+// It pauses, with a [*PausedError], when a pod of the new revision is in
+// CrashLoopBackOff, restarts more than [MaxRestarts], cannot pull its image,
+// cannot be created, scheduled or set up, is not ready within the [Timeout], or
+// fails the [Check]. The pods then stay as they are, to be looked at.
+//
+// A change of nodeSelector, required node affinity, tolerations or nodeName is
+// [ErrNotContained], and nothing is written. A template that does not change is
+// applied and waited for, and the phase is [Unneeded]. If a canary of the same
+// template is in progress, the call carries it on with its first nodes and
+// limits, unless it is paused. One of another template is [resources.ErrConflict].
+//
+// app is the DaemonSet alone, or a whole application in which one DaemonSet's
+// template changes. Of the other objects, new ConfigMaps, Secrets, accounts and
+// roles are created first. Any other difference is ErrNotContained without [ApplyOthers].
+func StartCanary(ctx context.Context, client kubernetes.Interface, app []resources.Resource, opts ...Option) (Canary, error) {
+	c, err := newCall(ctx, client, opts,
+		"ApplyWith", "Nodes", "NodeSelector", "SpreadOver", "Soak", "Manual", "MaxRestarts", "ApplyOthers", "Check", "OnProgress")
+	if err != nil {
+		return Canary{}, err
+	}
+	c.namespace = resources.ResolveApply(c.applyOptions()...).Namespace
+	ds, id, others, err := c.subjectOf(ctx, app)
+	if err != nil {
+		return Canary{ID: id}, err
+	}
+	st := &starter{driver: newDriver(c, id), ds: ds, others: others}
+	backoff := c.api.Backoff()
+	for err = st.start(ctx); errors.Is(err, errStale); err = st.start(ctx) {
+		if err = backoff.Contend(ctx, conflict("other writers kept changing it")); err != nil {
+			break
+		}
+	}
+	return st.drive(ctx, err)
+}
+
+// starter begins one canary.
+type starter struct {
+	*driver
+	ds     resources.Resource
+	others []resources.Resource // nil once they have been applied
+}
+
+// preview is the DaemonSet around a plain Apply, as the server would store it.
+type preview struct{ before, after tree.Object }
+
+func (p preview) changesTemplate() bool {
+	return p.before != nil && canary.TemplateOf(p.before) != canary.TemplateOf(p.after)
+}
+
+// preview asks the server, since only it knows which differences its defaults make up for.
+func (c *call) preview(ctx context.Context, ds resources.Resource) (preview, error) {
+	if runner, ok := ds.(resources.DryRunner); !ok || !runner.CanDryRun(ds) {
+		return preview{}, named(ds.ID(), ofKind(jujuerrors.NotSupported, "a canary needs a dry run, and a %T is no resources.DryRunner", ds))
+	}
+	change, err := ds.Apply(run.With(ctx, run.Hooks{OwnsCanary: true, DryRun: true}), c.client, c.inPlace(resources.DryRun(true))...)
+	switch {
+	case errors.Is(err, resources.ErrImmutable):
+		return preview{}, jujuerrors.WithType(err, ErrNotContained)
+	case err != nil || change.Before == nil || change.After == nil:
+		return preview{}, err
+	}
+	return preview{change.Before.Object, change.After.Object}, nil
+}
+
+// inPlace returns the options of an Apply that never recreates, which would replace every pod.
+func (c *call) inPlace(more ...resources.ApplyOption) []resources.ApplyOption {
+	return slices.Concat(c.applyOptions(), more, []resources.ApplyOption{resources.Recreate(false)})
+}
+
+func (c *call) dryRun() bool { return resources.ResolveApply(c.apply...).DryRun }
+
+// start checks everything before its first write. It is errStale if the DaemonSet changes meanwhile.
+func (st *starter) start(ctx context.Context) error {
+	if _, err := st.awaitHistory(ctx, st.id); err != nil {
+		return explainAbsence(err)
+	}
+	p, err := st.preview(ctx, st.ds)
+	if err != nil {
+		return err
+	}
+	s, err := st.snapshot(ctx, st.id)
+	switch {
+	case err != nil:
+		return err
+	case !p.holdsFor(s.raw):
+		return errStale
+	case canary.Text(s.raw) != "":
+		return st.carryOn(ctx, s, p)
+	case !p.changesTemplate():
+		return st.applyPlainly(ctx, s, p)
+	}
+	state, keep, err := st.plan(s, p)
+	if err != nil {
+		return err
+	}
+	if err := st.applyOtherObjects(ctx); err != nil {
+		return err
+	}
+	if st.dryRun() {
+		st.result.Nodes = state.Nodes
+		st.end(Planned, "the new revision would go to "+some(state.Nodes))
+		return nil
+	}
+	return st.begin(ctx, p, state, keep)
+}
+
+func explainAbsence(err error) error {
+	if errors.Is(err, jujuerrors.NotFound) {
+		return errors.Join(err, errors.New("a canary needs a release that is running; apply the first one plainly"))
+	}
+	return err
+}
+
+// holdsFor reports whether live is what the preview was made from, its status aside.
+func (p preview) holdsFor(live tree.Object) bool {
+	return p.before != nil && live != nil && tree.UID(live) == tree.UID(p.before) && len(merge.Changes(p.before, live)) == 0 &&
+		tree.Equal(tree.At(p.before, "metadata", "annotations"), tree.At(live, "metadata", "annotations"))
+}
+
+// plan returns the canary's first state, and the revisionHistoryLimit that it needs, if any.
+func (st *starter) plan(s *Snapshot, p preview) (canary.State, int64, error) {
+	if fields := p.changed(placementFields()); len(fields) > 0 {
+		return canary.State{}, 0, notContained("%s decides which nodes run a pod, and the controller acts on that on all nodes at once; "+
+			"apply the change of placement by itself first", some(fields))
+	}
+	if s.Revision == nil {
+		return canary.State{}, 0, conflict("%s, so there is no revision for an abort to return to", notObserved)
+	}
+	nodes, err := st.chooseNodes(s)
+	if err != nil {
+		return canary.State{}, 0, err
+	}
+	inUse := map[int64]bool{s.Revision.Number: true}
+	for _, pod := range s.Pods() {
+		inUse[pod.Revision] = true
+	}
+	state, keep := canary.Between(p.before, p.after, len(inUse))
+	state.Phase, state.Started, state.Nodes = canary.Running, st.now().UTC(), nodes
+	state.From = canary.Revision{Name: s.Revision.Name, Number: s.Revision.Number}
+	state.SoakMillis, state.MaxRestarts, state.Manual, state.Checked = st.soak.Milliseconds(), st.maxRestarts, st.manual, st.check != nil
+	if len(state.Encode()) > stateLimit {
+		return canary.State{}, 0, notValid("the state of a canary on %d nodes does not fit in an annotation; choose fewer", len(nodes))
+	}
+	return state, keep, nil
+}
+
+// changed returns those of some fields that the Apply changes.
+func (p preview) changed(fields []string) []string {
+	changes := merge.Fields(merge.Changes(p.before, p.after))
+	return filter(fields, func(field string) bool {
+		return slices.ContainsFunc(changes, func(change string) bool { return merge.Within(change, field) })
+	})
+}
+
+// begin sends the declaration, OnDelete and the state in one write.
+func (st *starter) begin(ctx context.Context, p preview, state canary.State, keep int64) error {
+	var sent tree.Object
+	answer, err := st.applyAmended(ctx, func(live, target tree.Object) (tree.Object, error) {
+		switch {
+		case sent != nil && canary.Text(live) == canary.Text(sent): // a write whose answer was lost
+			return live, nil
+		case !p.holdsFor(live):
+			return nil, errStale
+		case keep > 0:
+			target = tree.With(target, keep, "spec", "revisionHistoryLimit")
+		}
+		sent = state.Store(target)
+		return sent, nil
+	})
+	if err != nil {
+		return err
+	}
+	st.adopt(state)
+	if answer == nil || canary.TemplateOf(answer) == state.Template {
+		return nil
+	}
+	// A webhook has answered the write otherwise than the dry run.
+	state.Template = canary.TemplateOf(answer)
+	return st.store(ctx, &Snapshot{raw: answer}, state)
+}
+
+// applyAmended applies the user's DaemonSet with a last word on what is stored, and returns the answer.
+func (st *starter) applyAmended(ctx context.Context, amend func(live, target tree.Object) (tree.Object, error)) (tree.Object, error) {
+	hooks := run.Hooks{OwnsCanary: true, Amend: func(ref kube.Ref, live, target tree.Object) (tree.Object, error) {
+		if ref != refOf(st.id) { // something else that a wrapper applies
+			return target, nil
+		}
+		return amend(live, target)
+	}}
+	change, err := st.ds.Apply(run.With(ctx, hooks), st.client, st.inPlace()...)
+	if st.result.Warnings = change.Warnings; change.After == nil {
+		return nil, err
+	}
+	return change.After.Object, err
+}
+
+// carryOn takes up the canary that is in progress, if it is of this template.
+func (st *starter) carryOn(ctx context.Context, s *Snapshot, p preview) error {
+	state, err := canary.Decode(canary.Text(s.raw))
+	if err != nil {
+		return err
+	}
+	switch st.adopt(state); {
+	case state.Phase == canary.Aborting:
+		return errAborting()
+	case canary.TemplateOf(p.after) != state.Template:
+		return conflict("a canary of another template is in progress; promote or abort it first")
+	case state.Phase == canary.Paused:
+		return pausedError(st.id, state)
+	case st.manual && !state.Manual && state.Phase != canary.Promoting:
+		state.Manual = true // the wish not to promote is never dropped
+	}
+	if err := st.applyOtherObjects(ctx); err != nil || st.dryRun() {
+		st.ended = true
+		return err
+	}
+	state.Checked = state.Checked || st.check != nil
+	if state.Phase == canary.Passed {
+		err = st.resume(ctx, s, state)
+	} else if state.Phase == canary.Running && heldByOnDelete(s.raw) {
+		err = st.store(ctx, s, state)
+	}
+	if err != nil {
+		return err
+	}
+	_, err = st.ds.Apply(ctx, st.client, st.inPlace()...)
+	return err
+}
+
+// applyPlainly is for a declaration that has no new template to try.
+func (st *starter) applyPlainly(ctx context.Context, s *Snapshot, p preview) error {
+	if old := outdated(s.Nodes); len(old) > 0 && heldByOnDelete(p.before) && !heldByOnDelete(p.after) {
+		return notContained("the template is the same, and leaving OnDelete would replace the old pods on %s", plural(len(old), "node"))
+	}
+	if err := st.applyOtherObjects(ctx); err != nil {
+		return err
+	}
+	_, err := st.applyAmended(ctx, func(live, target tree.Object) (tree.Object, error) {
+		if !p.holdsFor(live) {
+			return nil, errStale
+		}
+		return target, nil
+	})
+	if err != nil {
+		return err
+	}
+	message := "the template does not change"
+	if !st.dryRun() {
+		report, waitErr := st.waitActive(ctx, st.ds, st.id.Namespace, true)
+		message, err = message+"; "+cmp.Or(report.Message, "its status is not known"), waitErr
+	}
+	st.end(Unneeded, message)
+	return err
+}

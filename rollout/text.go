@@ -1,0 +1,72 @@
+package rollout
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/davit-k8s/davit/status"
+)
+
+const (
+	// namesShown bounds a list of nodes in a message.
+	namesShown = 5
+	// lineLimit bounds, in bytes, a message that is stored.
+	lineLimit = 1024
+)
+
+// oneLine makes text short enough to store and safe to print.
+func oneLine(text string) string {
+	var b strings.Builder
+	for _, r := range strings.Join(strings.Fields(text), " ") {
+		switch {
+		case b.Len() >= lineLimit:
+			return b.String() + "..."
+		case unicode.IsPrint(r):
+			b.WriteRune(r)
+		default:
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+// some lists the first few names.
+func some(names []string) string {
+	if len(names) <= namesShown {
+		return oneLine(strings.Join(names, ", "))
+	}
+	return fmt.Sprintf("%s and %d more", some(names[:namesShown]), len(names)-namesShown)
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// describe words the first few causes, each with its reason and nodes.
+func describe(causes []status.Cause) string {
+	var parts []string
+	for _, c := range causes[:min(len(causes), 3)] {
+		text := c.Message
+		if !strings.Contains(text, c.Reason) {
+			text = c.Reason + ": " + text
+		}
+		if len(c.Nodes) > 0 {
+			text += " (on " + some(c.Nodes) + ")"
+		}
+		parts = append(parts, text)
+	}
+	return strings.Join(parts, "; ")
+}
+
+// because appends the causes, if there are any, to a message.
+func because(message string, causes []status.Cause) string {
+	if len(causes) == 0 {
+		return message
+	}
+	return message + ": " + describe(causes)
+}
