@@ -222,7 +222,11 @@ func send[T any](ctx context.Context, a *API, ref Ref, request func() (T, error)
 	if err := CheckName(ref.Namespace, ref.Name); err != nil {
 		return none, err
 	}
+	if err := a.session.pace.enter(ctx); err != nil {
+		return none, Classify(err)
+	}
 	result, err := request()
+	a.session.pace.leave(err)
 	a.session.note(err)
 	if a.Real() && ref.Resource != "" && isUnserved(err) {
 		a.served.forget(ref.GroupVersion())

@@ -12,6 +12,7 @@ import (
 // so that each Resource gets the very client that the caller gave.
 type Session struct {
 	served    Served
+	pace      pace
 	reached   atomic.Bool  // the server has answered at least once
 	succeeded atomic.Int64 // requests that were served
 }

@@ -100,7 +100,7 @@ func (d dice) addition(kind string) string {
 		return d.one("{metadata: {labels: {theirs: x}}}", "{spec: {selector: {theirs: x}}}", "{spec: {ports: [{name: theirs, port: 999}]}}")
 	}
 	return d.one("{metadata: {labels: {theirs: x}, annotations: {theirs: x}}}", "{spec: {template: {metadata: {annotations: {theirs: x}}}}}",
-		inPod("containers: [{name: theirs, image: x}]"), inPod("initContainers: [{name: theirs, image: x}]"), inPod("nodeSelector: {theirs: x}"),
+		inPod("containers: [{name: theirs, image: x}]"), inPod("initContainers: [{name: theirs-init, image: x}]"), inPod("nodeSelector: {theirs: x}"),
 		inPod("volumes: [{name: theirs, emptyDir: {}}]"), inPod("imagePullSecrets: [{name: theirs}]"))
 }
 
@@ -113,7 +113,7 @@ func canonical(v any) any {
 		}
 	case []any:
 		isTheirs := func(entry any) int {
-			if fields, _ := entry.(map[string]any); fields["name"] == "theirs" {
+			if fields, _ := entry.(map[string]any); strings.HasPrefix(fmt.Sprint(fields["name"]), "theirs") {
 				return 1
 			}
 			return 0

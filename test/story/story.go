@@ -5,6 +5,7 @@ package story
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -153,7 +154,11 @@ func IsRealWrite(r proxy.Request) bool { return r.IsWrite() && !r.IsDryRun() }
 // collection finds the client for "deployment/web", "gadgets.example.test/one" or "configmap/namespace/name".
 func (s *Story) collection(object string) (dynamic.ResourceInterface, string, error) {
 	parts := strings.Split(s.Expand(object), "/")
-	resource := schema.ParseGroupResource(parts[0]).WithVersion("")
+	versioned, unversioned := schema.ParseResourceArg(parts[0])
+	resource := unversioned.WithVersion("")
+	if versioned != nil && strings.HasPrefix(versioned.Version, "v") {
+		resource = *versioned
+	}
 	kind, err := s.mapper.KindFor(resource)
 	if err != nil {
 		s.mapper.Reset()
@@ -204,6 +209,11 @@ func (s *Story) Field(object, path string) string {
 	if obj == nil {
 		s.t.Fatalf("%s does not exist", object)
 	}
+	return s.fieldOf(obj, path)
+}
+
+func (s *Story) fieldOf(obj *unstructured.Unstructured, path string) string {
+	s.t.Helper()
 	template := jsonpath.New("").AllowMissingKeys(true)
 	Must(s.t, template.Parse(path))
 	var out bytes.Buffer
@@ -223,10 +233,11 @@ func (s *Story) Expect(object, path, want string) {
 func (s *Story) Await(object, path, want string) {
 	s.t.Helper()
 	harness.Eventually(s.t, object+" "+path+" is "+want, func() error {
-		if s.Get(object) == nil {
-			return fmt.Errorf("it does not exist")
+		obj := s.Get(object)
+		if obj == nil {
+			return errors.New("it does not exist")
 		}
-		if got := s.Field(object, path); got != want {
+		if got := s.fieldOf(obj, path); got != want {
 			return fmt.Errorf("it is %q", got)
 		}
 		return nil
@@ -285,7 +296,8 @@ func (s *Story) Create(document string) {
 	}
 	if err == nil {
 		var client dynamic.ResourceInterface
-		where := strings.TrimSuffix(strings.ToLower(obj.GetKind())+"."+obj.GroupVersionKind().Group, ".") + "/"
+		gvk := obj.GroupVersionKind()
+		where := strings.ToLower(gvk.Kind) + "." + gvk.Version + "." + gvk.Group + "/"
 		if obj.GetNamespace() != "" {
 			where += obj.GetNamespace() + "/"
 		}
