@@ -15,6 +15,7 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -42,11 +43,11 @@ func New(opts ...Option) Applier {
 func Sync(a Applier, current, desired []resources.Resource) {
 	wanted := make(map[resources.ID]bool, len(desired))
 	for _, r := range desired {
-		if r != nil {
+		if !run.IsNil(r) {
 			wanted[r.ID()] = true
 		}
 	}
-	gone := slices.DeleteFunc(slices.Clone(current), func(r resources.Resource) bool { return r != nil && wanted[r.ID()] })
+	gone := slices.DeleteFunc(slices.Clone(current), func(r resources.Resource) bool { return !run.IsNil(r) && wanted[r.ID()] })
 	if len(desired) > 0 {
 		a.Apply(desired...)
 	}

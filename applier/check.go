@@ -16,6 +16,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )
@@ -83,7 +84,7 @@ func (o Options) check() []error {
 func (b *batch) inspect(entries []entry) []error {
 	var problems []error
 	for i, e := range entries {
-		if e.resource == nil {
+		if run.IsNil(e.resource) {
 			problems = append(problems, notValid("resource %d of the queue is nil", i+1))
 			continue
 		}

@@ -12,7 +12,7 @@ import (
 )
 
 func ExampleReadPaths() {
-	objects, err := manifest.ReadPaths([]string{"testdata/app"}, manifest.Recursive())
+	objects, err := manifest.ReadPaths([]string{"testdata/app"}, manifest.Recursive(true))
 	if err != nil {
 		log.Fatal(err)
 	}

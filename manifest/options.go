@@ -14,11 +14,9 @@ type options struct {
 
 // Recursive reads the subfolders of a folder too, each at its place in the
 // order of names.
-func Recursive() Option { return recursive{} }
+type Recursive bool
 
-type recursive struct{}
-
-func (recursive) applyTo(o *options) { o.recursive = true }
+func (r Recursive) applyTo(o *options) { o.recursive = bool(r) }
 
 // Stdin makes the path "-" stand for r, which is read once however often that
 // path is given. Errors call it "<stdin>".

@@ -51,7 +51,7 @@ func TestFolders(t *testing.T) {
 	}, func(t *testing.T, read readFunc) {
 		objects, err := read([]string{"app"})
 		wantObjects(t, objects, err, "ConfigMap/a ConfigMap/c")
-		objects, err = read([]string{"./app/"}, manifest.Recursive())
+		objects, err = read([]string{"./app/"}, manifest.Recursive(true))
 		wantObjects(t, objects, err, "ConfigMap/a ConfigMap/b ConfigMap/c")
 		objects, err = read([]string{"app/d.txt", "app/c.Json", "app"})
 		wantObjects(t, objects, err, "ConfigMap/d ConfigMap/c ConfigMap/a")
@@ -70,7 +70,7 @@ func TestMountedConfigMap(t *testing.T) {
 		"a.yaml":               link("..data/a.yaml"),
 		"sub":                  link("..data/sub"),
 	}, func(t *testing.T, read readFunc) {
-		objects, err := read([]string{"."}, manifest.Recursive())
+		objects, err := read([]string{"."}, manifest.Recursive(true))
 		wantObjects(t, objects, err, "ConfigMap/a ConfigMap/b")
 	})
 }
@@ -82,7 +82,7 @@ func TestLinksNeitherLoopNorRepeat(t *testing.T) {
 		"self":     link("."),
 		"sub/back": link(".."),
 	}, func(t *testing.T, read readFunc) {
-		_, err := read([]string{".", "b.yaml", "sub"}, manifest.Recursive())
+		_, err := read([]string{".", "b.yaml", "sub"}, manifest.Recursive(true))
 		wantProblems(t, err, "a.yaml:3: ConfigMap: metadata.name: required")
 	})
 }
@@ -134,8 +134,8 @@ func TestFailedReadKeepsItsCause(t *testing.T) {
 }
 
 func TestOptionsAreComparable(t *testing.T) {
-	given := map[manifest.Option]bool{manifest.Recursive(): true, manifest.Stdin(os.Stdin): true}
-	if !given[manifest.Recursive()] || !given[manifest.Stdin(os.Stdin)] || given[manifest.Stdin(nil)] {
+	given := map[manifest.Option]bool{manifest.Recursive(true): true, manifest.Stdin(os.Stdin): true}
+	if !given[manifest.Recursive(true)] || !given[manifest.Stdin(os.Stdin)] || given[manifest.Stdin(nil)] {
 		t.Error("options do not compare by value")
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/davit-k8s/davit/events"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/run"
 )
 
 // EventsOption is an option of Events and [FollowEvents].
@@ -79,7 +80,7 @@ func (c core) eventsQuery(ctx context.Context, client kubernetes.Interface, o Ev
 func FollowEvents(ctx context.Context, client kubernetes.Interface, r Resource, opts ...EventsOption) iter.Seq2[corev1.Event, error] {
 	return func(yield func(corev1.Event, error) bool) {
 		own, ok := r.(interface{ core() core })
-		if !ok || isNil(r) {
+		if !ok || run.IsNil(r) {
 			yield(corev1.Event{}, jujuerrors.WithType(errors.New("only the events of davit's own resources can be followed"), jujuerrors.NotSupported))
 			return
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -92,7 +93,7 @@ func ComputeStatuses(ctx context.Context, client kubernetes.Interface, rs []Reso
 	var others errgroup.Group
 	others.SetLimit(statusConcurrency)
 	for i, r := range rs {
-		if isNil(r) {
+		if run.IsNil(r) {
 			results[i].Err = notValid("resource %d is nil", i)
 			continue
 		}
@@ -131,9 +132,4 @@ func coreOf(r Resource) (core, bool) {
 		return core{}, false
 	}
 	return own.core(), true
-}
-
-func isNil(r Resource) bool {
-	v := reflect.ValueOf(r)
-	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -74,7 +75,7 @@ func (w *wait) prepare(ctx context.Context, rs []Resource) error {
 	for i, r := range rs {
 		unread := status.Report{Status: status.Unknown, Message: "not read", Since: w.clock.Now()}
 		w.all = append(w.all, &awaited{resource: r, Progress: Progress{Index: i, Report: unread}})
-		if !isNil(r) {
+		if !run.IsNil(r) {
 			w.all[i].ID = r.ID()
 		}
 	}
@@ -82,7 +83,7 @@ func (w *wait) prepare(ctx context.Context, rs []Resource) error {
 		return notValid("the timeout %s is negative", w.timeout)
 	}
 	for _, a := range w.all {
-		if isNil(a.resource) {
+		if run.IsNil(a.resource) {
 			return notValid("resource %d is nil", a.Index)
 		}
 		if c, own := coreOf(a.resource); own {

@@ -24,15 +24,11 @@ func (f *files) addFlags(cmd *cobra.Command) {
 
 // read gives way to an interrupt, since standard input may never end.
 func (a *app) read(ctx context.Context, f files) ([]resources.Resource, error) {
-	opts := []manifest.Option{manifest.Stdin(a.stdin)}
-	if f.recursive {
-		opts = append(opts, manifest.Recursive())
-	}
 	var found []resources.Resource
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		found, err = manifest.ReadPaths(f.paths, opts...)
+		found, err = manifest.ReadPaths(f.paths, manifest.Stdin(a.stdin), manifest.Recursive(f.recursive))
 		done <- err
 	}()
 	select {

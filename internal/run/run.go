@@ -4,6 +4,7 @@ package run
 
 import (
 	"context"
+	"reflect"
 	"sync"
 
 	"github.com/davit-k8s/davit/internal/kube"
@@ -42,4 +43,10 @@ func With(ctx context.Context, hooks Hooks) context.Context {
 func From(ctx context.Context) Hooks {
 	hooks, _ := ctx.Value(key{}).(Hooks)
 	return hooks
+}
+
+// IsNil reports whether an interface is nil or holds a nil pointer.
+func IsNil[T any](value T) bool {
+	v := reflect.ValueOf(value)
+	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }

@@ -134,6 +134,7 @@ func structRules() map[string]StructRules {
 		"WebhookClientConfig":           exclusive("url", "service"),
 		"ParamRef":                      exclusive("name", "selector"),
 		"ResourceSliceSpec":             exclusive("nodeName", "nodeSelector", "allNodes", "perDeviceNodeSelection"),
+		"WorkloadSpec":                  exclusive("podGroupTemplates", "compositePodGroupTemplates"),
 		"PodResourceClaim":              claimSource,
 		"PodGroupResourceClaim":         claimSource,
 		"WorkloadPodGroupResourceClaim": claimSource,

@@ -1,0 +1,65 @@
+package applier_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/fake"
+
+	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/resources"
+)
+
+func configMap(name string) resources.Resource {
+	return resources.New(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}})
+}
+
+func show(result applier.Result, err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, item := range result.Items {
+		fmt.Println(item.ID, item.Action)
+	}
+}
+
+func ExampleNew() {
+	batch := applier.New(applier.Namespace("shop"))
+	batch.Apply(configMap("settings"), resources.NewDaemonSet("agent", "", nil))
+	batch.Delete(configMap("legacy"))
+	show(batch.Run(context.Background(), fake.NewClientset()))
+	// Output:
+	// ConfigMap shop/settings created
+	// DaemonSet shop/agent created
+	// ConfigMap shop/legacy unchanged
+}
+
+func ExampleSync() {
+	client := fake.NewClientset(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "old", Namespace: "default"}})
+
+	batch := applier.New()
+	applier.Sync(batch, []resources.Resource{configMap("old")}, []resources.Resource{configMap("new")})
+	show(batch.Run(context.Background(), client))
+	// Output:
+	// ConfigMap default/new created
+	// ConfigMap default/old deleted
+}
+
+// A set remembers its members, so a later run deletes those that have left.
+func ExampleMembers() {
+	ctx, client := context.Background(), fake.NewClientset()
+	for _, name := range []string{"first", "second"} {
+		batch := applier.New(applier.Set("shop"))
+		batch.Apply(configMap(name))
+		show(batch.Run(ctx, client))
+	}
+	fmt.Println(applier.Members(ctx, client, "shop"))
+	// Output:
+	// ConfigMap default/first created
+	// ConfigMap default/second created
+	// ConfigMap default/first deleted
+	// [ConfigMap default/second] <nil>
+}

@@ -1,0 +1,91 @@
+package resources_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/rest"
+
+	"github.com/davit-k8s/davit/resources"
+)
+
+func ExampleNewDaemonSet() {
+	ctx, client := context.Background(), fake.NewClientset()
+
+	agent := resources.NewDaemonSet("agent", "monitoring", nil)
+	agent.Spec.Template.Spec.Containers = []corev1.Container{{Name: "agent", Image: "agent:v1"}}
+	for range 2 {
+		change, err := agent.Apply(ctx, client)
+		fmt.Println(agent.ID(), change.Action, err)
+	}
+	// Output:
+	// DaemonSet monitoring/agent created <nil>
+	// DaemonSet monitoring/agent unchanged <nil>
+}
+
+func ExampleNew() {
+	ctx, client := context.Background(), fake.NewClientset()
+
+	settings := resources.New(&corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: "settings", Namespace: "shop"},
+		Data:       map[string]string{"level": "info"},
+	})
+	if _, err := settings.Apply(ctx, client); err != nil {
+		log.Fatal(err)
+	}
+
+	settings.Value.Data["level"] = "debug"
+	change, err := settings.Apply(ctx, client, resources.DryRun(true))
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Print(change.Diff())
+	// Output:
+	// --- ConfigMap shop/settings (live)
+	// +++ ConfigMap shop/settings (result)
+	// @@ -1,6 +1,6 @@
+	//  apiVersion: v1
+	//  data:
+	// -  level: info
+	// +  level: debug
+	//  kind: ConfigMap
+	//  metadata:
+	//    name: settings
+}
+
+// After Get, Apply sends only the edits.
+func ExampleDaemonSet_Get() {
+	ctx := context.Background()
+	client := fake.NewClientset(&appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: "agent", Namespace: "monitoring"}})
+
+	agent := resources.NewDaemonSet("agent", "monitoring", nil)
+	if err := agent.Get(ctx, client); err != nil {
+		log.Fatal(err)
+	}
+	agent.Spec.MinReadySeconds = 10
+	change, err := agent.Apply(ctx, client, resources.FailOnConflict)
+	fmt.Println(change.Action, err)
+	// Output: configured <nil>
+}
+
+func ExampleLookup() {
+	r, err := resources.Lookup(context.Background(), fake.NewClientset(), "daemonsets", "agent", resources.Namespace("monitoring"))
+	fmt.Println(r, err)
+	// Output: DaemonSet monitoring/agent <nil>
+}
+
+func ExampleNewClient() {
+	config := &rest.Config{Host: "https://127.0.0.1:6443"} // from clientcmd or rest.InClusterConfig
+
+	client, err := resources.NewClient(config, resources.UserAgent("my-orchestrator/1.0"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("throttled:", client.CoreV1().RESTClient().GetRateLimiter() != nil)
+	// Output: throttled: false
+}
