@@ -87,8 +87,7 @@ func (st *starter) applyOtherObjects(ctx context.Context) error {
 			return err
 		}
 		if changes := uncontained(plan); len(changes) > 0 {
-			return notContained("other objects differ too, which would reach all nodes at once and outlast an abort: %s; "+
-				"leave them out, or allow the others to be applied", some(changes))
+			return notContained("%w, and that would reach all nodes at once and outlast an abort: %s", ErrOthersDiffer, some(changes))
 		}
 	}
 	result, err := batch.Run(ctx, st.client)

@@ -18,6 +18,8 @@ const (
 	ErrNoCanary = jujuerrors.ConstError("no canary is in progress")
 	// ErrNotContained is a change that would reach more than a canary's nodes. It is NotValid as well.
 	ErrNotContained = jujuerrors.ConstError("a canary cannot contain this change")
+	// ErrOthersDiffer is the [ErrNotContained] that [ApplyOthers] would get past.
+	ErrOthersDiffer = jujuerrors.ConstError("other objects differ too")
 )
 
 // PausedError is the detail of [ErrPaused].
@@ -47,7 +49,7 @@ func conflict(format string, args ...any) error {
 }
 
 func notContained(format string, args ...any) error {
-	return notValid("%w: %s", ErrNotContained, fmt.Sprintf(format, args...))
+	return notValid("%w: %w", ErrNotContained, fmt.Errorf(format, args...))
 }
 
 // named puts the DaemonSet before an error that does not name it yet.

@@ -66,7 +66,7 @@ type Node struct {
 	// affinity and tolerations. A node that has a pod stays eligible while it is down.
 	Eligible bool `json:"eligible"`
 	// Pods has more than one during a surge or a replacement. The one that will stay comes first.
-	Pods []Pod `json:"pods"`
+	Pods []Pod `json:"pods,omitempty"`
 	// Object is nil for a node that is gone or unread.
 	Object *corev1.Node `json:"-"`
 }

@@ -141,7 +141,7 @@ func resolve(opts []Option, takes ...string) (options, error) {
 		if !slices.Contains(takes, opt.name) {
 			errs = append(errs, notValid("this call does not take the option %s", opt.name))
 		}
-		errs = append(errs, opt.check())
+		errs = append(errs, opt.Validate())
 		o.set(opt)
 	}
 	o.timeout = cmp.Or(o.timeout, defaultTimeout)
@@ -187,7 +187,9 @@ func (o *options) set(opt Option) {
 	}
 }
 
-func (opt Option) check() error {
+// Validate reports a value that no call would take, as NotValid, so that input
+// can be refused before there is a cluster. Every call does this itself.
+func (opt Option) Validate() error {
 	switch v := opt.values; {
 	case opt.name == "Nodes":
 		return checkAmount(v.nodes)

@@ -93,16 +93,16 @@ func (t term) matches(node *corev1.Node) bool {
 }
 
 // admits reports whether the controller makes a pod for the node. Kubernetes
-// taints a node that is down, which keeps new pods off it. With hasPod those
-// taints do not count: the pod that is there stays, and is expected to run.
-func (p placement) admits(node *corev1.Node, hasPod bool) bool {
+// taints a node that is down, which keeps new pods off it. Those taints do not
+// count if a pod is expected there all the same, as one that is there already is.
+func (p placement) admits(node *corev1.Node, expected bool) bool {
 	if p.nodeName != "" && p.nodeName != node.Name || !p.selector.Matches(labels.Set(node.Labels)) ||
 		p.terms != nil && !slices.ContainsFunc(p.terms, func(t term) bool { return t.matches(node) }) {
 		return false
 	}
 	return !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
 		down := taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable
-		if taint.Effect == corev1.TaintEffectPreferNoSchedule || down && hasPod {
+		if taint.Effect == corev1.TaintEffectPreferNoSchedule || down && expected {
 			return false
 		}
 		// A server stores the operators Lt and Gt only if it honours them.

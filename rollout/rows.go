@@ -37,7 +37,7 @@ func (r reading) snapshot(now time.Time) *Snapshot {
 			s.Warnings = append(s.Warnings, err.Error())
 		}
 	}
-	s.Nodes = r.rows(s.podsByNode(ownedBy(r.ds, r.pods), r.nodes))
+	s.Nodes = r.rows(s.podsByNode(ownedBy(r.ds, r.pods), r.nodes), s.Canary)
 	return s
 }
 
@@ -49,7 +49,9 @@ func ownedBy[T metav1.Object](ds *appsv1.DaemonSet, objects []T) []T {
 	})
 }
 
-func (r reading) rows(pods map[string][]Pod) []Node {
+func (r reading) rows(pods map[string][]Pod, trial *Canary) []Node {
+	// A node that goes down after a canary has deleted its pod must not drop out of sight.
+	chosen := func(name string) bool { return trial != nil && slices.Contains(trial.Nodes, name) }
 	rows := make([]Node, 0, len(pods))
 	place := placementOf(&r.ds.Spec.Template.Spec)
 	for _, node := range r.nodes {
@@ -58,7 +60,7 @@ func (r reading) rows(pods map[string][]Pod) []Node {
 		if nodeCondition(node, corev1.NodeReady) == corev1.ConditionTrue {
 			row.State = NodeReady
 		}
-		if row.Eligible = place.admits(node, len(row.Pods) > 0); row.Eligible || len(row.Pods) > 0 {
+		if row.Eligible = place.admits(node, len(row.Pods) > 0 || row.State == NodeNotReady && chosen(node.Name)); row.Eligible || len(row.Pods) > 0 {
 			rows = append(rows, row)
 		}
 	}

@@ -37,7 +37,7 @@ const stateLimit = 128 << 10
 //
 // app is the DaemonSet alone, or a whole application in which one DaemonSet's
 // template changes. Of the other objects, new ConfigMaps, Secrets, accounts and
-// roles are created first. Any other difference is ErrNotContained without [ApplyOthers].
+// roles are created first. Any other difference is [ErrOthersDiffer] without [ApplyOthers].
 func StartCanary(ctx context.Context, client kubernetes.Interface, app []resources.Resource, opts ...Option) (Canary, error) {
 	c, err := newCall(ctx, client, opts,
 		"ApplyWith", "Nodes", "NodeSelector", "SpreadOver", "Soak", "Manual", "MaxRestarts", "ApplyOthers", "Check", "OnProgress")

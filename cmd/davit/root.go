@@ -67,6 +67,7 @@ Exit codes:
 		a.deleteCommand(),
 		a.statusCommand(),
 		a.eventsCommand(),
+		a.rolloutCommand(),
 		a.versionCommand(),
 	)
 	return root
