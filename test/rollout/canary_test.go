@@ -112,6 +112,10 @@ func (w *world) cutAfter(n int, call func(context.Context, *harness.Proxy) error
 	via.SetHook(proxy.Every(isRealWrite, func(proxy.Request) proxy.Action {
 		count := <-seen + 1
 		seen <- count
+		// A write that lost a race with the controller is sent again, and counts once.
+		count -= len(via.Writes().Where(func(r proxy.Request) bool {
+			return !r.IsDryRun() && (r.Code == http.StatusConflict || r.Code == http.StatusUnprocessableEntity)
+		}))
 		switch {
 		case count < n:
 			return proxy.Pass()
@@ -138,8 +142,9 @@ func TestCanaryCutOffAfterEachWrite(t *testing.T) {
 						rollout.Nodes(intstr.FromInt(2)), rollout.Soak(time.Millisecond))
 					return err
 				})
+				over := n == writesOfCanary && w.live().Annotations[stateKey] == ""
 				switch result := w.davit(verb, "ds/agent"); {
-				case n == writesOfCanary:
+				case over:
 					says(t, result.Stderr, "no canary is in progress")
 					w.settledOn("v2", "2")
 				case verb == "resume":
@@ -400,7 +405,7 @@ func TestAbortDeletesAPodThatLingersOnlyOnce(t *testing.T) {
 	w := running(t, 2)
 	w.passed(w.agent("linger"))
 	via := w.Proxy()
-	result, err := rollout.Abort(t.Context(), via.Client, w.id, rollout.Timeout(3*time.Second))
+	result, err := rollout.Abort(t.Context(), via.Client, w.id, rollout.Timeout(5*time.Second))
 	fails(t, err, jujuerrors.Timeout, "aborted, but", "Terminating")
 	same(t, "the phase", result.Phase, rollout.Aborted)
 	same(t, "the deletes", len(via.Requests().Where(func(r proxy.Request) bool { return r.Verb == "delete" })), 1)

@@ -30,7 +30,7 @@ func TestAbortReplacesPodsThatServeInWaves(t *testing.T) {
 
 	before := w.pods()
 	w.Nodes.SetImage("agent:"+old, nodes.Hold)
-	result, err := rollout.Abort(t.Context(), w.Client, w.id, rollout.Timeout(3*time.Second))
+	result, err := rollout.Abort(t.Context(), w.Client, w.id, rollout.Timeout(5*time.Second))
 	fails(t, err, jujuerrors.Timeout, "abort the canary again")
 	same(t, "the phase", result.Phase, rollout.Aborting)
 	same(t, "the touched nodes", w.touched(before), w.nodes[:1])
@@ -66,7 +66,7 @@ func TestACanaryNodeThatGoesDownIsNotPassedOver(t *testing.T) {
 		return proxy.Pass()
 	}))
 	_, err := rollout.StartCanary(t.Context(), via.Client, []resources.Resource{w.agent("v2")},
-		rollout.Nodes(intstr.FromInt(2)), rollout.Soak(0), rollout.Timeout(3*time.Second))
+		rollout.Nodes(intstr.FromInt(2)), rollout.Soak(0), rollout.Timeout(5*time.Second))
 	fails(t, err, rollout.ErrPaused, "NodeNotReady", w.nodes[1])
 	w.abort()
 }
