@@ -1,8 +1,9 @@
 // Package mocks has gomock doubles of resources.Resource and applier.Applier,
-// and matchers for their arguments.
+// and matchers for their arguments: [HasID], [HasIDs] and [HasOptions].
 //
 // A batch calls only ID, and Apply or Delete, on a mocked resource, with the
 // options that the caller gave and no others. When it waits, it also calls ComputeStatus.
+// It calls ID any number of times, which a mock from [NewMockResourceWithID] allows.
 package mocks
 
 //go:generate go tool mockgen -typed -write_package_comment=false -package mocks -destination resource.go github.com/davit-k8s/davit/resources Resource
