@@ -1,12 +1,15 @@
 # Needs Go, make and, for -race, a C compiler. The first target that boots a control plane installs
 # its programs; test/controlplane/install.go says from where, and how to pick the Kubernetes version.
 
-MODULES := . test $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))
+MODULES := . test test/bench tools $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))
 
 # A package of cluster tests runs a control plane of its own, so few run side by side. Its tests mostly
 # wait for controllers, so more of them than there are cores can run at once. -count=1 because Go's test
 # cache knows nothing of the control plane's version or of the command's source.
 TESTFLAGS ?= -race -count=1 -p 2 -parallel 8 -timeout 20m
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
 LINT_VERSION := v2.15.0
 LINT_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/davit-test/golangci-lint-$(LINT_VERSION)
@@ -15,10 +18,10 @@ LINT := $(LINT_DIR)/golangci-lint
 # each runs a command in every module, and fails at the end if it failed in any.
 each = @failed=0; for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)) || failed=1; done; exit $$failed
 
-.PHONY: build vet test demo bench cluster programs generate check-generated lint
+.PHONY: build vet test demo bench cluster programs generate check-generated api apicheck dist lint
 
 build:
-	$(call each,go build ./...)
+	$(call each,go build -o /dev/null ./...)
 	go build -o bin/davit ./cmd/davit
 
 vet:
@@ -30,8 +33,9 @@ test: programs
 demo:
 	cd test && go run ./cmd/demo $(ARGS)
 
+# A module of its own, so that the peers' dependencies do not change the versions that the tests use.
 bench:
-	cd test && go run ./bench $(ARGS)
+	@cd test/bench && go run . $(ARGS)
 
 # For example: make cluster ARGS='-nodes 20'
 cluster:
@@ -48,6 +52,18 @@ generate:
 check-generated:
 	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R mocks "$$before" && go generate ./... && \
 	{ diff -ru "$$before/mocks" mocks || { echo "The mocks were stale: run 'make generate' and commit them." >&2; exit 1; }; }
+
+# Fails if the public API differs from the baseline in api/, also by an addition.
+apicheck:
+	cd tools && go run ./apicheck ..
+
+# Records the public API as it is. A released name stays for good, so the diff should only add.
+api:
+	cd tools && go run ./apicheck -record ..
+
+# For example: make dist VERSION=v1.2.3 PLATFORMS=linux/amd64
+dist:
+	cd tools && go run ./dist -version '$(VERSION)' -source .. -out ../dist $(PLATFORMS)
 
 lint: $(LINT)
 	$(call each,$(LINT) run ./...)
