@@ -26,7 +26,7 @@ import (
 // answers are encoded beforehand, so it measures davit and not a control plane.
 // Every tenth pod crashes.
 func BenchmarkInspect(b *testing.B) {
-	for _, nodes := range []int{500, 5000} {
+	for _, nodes := range []int{500, 5000, 50000} {
 		b.Run(fmt.Sprint(nodes), func(b *testing.B) {
 			f := newFleet(nodes)
 			for i := 0; i < nodes; i += 10 {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/juju/clock/testclock"
 	jujuerrors "github.com/juju/errors"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -167,11 +168,10 @@ func TestApplyWaitsAndNamesTheCause(t *testing.T) {
 	w.must(err)
 	same(t, "the outcome", fmt.Sprint(change.Action, " ", report.Status), "configured active")
 	w.settledOn("v2", "50%")
-	_, report, err = rollout.Apply(t.Context(), w.Client, w.agent("missing"), rollout.Timeout(5*time.Second))
-	if err == nil || report.Status == status.Active {
-		t.Fatalf("got %+v and %v for an image that cannot be pulled", report, err)
-	}
-	says(t, err.Error(), "agent:missing")
+	_, report, err = rollout.Apply(t.Context(), w.Client, w.agent("missing"),
+		rollout.WithClock(testclock.NewDilatedWallClock(time.Second/20)), rollout.Timeout(20*harness.Timeout))
+	fails(t, err, resources.ErrStuck, "agent:missing")
+	same(t, "the status", report.Status, status.Error)
 }
 
 func TestHistoryUndoAndRestartAgreeWithKubectl(t *testing.T) {
