@@ -78,6 +78,9 @@ func idOf(ref kube.Ref) resources.ID {
 
 func newBatch(ctx context.Context, client kubernetes.Interface, o Options) *batch {
 	b := &batch{Options: o, client: client, api: kube.For(ctx, client, o.Clock)}
+	if !o.DryRun { // whose diffs compare what was listed with what a dry run answers
+		b.api = b.api.Compact()
+	}
 	b.applies, b.deletes = o.forResources()
 	b.Namespace = cmp.Or(o.Namespace, metav1.NamespaceDefault)
 	b.Concurrency = cmp.Or(o.Concurrency, defaultConcurrency)

@@ -27,6 +27,7 @@ func (c core) apply(ctx context.Context, client kubernetes.Interface, o ApplyOpt
 	if err := c.refusal(wish.problems, !api.Real()); err != nil {
 		return Change{}, err
 	}
+	wish.intent = c.own(wish.intent)
 	w, err := newWriter(ctx, api, ref, o.WriteOptions)
 	if err != nil {
 		return Change{}, c.named(ref, err)

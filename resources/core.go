@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -113,9 +115,30 @@ func (c core) fill(e exchange) error {
 			return fmt.Errorf("the server's answer does not fit %T: %w", c.value, err)
 		}
 	}
-	c.assign(deepCopy(e.filled))
+	c.assign(copyAnswer(e.filled))
 	c.last = &e
 	return nil
+}
+
+// copyAnswer is deepCopy, except that it shares the field sets in managedFields,
+// which are half of an object and which nobody edits.
+func copyAnswer(answer APIObject) APIObject {
+	u, ok := answer.(*unstructured.Unstructured)
+	if !ok {
+		return deepCopy(answer)
+	}
+	writers := slices.Clone(tree.List(u.Object, "metadata", "managedFields"))
+	if len(writers) == 0 {
+		return deepCopy(answer)
+	}
+	copied := tree.Copy(tree.Without(u.Object, "metadata", "managedFields"))
+	for i, writer := range writers {
+		if fields, ok := writer.(tree.Object); ok {
+			writers[i] = maps.Clone(fields)
+		}
+	}
+	tree.Map(copied, "metadata")["managedFields"] = writers
+	return &unstructured.Unstructured{Object: copied}
 }
 
 func (c core) assign(from APIObject) {

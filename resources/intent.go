@@ -51,6 +51,14 @@ func (c core) wish() wish {
 	return w
 }
 
+// own returns an intent that shares nothing with the value, whose maps the caller may hold on to.
+func (c core) own(intent tree.Object) tree.Object {
+	if _, shares := c.value.(*unstructured.Unstructured); shares {
+		return tree.Copy(intent)
+	}
+	return intent
+}
+
 func (c core) renamed() bool {
 	return c.value.GetName() != c.last.filled.GetName() || c.value.GetNamespace() != c.last.filled.GetNamespace()
 }

@@ -47,7 +47,7 @@ type write struct {
 func newWriter(ctx context.Context, api *kube.API, ref kube.Ref, o WriteOptions) (*writer, error) {
 	hooks := run.From(ctx)
 	w := &writer{
-		api: api, ref: ref, hooks: hooks, dryRun: o.DryRun || hooks.DryRun,
+		api: api.Compact(), ref: ref, hooks: hooks, dryRun: o.DryRun || hooks.DryRun,
 		manager: cmp.Or(o.FieldManager, defaultManager), policy: cmp.Or(o.Conflicts, MergeConflicts),
 	}
 	if !slices.Contains([]ConflictPolicy{MergeConflicts, FailOnConflict, ForceConflicts}, w.policy) {

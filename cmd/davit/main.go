@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -16,8 +18,20 @@ import (
 
 func main() {
 	klog.SetLogger(logr.Discard())
+	collectLess()
 	a := newApp(os.Stdin, os.Stdout, os.Stderr)
 	os.Exit(a.execute(interruptible(a), os.Args[1:]))
+}
+
+// collectLess spares a short run the garbage collector: nearly all that a batch
+// allocates stays in use to its end. Once the heap is large, the default returns.
+func collectLess() {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	const firstCollection = 48 << 20 // the default is 4 MiB
+	before := debug.SetGCPercent(100 * firstCollection / (4 << 20))
+	runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, before)
 }
 
 var errInterrupted = errors.New("interrupted")

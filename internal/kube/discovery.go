@@ -22,6 +22,7 @@ import (
 // missing, so a CRD that is installed later is found. Its zero value is ready.
 type Served struct {
 	kinds sync.Map // schema.GroupVersionKind to Kind
+	lossy sync.Map // the Kinds that must be read as JSON
 }
 
 // CachedDiscovery carries a Served inside a client, through any wrapper of it.

@@ -110,9 +110,21 @@ func For(ctx context.Context, client kubernetes.Interface, clk clock.Clock) *API
 		return a
 	}
 	if r := discovery.RESTClient(); r != nil && r != (*rest.RESTClient)(nil) {
-		a.backend, a.rest = restBackend{r}, r
+		a.backend, a.rest = restBackend{client: r}, r
 	}
 	return a
+}
+
+// Compact returns an API whose lists and writes are answered in protobuf, where
+// that loses no field. Their trees lack the nulls that JSON has, so they cannot
+// be compared byte for byte with the server's.
+func (a *API) Compact() *API {
+	if !a.Real() {
+		return a
+	}
+	compact := *a
+	compact.backend = restBackend{client: a.rest, lossy: &a.served.lossy}
+	return &compact
 }
 
 // Real reports whether a server is behind the API. The fake has no

@@ -1,12 +1,14 @@
 package kube
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -21,13 +23,29 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/wire"
 )
 
 // requestTimeout ends a request that a dead link would hold for ever. The
 // server gives up on a write after 34 seconds.
 const requestTimeout = 40 * time.Second
 
-type restBackend struct{ client rest.Interface }
+type restBackend struct {
+	client rest.Interface
+	// lossy holds the kinds that protobuf would lose a field of. While it is nil, every answer is JSON.
+	lossy *sync.Map
+}
+
+// compact asks for the answer in protobuf, where that is on and may do.
+func (b restBackend) compact(request *rest.Request, kind Kind) *rest.Request {
+	if b.lossy == nil || !scheme.Scheme.Recognizes(kind.GroupVersionKind) {
+		return request
+	}
+	if _, lossy := b.lossy.Load(kind); lossy {
+		return request
+	}
+	return request.SetHeader("Accept", runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON)
+}
 
 func groupPath(gv schema.GroupVersion) string {
 	if gv.Group == "" {
@@ -73,6 +91,10 @@ func answer(ctx context.Context, request *rest.Request) (Answer, error) {
 	if err != nil {
 		return Answer{Warnings: warnings}, err
 	}
+	if wire.Is(body) {
+		obj, err := wire.Decode(body)
+		return Answer{Object: obj, Warnings: warnings}, err
+	}
 	obj, err := tree.Decode(body)
 	if err != nil || obj["kind"] == nil {
 		return Answer{}, errNotKubernetes
@@ -91,7 +113,11 @@ func (b restBackend) listRequest(ref Ref, opts metav1.ListOptions) *rest.Request
 }
 
 func (b restBackend) list(ctx context.Context, ref Ref, opts metav1.ListOptions) (Page, error) {
-	a, err := answer(ctx, b.listRequest(ref, opts))
+	a, err := answer(ctx, b.compact(b.listRequest(ref, opts), ref.Kind))
+	if errors.Is(err, wire.ErrLossy) && b.lossy != nil {
+		b.lossy.Store(ref.Kind, true)
+		a, err = answer(ctx, b.listRequest(ref, opts))
+	}
 	if err != nil {
 		return Page{}, err
 	}
@@ -104,12 +130,22 @@ func pageOf(list tree.Object) (Page, error) {
 	return page, err
 }
 
-func writeRequest(request *rest.Request, contentType string, body []byte, opts WriteOptions) *rest.Request {
+// write always sends JSON: a server drops a protobuf field that it does not know without a word.
+func (b restBackend) write(ctx context.Context, ref Ref, request *rest.Request, contentType string, body []byte, opts WriteOptions) (Answer, error) {
 	request.Param("fieldManager", opts.Manager).Param("fieldValidation", metav1.FieldValidationStrict)
 	if opts.DryRun {
 		request.Param("dryRun", metav1.DryRunAll)
+	} else {
+		b.compact(request, ref.Kind)
 	}
-	return request.SetHeader("Content-Type", contentType).Body(body)
+	a, err := answer(ctx, request.SetHeader("Content-Type", contentType).Body(body))
+	if errors.Is(err, wire.ErrLossy) && b.lossy != nil {
+		b.lossy.Store(ref.Kind, true)
+		if a.Object, err = b.get(ctx, ref); err != nil {
+			err = apierrors.NewInternalError(fmt.Errorf("written, and not read back: %w", err)) // which may have landed
+		}
+	}
+	return a, err
 }
 
 func (b restBackend) create(ctx context.Context, ref Ref, obj tree.Object, opts WriteOptions) (Answer, error) {
@@ -117,12 +153,11 @@ func (b restBackend) create(ctx context.Context, ref Ref, obj tree.Object, opts 
 	if err != nil {
 		return Answer{}, err
 	}
-	ref.Name = ""
-	return answer(ctx, writeRequest(b.request(http.MethodPost, ref), runtime.ContentTypeJSON, body, opts))
+	return b.write(ctx, ref, b.request(http.MethodPost, ref.Ref(ref.Namespace, "")), runtime.ContentTypeJSON, body, opts)
 }
 
 func (b restBackend) patch(ctx context.Context, ref Ref, patchType types.PatchType, patch []byte, opts WriteOptions) (Answer, error) {
-	return answer(ctx, writeRequest(b.request(http.MethodPatch, ref), string(patchType), patch, opts))
+	return b.write(ctx, ref, b.request(http.MethodPatch, ref), string(patchType), patch, opts)
 }
 
 func (b restBackend) delete(ctx context.Context, ref Ref, opts metav1.DeleteOptions) (Answer, error) {
@@ -135,9 +170,12 @@ func (b restBackend) delete(ctx context.Context, ref Ref, opts metav1.DeleteOpti
 	if len(opts.DryRun) > 0 {
 		request.Param("dryRun", metav1.DryRunAll) // the server reads the body; this is for audit logs and proxies
 	}
-	a, err := answer(ctx, request)
-	if !tree.Terminating(a.Object) {
-		a.Object = nil
+	body, warnings, err := exchange(ctx, request)
+	a := Answer{Warnings: warnings}
+	if err == nil && bytes.Contains(body, []byte(`"deletionTimestamp"`)) {
+		if obj, _ := tree.Decode(body); tree.Terminating(obj) {
+			a.Object = obj
+		}
 	}
 	return a, err
 }

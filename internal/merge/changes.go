@@ -90,7 +90,7 @@ func (d *differ) walk(f *schema.Field, from, to any) {
 		}
 	case f.Key != nil:
 		d.keyed(f, asList(from), asList(to))
-	default:
+	case from == nil || to == nil || !covers(f, from, to) || !covers(f, to, from): // a null is as good as absent
 		d.add(f, from, to)
 	}
 }

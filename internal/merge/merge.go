@@ -18,38 +18,12 @@ type merger struct {
 	err        error
 }
 
-// draft is an object that is copied when it is first changed.
-type draft struct {
-	tree.Object
-	changed bool
-}
-
-func (d *draft) own() {
-	if !d.changed {
-		copied := make(tree.Object, len(d.Object)+1)
-		maps.Copy(copied, d.Object)
-		d.Object, d.changed = copied, true
-	}
-}
-
-func (d *draft) set(name string, v any) {
-	d.own()
-	d.Object[name] = v
-}
-
-func (d *draft) remove(name string) {
-	if _, ok := d.Object[name]; ok {
-		d.own()
-		delete(d.Object, name)
-	}
-}
-
 // put sets a field, or removes it when the server would not store v.
-func (d *draft) put(f *schema.Field, name string, v any) {
+func put(d *tree.Draft, f *schema.Field, name string, v any) {
 	if f.Omits(v) {
-		d.remove(name)
+		d.Remove(name)
 	} else {
-		d.set(name, v)
+		d.Set(name, v)
 	}
 }
 
@@ -88,7 +62,7 @@ func (m *merger) value(f *schema.Field, live, intent any, was record.Fields) (an
 }
 
 func (m *merger) object(parent *schema.Field, live, intent tree.Object, was record.Fields) (tree.Object, bool) {
-	d := draft{Object: live}
+	d := tree.Draft{Object: live}
 	for name, want := range intent {
 		f := parent.Field(name)
 		sub, recorded := was.Lookup(name)
@@ -101,7 +75,7 @@ func (m *merger) object(parent *schema.Field, live, intent tree.Object, was reco
 		}
 		m.path = append(m.path, Step{Field: name})
 		if merged, changed := m.value(f, have, want, sub); changed || want == nil {
-			d.put(f, name, merged)
+			put(&d, f, name, merged)
 		}
 		m.path = m.path[:len(m.path)-1]
 	}
@@ -115,12 +89,12 @@ func (m *merger) object(parent *schema.Field, live, intent tree.Object, was reco
 			m.path = m.path[:len(m.path)-1]
 		}
 	}
-	if d.changed {
+	if d.Changed {
 		settle(parent.Type, &d, live, intent, true)
 	} else {
 		clearExclusive(parent.Type, &d, intent)
 	}
-	return d.Object, d.changed
+	return d.Object, d.Changed
 }
 
 func isComputed(parent *schema.Field, name string, intent tree.Object) bool {
@@ -128,7 +102,7 @@ func isComputed(parent *schema.Field, name string, intent tree.Object) bool {
 }
 
 // drop removes a field that left the intent. siblings is what is still declared beside it.
-func (m *merger) drop(d *draft, f *schema.Field, name string, have any, siblings tree.Object, was record.Fields) {
+func (m *merger) drop(d *tree.Draft, f *schema.Field, name string, have any, siblings tree.Object, was record.Fields) {
 	if f.Fixed != nil && f.Fixed(d.Object, siblings) {
 		m.err = &FixedError{Field: m.path.String()}
 	}
@@ -140,7 +114,7 @@ func (m *merger) drop(d *draft, f *schema.Field, name string, have any, siblings
 	switch {
 	case f.Reset != nil && f.Reset(siblings) != nil:
 		if reset := f.Reset(siblings); !f.Same(have, reset) {
-			d.set(name, reset)
+			d.Set(name, reset)
 		}
 	case f.Piecewise() || untyped:
 		var nothing any = []any{}
@@ -149,12 +123,12 @@ func (m *merger) drop(d *draft, f *schema.Field, name string, have any, siblings
 		}
 		rest, changed := m.value(f, have, nothing, was)
 		if tree.IsZero(rest) && (changed || f.Pointer) || untyped && !m.holdsForeign(rest) {
-			d.remove(name)
+			d.Remove(name)
 		} else if changed {
-			d.set(name, rest)
+			d.Set(name, rest)
 		}
 	default:
-		d.remove(name)
+		d.Remove(name)
 	}
 }
 

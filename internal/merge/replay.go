@@ -61,7 +61,7 @@ func emptyToNil(v any) any {
 }
 
 func (r replayer) object(parent *schema.Field, base, edited, onto tree.Object) tree.Object {
-	d, wanted := draft{Object: onto}, tree.Object{}
+	d, wanted := tree.Draft{Object: onto}, tree.Object{}
 	replay := func(name string) {
 		_, inBase := base[name]
 		v, inEdited := edited[name]
@@ -72,12 +72,12 @@ func (r replayer) object(parent *schema.Field, base, edited, onto tree.Object) t
 		switch result := r.value(f, base[name], v, onto[name]); {
 		case result != nil:
 			if wanted[name] = result; !tree.Equal(result, onto[name]) {
-				d.set(name, result)
+				d.Set(name, result)
 			}
 		case inEdited && v == nil && f.Shape == schema.Any:
-			d.set(name, nil)
+			d.Set(name, nil)
 		default:
-			d.remove(name)
+			d.Remove(name)
 		}
 	}
 	for name := range edited {
@@ -88,14 +88,14 @@ func (r replayer) object(parent *schema.Field, base, edited, onto tree.Object) t
 			replay(name)
 		}
 	}
-	if d.changed {
+	if d.Changed {
 		r.settle(parent.Type, &d, onto, wanted)
 	}
 	return d.Object
 }
 
 // settle resolves exclusive fields. When yielding, an arm that someone else has set wins.
-func (r replayer) settle(t *schema.Type, d *draft, onto, wanted tree.Object) {
+func (r replayer) settle(t *schema.Type, d *tree.Draft, onto, wanted tree.Object) {
 	if r == yield {
 		theirs := tree.Object{}
 		for name, v := range d.Object {

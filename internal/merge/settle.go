@@ -11,7 +11,7 @@ import (
 // settle clears the fields of a changed struct that can no longer stand beside
 // the wanted ones. With tidy it also clears those that are legal and stale, so
 // that the result equals a fresh create.
-func settle(t *schema.Type, d *draft, before, wanted tree.Object, tidy bool) {
+func settle(t *schema.Type, d *tree.Draft, before, wanted tree.Object, tidy bool) {
 	clearExclusive(t, d, wanted)
 	for _, mode := range t.Modes {
 		if tidy || !mode.Tolerated {
@@ -21,7 +21,7 @@ func settle(t *schema.Type, d *draft, before, wanted tree.Object, tidy bool) {
 	for _, pair := range t.Mirrors {
 		for i, name := range pair {
 			if _, ok := wanted[pair[1-i]]; !ok && !tree.Equal(before[name], d.Object[name]) {
-				d.remove(pair[1-i])
+				d.Remove(pair[1-i])
 			}
 		}
 	}
@@ -29,12 +29,12 @@ func settle(t *schema.Type, d *draft, before, wanted tree.Object, tidy bool) {
 		_, declared := wanted[rule.Field]
 		old := rule.Default(before)
 		if tidy && !declared && tree.Equal(before[rule.Field], old) && !tree.Equal(rule.Default(d.Object), old) {
-			d.remove(rule.Field)
+			d.Remove(rule.Field)
 		}
 	}
 }
 
-func clearExclusive(t *schema.Type, d *draft, wanted tree.Object) {
+func clearExclusive(t *schema.Type, d *tree.Draft, wanted tree.Object) {
 	isWanted := func(name string) bool { return wanted[name] != nil }
 	for _, group := range t.Exclusive {
 		if !slices.ContainsFunc(group, isWanted) {
@@ -42,21 +42,21 @@ func clearExclusive(t *schema.Type, d *draft, wanted tree.Object) {
 		}
 		for _, name := range group {
 			if !isWanted(name) {
-				d.remove(name)
+				d.Remove(name)
 			}
 		}
 	}
 }
 
-func settleMode(mode schema.Mode, d *draft, before, wanted tree.Object) {
+func settleMode(mode schema.Mode, d *tree.Draft, before, wanted tree.Object) {
 	now := cmp.Or(tree.String(d.Object, mode.Field), mode.Default)
 	switch {
 	case now == mode.Allows:
 	case wanted[mode.Member] == nil:
 		if now != cmp.Or(tree.String(before, mode.Field), mode.Default) {
-			d.remove(mode.Member)
+			d.Remove(mode.Member)
 		}
 	case wanted[mode.Field] == nil && mode.Default == mode.Allows && !mode.Tolerated:
-		d.remove(mode.Field) // another writer chose a mode that forbids the wanted member
+		d.Remove(mode.Field) // another writer chose a mode that forbids the wanted member
 	}
 }

@@ -1,8 +1,6 @@
 package schema
 
 import (
-	"maps"
-
 	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -14,24 +12,21 @@ const LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 // Writable returns obj less its status and the metadata that only the server
 // and its controllers write. The result shares structure with obj.
 func Writable(obj tree.Object) tree.Object {
-	out := maps.Clone(obj)
-	delete(out, "status")
-	metadata, ok := obj["metadata"].(tree.Object)
-	if !ok {
-		return out
-	}
-	metadata = maps.Clone(metadata)
+	out, metadata := tree.Draft{Object: obj}, tree.Draft{Object: tree.Map(obj, "metadata")}
+	out.Remove("status")
 	for _, name := range [...]string{
 		"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
 		"deletionGracePeriodSeconds", "managedFields", "selfLink",
 	} {
-		delete(metadata, name)
+		metadata.Remove(name)
+	}
+	if metadata.Changed {
+		out.Set("metadata", metadata.Object)
 	}
 	for _, key := range [...]string{"deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"} {
-		metadata = tree.Without(metadata, "annotations", key)
+		out.Object = tree.Without(out.Object, "metadata", "annotations", key)
 	}
-	out["metadata"] = metadata
-	return out
+	return out.Object
 }
 
 // Content is Writable less the bookkeeping of davit and kubectl, which an

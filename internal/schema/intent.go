@@ -35,29 +35,29 @@ func Check(obj tree.Object) []Problem {
 	return problems
 }
 
-// Intent returns what obj declares: a deep copy without status, without what
-// the server keeps, and without values that declare nothing.
+// Intent returns what obj declares: no status, nothing that the server keeps,
+// and no value that declares nothing. The result shares structure with obj.
 func Intent(obj tree.Object, origin Origin) (tree.Object, []Problem) {
-	w := walker{origin: origin}
-	intent := w.object(For(tree.GVK(obj)), Content(obj))
-	if intent["kind"] == "Secret" && intent["apiVersion"] == "v1" {
-		foldStringData(intent)
+	w := walker{origin: origin, path: make([]step, 0, 16)}
+	intent, _ := w.object(For(tree.GVK(obj)), Content(obj))
+	if intent["stringData"] != nil && intent["kind"] == "Secret" && intent["apiVersion"] == "v1" {
+		intent = foldStringData(intent)
 	}
 	return intent, w.sorted()
 }
 
 // foldStringData moves the write-only stringData into data, where it wins.
-func foldStringData(secret tree.Object) {
+func foldStringData(secret tree.Object) tree.Object {
 	data := tree.Object{}
 	maps.Copy(data, tree.Map(secret, "data"))
 	for key, value := range tree.Map(secret, "stringData") {
 		text, _ := value.(string)
 		data[key] = base64.StdEncoding.EncodeToString([]byte(text))
 	}
-	delete(secret, "stringData")
 	if len(data) > 0 {
-		secret["data"] = data
+		secret = tree.With(secret, data, "data")
 	}
+	return tree.Without(secret, "stringData")
 }
 
 type walker struct {
@@ -88,71 +88,90 @@ func (w *walker) report(message string, unknown bool) {
 	w.problems = append(w.problems, Problem{strings.TrimPrefix(path.String(), "."), message, unknown})
 }
 
-func (w *walker) value(f *Field, v any) any {
-	v, ok := tree.Plain(v)
-	if ok {
-		switch typed := v.(type) {
-		case tree.Object:
-			if f.Shape == Any || f.Shape == Struct || f.Shape == Map {
-				return w.object(f, typed)
+// value returns what v declares, and whether that differs from v.
+func (w *walker) value(f *Field, v any) (any, bool) {
+	switch typed := v.(type) {
+	case tree.Object:
+		if f.Shape == Any || f.Shape == Struct || f.Shape == Map {
+			return w.object(f, typed)
+		}
+	case []any:
+		if f.Shape == Any || f.Shape == List {
+			if out := w.list(f, typed); out != nil {
+				return out, true
 			}
-		case []any:
-			if f.Shape == Any || f.Shape == List {
-				return w.list(f, typed)
-			}
-		default:
-			if f.Shape == Any || f.accepts(v) {
-				return tree.Narrow(v)
-			}
+			return v, false
+		}
+	case nil, string, bool, int64:
+		if f.Shape == Any || f.accepts(v) {
+			return v, false
+		}
+	default:
+		plain, ok := tree.Plain(v)
+		if _, isFloat := plain.(float64); ok && !isFloat {
+			plain, _ = w.value(f, plain)
+			return plain, true
+		} else if ok && (f.Shape == Any || f.accepts(plain)) {
+			return tree.Narrow(plain), true
 		}
 	}
 	w.report(mismatch(f.Shape, v), false)
-	return nil
+	return nil, true
 }
 
-func (w *walker) list(f *Field, in []any) []any {
-	out := make([]any, len(in))
+// list returns nil when the list stays as it is.
+func (w *walker) list(f *Field, in []any) (out []any) {
 	for i, v := range in {
 		w.path = append(w.path, step{index: i})
-		out[i] = w.value(f.Elem, v)
+		if v, changed := w.value(f.Elem, v); changed {
+			if out == nil {
+				out = slices.Clone(in)
+			}
+			out[i] = v
+		}
 		w.path = w.path[:len(w.path)-1]
 	}
 	return out
 }
 
-func (w *walker) object(parent *Field, in tree.Object) tree.Object {
-	out := make(tree.Object, len(in))
+func (w *walker) object(parent *Field, in tree.Object) (tree.Object, bool) {
+	d := tree.Draft{Object: in}
 	for name, v := range in {
 		f := parent.Field(name)
 		w.path = append(w.path, step{name: name, isKey: parent.Shape == Map})
 		if parent.Shape == Struct && f == parent.Elem {
 			w.report("unknown field"+suggestion(parent.Type, name), true)
 		}
-		if v, declared := w.member(parent, f, v); declared {
-			out[name] = v
-		}
+		w.member(&d, parent, f, name, v)
 		w.path = w.path[:len(w.path)-1]
 	}
 	for _, c := range parent.Computed {
-		if out[c.When] != nil {
-			delete(out, c.Field)
+		if d.Object[c.When] != nil {
+			d.Remove(c.Field)
 		}
 	}
-	return out
+	if in == nil {
+		return tree.Object{}, true
+	}
+	return d.Object, d.Changed
 }
 
-func (w *walker) member(parent, f *Field, v any) (any, bool) {
+func (w *walker) member(d *tree.Draft, parent, f *Field, name string, v any) {
 	switch {
 	case v == nil && parent.Shape == Map && (f.Shape == String || f.Shape == Bytes):
-		return "", true // as the server decodes it
-	case v == nil:
-		return nil, f.Shape == Any && !f.Opaque && parent.Shape == Any && len(w.path) > 1
-	case f.Placeholder && isBlank(v):
-		return nil, false
+		d.Set(name, "") // as the server decodes it
+	case v == nil && f.Shape == Any && !f.Opaque && parent.Shape == Any && len(w.path) > 1:
+	case v == nil, f.Placeholder && isBlank(v):
+		d.Remove(name)
+	default:
+		v, changed := w.value(f, v)
+		meant := f.Pointer || f.Shape == Any || !f.Defaulted && w.origin == Manifest
+		if !meant && (tree.IsZero(v) || f.Shape == Quantity && v == "0") {
+			d.Remove(name)
+		} else if changed {
+			d.Set(name, v)
+		}
 	}
-	v = w.value(f, v)
-	zero := tree.IsZero(v) || f.Shape == Quantity && v == "0"
-	return v, !zero || f.Pointer || f.Shape == Any || !f.Defaulted && w.origin == Manifest
 }
 
 // isBlank reports whether v is white space, plain or in base64.

@@ -123,14 +123,21 @@ func Narrow(v any) any {
 // int or a []string in a hand-built object, become what they encode to. One
 // that cannot be encoded is kept, for the caller's checks to refuse.
 func Copy(o Object) Object {
-	if o == nil {
-		return nil
-	}
-	out := make(Object, len(o))
+	out := maps.Clone(o)
 	for k, v := range o {
-		out[k] = copyValue(v)
+		if !isScalar(v) {
+			out[k] = copyValue(v)
+		}
 	}
 	return out
+}
+
+func isScalar(v any) bool {
+	switch v.(type) {
+	case string, int64, bool, nil:
+		return true
+	}
+	return false
 }
 
 func copyValue(v any) any {
@@ -138,7 +145,7 @@ func copyValue(v any) any {
 	case Object:
 		return Copy(v)
 	case []any:
-		out := make([]any, len(v))
+		out := slices.Clone(v)
 		for i := range v {
 			out[i] = copyValue(v[i])
 		}
