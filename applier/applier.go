@@ -40,6 +40,7 @@ func New(opts ...Option) Applier {
 }
 
 // Sync queues an apply of desired and a delete of what is only in current.
+// That is a prune, so deleting an object that holds data needs [AllowDataLoss].
 func Sync(a Applier, current, desired []resources.Resource) {
 	wanted := make(map[resources.ID]bool, len(desired))
 	for _, r := range desired {

@@ -201,7 +201,7 @@ func TestADryRunCallsOnlyWhatOptedIn(t *testing.T) {
 
 func TestAnApplierIsSafeForConcurrentUse(t *testing.T) {
 	calls := 0 // unguarded, since Progress calls never overlap
-	client, batch := fake.NewClientset(), applier.New(applier.Progress(func(applier.Item) { calls++ }))
+	client, batch := fake.NewClientset(), applier.New(applier.OnProgress(func(applier.Item) { calls++ }))
 	var users sync.WaitGroup
 	for i := range 8 {
 		users.Go(func() {

@@ -49,7 +49,9 @@ type op struct {
 	undo       func(context.Context, kubernetes.Interface) error
 	member     bool // of a prune: it is in the set, and has not only inherited the label
 	started    bool
-	stuck      bool // deleted, and still there when the wait ended
+	lost       string // the data that its delete takes along
+	retried    bool   // its undo has had its second try
+	stuck      bool   // deleted, and still there when the wait ended
 }
 
 func (o *op) ref() kube.Ref { return o.kind.Ref(o.key.Namespace, o.key.Name) }
@@ -136,8 +138,8 @@ func (b *batch) update(o *op, change func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	change()
-	if b.Progress != nil {
-		b.Progress(o.Item)
+	if b.OnProgress != nil {
+		b.OnProgress(o.Item)
 	}
 }
 

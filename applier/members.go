@@ -20,12 +20,15 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// Members returns the members of a set, sorted by ID. Each holds only its
-// identity: use it to Get, Delete or ask for status. A set that does not exist
+// Members returns the members of a set, sorted by ID, each as after a Get. One
+// that someone else has deleted is no longer a member. A set that does not exist
 // is NotFound. Of the options, [Namespace], [Concurrency] and [WithClock] count.
 func Members(ctx context.Context, client kubernetes.Interface, set string, opts ...Option) ([]resources.Resource, error) {
 	ctx = kube.WithSession(ctx)
 	b := newBatch(ctx, client, Resolve(append(slices.Clone(opts), Set(set))...))
+	if client == nil {
+		return nil, notValid("the client is nil")
+	}
 	if err := errors.Join(b.Options.check()...); err != nil {
 		return nil, err
 	}
@@ -42,9 +45,14 @@ func Members(ctx context.Context, client kubernetes.Interface, set string, opts 
 	}
 	var members []resources.Resource
 	for _, id := range sortedIDs(labelled) {
-		if s.Has(labelled[id]) {
-			members = append(members, identityOf(labelled[id]))
+		if !s.Has(labelled[id]) {
+			continue
 		}
+		member := identityOf(labelled[id])
+		if err := member.Get(ctx, client, resources.Live{ID: id, Object: &unstructured.Unstructured{Object: labelled[id]}}); err != nil {
+			return nil, err
+		}
+		members = append(members, member)
 	}
 	return members, nil
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// Option is an option of [New] and Run. All but [Progress] are comparable, so a mock can match them.
+// Option is an option of [New] and Run. All that hold no callback are comparable, so a mock can match them.
 type Option interface{ to(*Options) }
 
 // Options is what a list of [Option] resolves into. Each field has the option
@@ -36,20 +36,23 @@ type Options struct {
 	DeleteSet     bool
 	Clock         clock.Clock
 	Logger        *slog.Logger
-	Progress      Progress
+	OnProgress    OnProgress
 }
 
-// Resolve gathers options, for another implementation of [Applier] or a test. A later one wins.
+// Resolve gathers options, for another implementation of [Applier] or a test.
+// Labels, owners and wait options add up; otherwise a later option wins.
 func Resolve(opts ...Option) Options {
 	var o Options
 	for _, opt := range opts {
-		opt.to(&o)
+		if opt != nil {
+			opt.to(&o)
+		}
 	}
 	return o
 }
 
 const (
-	defaultConcurrency = 32
+	defaultConcurrency = 64
 	defaultTimeout     = 5 * time.Minute
 )
 
@@ -80,7 +83,7 @@ type (
 
 	// InOrder runs the queue one write at a time in the order queued, in place of stages.
 	InOrder bool
-	// Concurrency bounds the requests in flight. Without it that is 32.
+	// Concurrency bounds the requests in flight. Without it that is 64.
 	Concurrency int
 
 	// Wait makes a run wait until what it applied is active, before it deletes,
@@ -94,6 +97,7 @@ type (
 
 	// Set names the batch. The cluster remembers its members, and a run deletes
 	// those that the queue no longer applies. A set belongs to its [Namespace].
+	// Only the types of package resources, and those that embed one, can be members.
 	Set string
 	// AllowEmpty lets a [Set] run with nothing to apply, and so prune every member.
 	AllowEmpty bool
@@ -101,8 +105,9 @@ type (
 	// it needs [AllowDataLoss] only for a bound volume or an object that is no member.
 	DeleteSet bool
 
-	// Progress is called whenever an object's [Item] changes. Calls never overlap, and hold up the run.
-	Progress func(Item)
+	// OnProgress is called whenever an object's [Item] changes: after its write, with
+	// each new Report of a wait, and after its undo. Calls never overlap, and hold up the run.
+	OnProgress func(Item)
 )
 
 func (v Namespace) to(o *Options)     { o.Namespace = string(v) }
@@ -123,12 +128,13 @@ func (v UndoTimeout) to(o *Options)   { o.UndoTimeout = time.Duration(v) }
 func (v Set) to(o *Options)           { o.Set = string(v) }
 func (v AllowEmpty) to(o *Options)    { o.AllowEmpty = bool(v) }
 func (v DeleteSet) to(o *Options)     { o.DeleteSet = bool(v) }
-func (v Progress) to(o *Options)      { o.Progress = v }
+func (v OnProgress) to(o *Options)    { o.OnProgress = v }
 
 // WithClock sets the clock of retries, waits and a set's Lease, in place of the wall clock.
 func WithClock(c clock.Clock) Option { return clockOption{c} }
 
-// WithLogger logs each write at debug level, and each failure and undo above it.
+// WithLogger logs changes and undos at info level, warnings and failures above it,
+// and unchanged objects at debug level.
 // Without it nothing is logged.
 func WithLogger(logger *slog.Logger) Option { return loggerOption{logger} }
 

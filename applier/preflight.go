@@ -27,7 +27,7 @@ func (b *batch) preflight(ctx context.Context) ([]error, error) {
 		switch {
 		case o.inspection == nil:
 		case o.verb != apply:
-			more, err = b.checkReplacement(ctx, o)
+			more, err = b.checkData(ctx, o)
 		case o.unserved != nil && (o.kind.Resource == "" || !b.api.Real()):
 			more = []error{o.refuse("", o.unserved)}
 		case stageOf(o.key) == custom:
@@ -47,15 +47,23 @@ func errHoldsData(doing, lost string) error {
 	return fmt.Errorf("%w: %s it would destroy %s", resources.ErrHoldsData, doing, lost)
 }
 
-func (b *batch) checkReplacement(ctx context.Context, o *op) ([]error, error) {
-	if b.applied[o.key] == nil || b.AllowDataLoss || o.liveObject() == nil {
+// checkData guards the deletes that the caller did not ask for by name
+// alone, and notes for an undo what the others take along.
+func (b *batch) checkData(ctx context.Context, o *op) ([]error, error) {
+	doing := "replacing"
+	if o.verb == deleteUnlessApplied {
+		doing = "pruning"
+	}
+	guarded := !b.AllowDataLoss && (o.verb == deleteUnlessApplied || b.applied[o.key] != nil)
+	mayOwnClaims := len(b.ops) > 1 && b.Propagation != resources.Orphan && (o.is("StatefulSet.apps") || stageOf(o.key) == custom)
+	if o.liveObject() == nil || !guarded && !mayOwnClaims {
 		return nil, nil
 	}
 	lost, err := guard.HoldsData(ctx, b.api, o.liveObject())
-	if lost == "" {
+	if o.lost = lost; lost == "" || !guarded {
 		return nil, err
 	}
-	return []error{o.refuse("", errHoldsData("replacing", lost))}, nil
+	return []error{o.refuse("", errHoldsData(doing, lost))}, nil
 }
 
 func refuseUnknownFields(ops []*op) []error {

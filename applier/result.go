@@ -23,7 +23,7 @@ const (
 	Undone resources.Action = "undone"
 	// Kept means that it left its set and was not deleted. The Item's Message says why.
 	Kept resources.Action = "kept"
-	// Waiting is only for [Progress]: the set's Lease is held. The Item's Message says by whom.
+	// Waiting is only for [OnProgress]: the set's Lease is held. The Item's Message says by whom.
 	Waiting resources.Action = "waiting"
 )
 

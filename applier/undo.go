@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	jujuerrors "github.com/juju/errors"
+
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/resources"
@@ -24,10 +26,12 @@ func (b *batch) fail(ctx context.Context, cause error) error {
 	for _, step := range slices.Backward(b.journal) {
 		// The set's own namespace was made before its parent and Lease, and goes after them.
 		if b.set != nil && b.set.home != nil && b.set.home.verb == apply && slices.Contains(step, b.set.home) {
+			b.undoRefused(ctx)
 			b.set.abandon(ctx)
 		}
 		b.undoStep(run.With(ctx, b.hooks), step)
 	}
+	b.undoRefused(ctx)
 	if b.set != nil {
 		b.set.abandon(ctx)
 	}
@@ -36,6 +40,25 @@ func (b *batch) fail(ctx context.Context, cause error) error {
 		return cause
 	}
 	return errors.Join(cause, partial(left))
+}
+
+// undoRefused tries again what the batch's own CRDs or policies refused, now that those are undone.
+func (b *batch) undoRefused(ctx context.Context) {
+	refused := func(o *op) bool {
+		return !o.retried && (errors.Is(o.UndoErr, jujuerrors.NotValid) || errors.Is(o.UndoErr, jujuerrors.Forbidden))
+	}
+	if !slices.ContainsFunc(b.ops, func(o *op) bool { return o.Action == Undone && stageOf(o.key) < workloads && o.inspection != nil }) {
+		return
+	}
+	ctx = run.With(ctx, b.hooks)
+	each(where(b.ops, func(o *op) bool { return refused(o) && !o.replaces && o.inspection != nil }), b.Concurrency, func(o *op) bool {
+		_, _ = b.api.Poll(ctx, schemaLag, func() (bool, error) {
+			b.undoOp(ctx, o)
+			return !refused(o) || !b.redefined(o), nil
+		})
+		o.retried = true
+		return true
+	})
 }
 
 func (b *batch) undoStep(ctx context.Context, step []*op) {
@@ -73,6 +96,9 @@ func (b *batch) undoOp(ctx context.Context, o *op) {
 		}
 		if err == nil {
 			err = o.undo(ctx, b.client)
+		}
+		if err == nil && o.lost != "" && o.Action == resources.Deleted {
+			err = fmt.Errorf("%w: made again, but its deletion may have destroyed %s", resources.ErrHoldsData, o.lost)
 		}
 	}
 	b.update(o, func() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -26,6 +27,7 @@ func (b *batch) write(ctx context.Context) error {
 		if err := b.runStep(ctx, step); err != nil {
 			return err
 		}
+		b.forgetTakenAlong(step)
 	}
 	if err := b.awaitActive(ctx); err != nil {
 		return err
@@ -37,6 +39,21 @@ func (b *batch) write(ctx context.Context) error {
 		return b.set.commit(ctx)
 	}
 	return nil
+}
+
+// forgetTakenAlong drops what was read of the objects that may have gone with one that a step deleted.
+func (b *batch) forgetTakenAlong(step []*op) {
+	for _, holder := range step {
+		if b.DryRun || holder.Action != resources.Deleted && holder.Action != resources.Recreated || holder.Change.Before == nil {
+			continue
+		}
+		owns := func(owner tree.Object) bool { return owner["uid"] == string(holder.Change.Before.GetUID()) }
+		for _, o := range b.ops {
+			if o.live != nil && (heldBy(holder.key, []*op{o}) != nil || slices.ContainsFunc(tree.Maps(o.liveObject(), "metadata", "ownerReferences"), owns)) {
+				o.live = nil
+			}
+		}
+	}
 }
 
 func (b *batch) applySteps(ops []*op) [][]*op {
@@ -155,6 +172,15 @@ func (b *batch) runOp(ctx context.Context, o *op) bool {
 	}
 	start := b.api.Clock().Now()
 	change, err := b.call(ctx, o)
+	if err == nil && change.Action == "" { // from a resource that does not say
+		change.Action = resources.Unchanged
+		if change.Undo != nil {
+			change.Action = resources.Configured
+		}
+	}
+	if err == nil && b.set != nil && o.verb == apply && (change.After == nil || !b.set.Has(change.After.Object)) && !b.DryRun {
+		change.Warnings = append(change.Warnings, "not marked as a member, so set "+b.set.String()+" will never prune it")
+	}
 	if err == nil && !b.DryRun {
 		err = b.settle(ctx, o, change)
 	}
@@ -171,12 +197,25 @@ func (b *batch) runOp(ctx context.Context, o *op) bool {
 		}
 		b.journal[len(b.journal)-1] = append(b.journal[len(b.journal)-1], o)
 	})
-	if err != nil {
-		b.Logger.ErrorContext(ctx, "write failed", "object", o.ID.String(), "error", err.Error())
-	} else {
-		b.Logger.DebugContext(ctx, "written", "object", o.ID.String(), "action", string(o.Action), "dryRun", b.DryRun)
-	}
+	b.log(ctx, o)
 	return err == nil
+}
+
+func (b *batch) log(ctx context.Context, o *op) {
+	if !b.Logger.Enabled(ctx, slog.LevelError) {
+		return
+	}
+	for _, warning := range o.Change.Warnings {
+		b.Logger.WarnContext(ctx, warning, "object", o.ID.String())
+	}
+	switch {
+	case o.Err != nil:
+		b.Logger.ErrorContext(ctx, "write failed", "object", o.ID.String(), "error", o.Err.Error())
+	case o.changed():
+		b.Logger.InfoContext(ctx, string(o.Action), "object", o.ID.String(), "dryRun", b.DryRun)
+	default:
+		b.Logger.DebugContext(ctx, string(o.Action), "object", o.ID.String())
+	}
 }
 
 // call is the one write path: Apply or Delete on the value that was queued.
@@ -196,8 +235,7 @@ func (b *batch) call(ctx context.Context, o *op) (resources.Change, error) {
 	}
 	change, err := b.apply(ctx, o)
 	if errors.Is(err, jujuerrors.NotValid) && change.Undo == nil && b.redefined(o) {
-		// The server takes a moment to validate by a changed CRD.
-		_, _ = b.api.Poll(ctx, 2*time.Second, func() (bool, error) {
+		_, _ = b.api.Poll(ctx, schemaLag, func() (bool, error) {
 			change, err = b.apply(ctx, o)
 			return !errors.Is(err, jujuerrors.NotValid) || change.Undo != nil, nil
 		})
@@ -205,12 +243,15 @@ func (b *batch) call(ctx context.Context, o *op) (resources.Change, error) {
 	return change, err
 }
 
+// schemaLag is how long the server may go on validating by a CRD that has been changed.
+const schemaLag = 2 * time.Second
+
 // redefined reports whether this run has changed the CRD of an op's kind.
 func (b *batch) redefined(o *op) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	crd := b.definitions[kindOf(o.key).String()]
-	return crd != nil && crd.Action == resources.Configured
+	return crd != nil && crd.Change.Action == resources.Configured
 }
 
 func (b *batch) apply(ctx context.Context, o *op, more ...resources.ApplyOption) (resources.Change, error) {

@@ -76,7 +76,7 @@ func TestMatchingResources(t *testing.T) {
 func TestMatchingOptions(t *testing.T) {
 	type given = []applier.Option
 	set, wait := applier.Set("shop"), applier.Wait(true)
-	callback := applier.Progress(func(applier.Item) {})
+	callback := applier.OnProgress(func(applier.Item) {})
 	for name, c := range map[string]struct {
 		matcher gomock.Matcher
 		given   given

@@ -27,6 +27,9 @@ func (c core) apply(ctx context.Context, client kubernetes.Interface, o ApplyOpt
 	if err := c.refusal(wish.problems, !api.Real()); err != nil {
 		return Change{}, err
 	}
+	if c.last != nil && wish.base == nil && tree.Namespace(wish.intent) == "" && ref.Namespace != "" && o.Namespace != "" && o.Namespace != ref.Namespace {
+		return Change{}, c.named(ref, notValid("has been applied to this namespace, so namespace %s needs a value of its own", o.Namespace))
+	}
 	wish.intent = c.own(wish.intent)
 	w, err := newWriter(ctx, api, ref, o.WriteOptions)
 	if err != nil {
@@ -151,10 +154,12 @@ func (a *application) checkLive(live tree.Object) error {
 	switch {
 	case tree.Terminating(live):
 		return fmt.Errorf("is being deleted%s; apply it again when it is gone", heldBy(live))
-	case a.policy == ForceConflicts || len(a.landed) > 0 || a.doubt != nil:
+	case a.policy == ForceConflicts:
 		return nil
 	case a.base != nil && live == nil:
 		return a.conflict("the object has been deleted since it was read")
+	case len(a.landed) > 0 || a.doubt != nil: // this very write may have moved the version
+		return a.checkPreconditions(live, "", a.uid)
 	}
 	return a.checkPreconditions(live, a.version, a.uid)
 }
@@ -177,7 +182,7 @@ func (a *application) merged(ctx context.Context, live tree.Object) (tree.Object
 		return a.declaration.Fresh(), true, nil
 	}
 	var lookup error
-	target, changed, err := a.declaration.Onto(live, a.removed, func() (found bool) {
+	target, changed, err := a.declaration.Onto(live, func() (found bool) {
 		found, lookup = a.autoscaled(ctx)
 		return found
 	})
@@ -212,13 +217,19 @@ func (a *application) containCanary(live, target tree.Object) (tree.Object, erro
 			return nil, a.conflict("a canary is in progress and this would change " + field + "; promote or abort it first")
 		}
 	}
-	return tree.With(target, tree.At(live, "spec", "updateStrategy"), "spec", "updateStrategy"), nil
+	// The history holds the revision that an abort returns to.
+	for _, field := range []string{"updateStrategy", "revisionHistoryLimit"} {
+		if pinned := tree.At(live, "spec", field); pinned != nil {
+			target = tree.With(target, pinned, "spec", field)
+		}
+	}
+	return target, nil
 }
 
 // warnOfUnkept names the declared values that the server dropped or changed
 // without an error, as it does behind a closed feature gate or a webhook.
 func (a *application) warnOfUnkept() {
-	target, changed, err := a.declaration.Onto(a.live, nil, nil)
+	target, changed, err := a.declaration.Onto(a.live, nil)
 	if err != nil || !changed || tree.Annotation(a.live, stored.CanaryAnnotation) != "" {
 		return
 	}

@@ -30,6 +30,7 @@ type core struct {
 type memory struct {
 	source  Source
 	last    *exchange // nil until the server has filled the value
+	bare    bool      // made by Lookup, so its emptiness declares nothing
 	deleted *deletion // nil until a Delete has succeeded
 }
 
@@ -98,8 +99,10 @@ func (c core) get(ctx context.Context, client kubernetes.Interface, o GetOptions
 	if err != nil {
 		return c.named(ref, err)
 	}
-	live, err := api.Get(ctx, ref)
-	if err != nil {
+	var live tree.Object
+	if o.Live.tells(ref) && o.Live.Object != nil {
+		live = o.Live.Object.Object
+	} else if live, err = api.Get(ctx, ref); err != nil {
 		return c.named(ref, err)
 	}
 	return c.named(ref, c.fill(exchange{answer: live, read: true}))

@@ -15,6 +15,7 @@ import (
 // as an [Object] does, and is not safe for concurrent use.
 //
 // The promoted DeepCopy returns the bare appsv1.DaemonSet. Use Clone to keep the intent.
+// A type that embeds *DaemonSet needs a Clone of its own, or its clones lose its methods.
 type DaemonSet struct {
 	appsv1.DaemonSet
 

@@ -124,6 +124,7 @@ func (w *writer) sendDelete(ctx context.Context, propagation metav1.DeletionProp
 	if w.dryRun {
 		opts.DryRun = []string{metav1.DryRunAll}
 	}
+	step := write{before: w.live, orphaned: propagation == metav1.DeletePropagationOrphan}
 	var answer kube.Answer
 	err = w.request(ctx, func(ctx context.Context) (err error) {
 		answer, err = w.api.Delete(ctx, w.ref, opts)
@@ -131,12 +132,12 @@ func (w *writer) sendDelete(ctx context.Context, propagation metav1.DeletionProp
 	})
 	if err != nil {
 		if kube.MayHaveLanded(err) && !w.dryRun {
-			w.doubt = &write{before: w.live, unanswered: true}
+			w.doubt = &step
 		}
 		return kube.IsRace(err) || isGone(err, w.ref), sanitized(err, w.live)
 	}
 	w.warnOf(answer)
-	w.landed, w.doubt, w.live = append(w.landed, write{before: w.live}), nil, answer.Object
+	w.landed, w.doubt, w.live = append(w.landed, step), nil, answer.Object
 	return false, nil
 }
 

@@ -10,7 +10,8 @@
 // declares: it removes what was declared last time and is no longer, puts back
 // what has drifted, and keeps what others have added. The value stays a
 // declaration afterwards. What the server added never becomes intent, and later
-// edits extend the intent.
+// edits extend the intent. So removing from the value what others have added
+// removes nothing; use Get for that.
 //
 // Get turns a value into an observation. Applying one sends only the edits
 // made since, as another writer would, so they outlive the next declaration.

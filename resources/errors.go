@@ -1,6 +1,7 @@
 package resources
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -39,8 +40,8 @@ type ConflictError struct {
 func (e *ConflictError) Error() string { return e.ID.String() + ": " + e.cause() }
 
 func (e *ConflictError) cause() string {
-	if e.reason != "" {
-		return "conflict: " + e.reason
+	if len(e.Fields) == 0 {
+		return "conflict: " + cmp.Or(e.reason, "another writer changed it since it was read")
 	}
 	who := "another writer"
 	if len(e.Managers) > 0 {
@@ -67,7 +68,7 @@ type ImmutableError struct {
 func (e *ImmutableError) Error() string { return e.ID.String() + ": " + e.cause() }
 
 func (e *ImmutableError) cause() string {
-	text := someOf(e.Fields) + " cannot be changed in place, only by recreating the object"
+	text := cmp.Or(someOf(e.Fields), "it") + " cannot be changed in place, only by recreating the object"
 	if e.detail != "" {
 		text += " (" + e.detail + ")"
 	}

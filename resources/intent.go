@@ -10,19 +10,17 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/davit-k8s/davit/internal/merge"
-	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
 // wish is what a value asks of Apply.
 type wish struct {
-	intent   tree.Object   // of a declaration; for an observation, the value as it is now
-	removed  record.Fields // taken out of a declaration's value, whoever had put them there
-	base     tree.Object   // of an observation: the value before its edits
-	read     tree.Object   // what Get returned, when this write must not overwrite later ones
-	version  string        // a resource version that the caller set by hand
-	uid      string        // the one object that the caller means
+	intent   tree.Object // of a declaration; for an observation, the value as it is now
+	base     tree.Object // of an observation: the value before its edits
+	read     tree.Object // what Get returned, when this write must not overwrite later ones
+	version  string      // a resource version that the caller set by hand
+	uid      string      // the one object that the caller means
 	problems []schema.Problem
 }
 
@@ -35,13 +33,16 @@ func (c core) wish() wish {
 	}
 	w.version, w.uid = c.preconditions()
 	w.intent, w.problems = c.content(c.value)
+	if last == nil && c.bare {
+		w.problems = append(w.problems, schema.Problem{Message: "holds only a name; Get it before Apply"})
+	}
 	if last == nil {
 		return w
 	}
 	base, _ := c.content(last.filled)
 	switch {
 	case last.intent != nil:
-		w.intent, w.removed = merge.Extend(base, w.intent, last.intent), merge.Removed(base, w.intent)
+		w.intent = merge.Extend(base, w.intent, last.intent)
 	case c.renamed(): // a copy under a new name declares all that it holds
 	case last.read:
 		w.base, w.read, w.uid = base, last.answer, cmp.Or(w.uid, tree.UID(last.answer))

@@ -16,7 +16,8 @@ import (
 
 // Lookup returns a Resource for an object whose kind is named as kubectl names
 // it: "DaemonSet", "daemonsets", "ds" or "daemonsets.apps". It asks the server
-// about the kind and does not read the object. An unknown kind is NotSupported.
+// about the kind and does not read the object, so Get it before any Apply.
+// An unknown kind is NotSupported.
 func Lookup(ctx context.Context, client kubernetes.Interface, kind, name string, opts ...GetOption) (*Object[*unstructured.Unstructured], error) {
 	o := ResolveGet(opts...)
 	served, err := kube.For(ctx, client, o.Clock).Resources(ctx)
@@ -31,7 +32,7 @@ func Lookup(ctx context.Context, client kubernetes.Interface, kind, name string,
 	if served[i].Namespaced {
 		obj.SetNamespace(o.Namespace)
 	}
-	return New(obj), nil
+	return &Object[*unstructured.Unstructured]{Value: obj, memory: memory{bare: true}}, nil
 }
 
 func answersTo(r kube.Resource, kind string) bool {

@@ -4,15 +4,20 @@ import (
 	"github.com/juju/clock"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/davit-k8s/davit/internal/kube"
 )
 
-// ApplyOption is an option of Apply. Options are comparable, so a mock can match them.
+// ApplyOption is an option of Apply: [Namespace], [WithClock], [FieldManager], a
+// [ConflictPolicy], [DryRun], [Live], [Recreate], [AllowDataLoss], [Label] or
+// [Owner]. Options are comparable, so a mock can match them.
 type ApplyOption interface{ toApply(*ApplyOptions) }
 
-// GetOption is an option of Get.
+// GetOption is an option of Get: [Namespace], [WithClock] or [Live].
 type GetOption interface{ toGet(*GetOptions) }
 
-// DeleteOption is an option of Delete.
+// DeleteOption is an option of Delete: [Namespace], [WithClock], [FieldManager],
+// a [ConflictPolicy], [DryRun], [Live] or a [Propagation].
 type DeleteOption interface{ toDelete(*DeleteOptions) }
 
 // CommonOptions holds the options that every call takes.
@@ -40,7 +45,10 @@ type ApplyOptions struct {
 }
 
 // GetOptions is what a list of [GetOption] resolves into.
-type GetOptions struct{ CommonOptions }
+type GetOptions struct {
+	CommonOptions
+	Live *Live
+}
 
 // DeleteOptions is what a list of [DeleteOption] resolves into. Its zero value is the default.
 type DeleteOptions struct {
@@ -48,7 +56,8 @@ type DeleteOptions struct {
 	Propagation Propagation
 }
 
-// ResolveApply gathers options, for another implementation of [Resource]. A later one wins.
+// ResolveApply gathers options, for another implementation of [Resource].
+// Labels and owners add up; otherwise a later option wins.
 func ResolveApply(opts ...ApplyOption) ApplyOptions { return resolve(opts, ApplyOption.toApply) }
 
 // ResolveGet gathers options, for another implementation of [Resource].
@@ -60,13 +69,15 @@ func ResolveDelete(opts ...DeleteOption) DeleteOptions { return resolve(opts, De
 func resolve[Option, Resolved any](opts []Option, set func(Option, *Resolved)) Resolved {
 	var resolved Resolved
 	for _, opt := range opts {
-		set(opt, &resolved)
+		if any(opt) != nil {
+			set(opt, &resolved)
+		}
 	}
 	return resolved
 }
 
 // Namespace is the namespace of an object that names none. Without it that is "default".
-// Every call takes it.
+// Every call takes it. Apply and Get fill it into the value, which then stays in that namespace.
 type Namespace string
 
 func (n Namespace) toApply(o *ApplyOptions)   { o.Namespace = string(n) }
@@ -117,7 +128,7 @@ type DryRun bool
 func (d DryRun) toApply(o *ApplyOptions)   { o.DryRun = bool(d) }
 func (d DryRun) toDelete(o *DeleteOptions) { o.DryRun = bool(d) }
 
-// Live gives Apply or Delete an object that has just been read, in place of its
+// Live gives Apply, Get or Delete an object that has just been read, in place of its
 // own first read. It is ignored when it is of another object or version.
 type Live struct {
 	ID     ID
@@ -125,7 +136,13 @@ type Live struct {
 }
 
 func (l Live) toApply(o *ApplyOptions)   { o.Live = &l }
+func (l Live) toGet(o *GetOptions)       { o.Live = &l }
 func (l Live) toDelete(o *DeleteOptions) { o.Live = &l }
+
+// tells reports whether l, which may be nil, says what is at ref.
+func (l *Live) tells(ref kube.Ref) bool {
+	return l != nil && l.ID == idOf(ref) && (l.Object == nil || l.Object.GroupVersionKind() == ref.GroupVersionKind)
+}
 
 // Recreate lets Apply delete and create an object that cannot be changed in
 // place, once the server has found the new one valid. An object that holds

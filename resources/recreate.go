@@ -27,11 +27,18 @@ func (a *application) explain(ctx context.Context, err error) error {
 		return err
 	}
 	worded := slices.ContainsFunc(causes, saysImmutable)
-	switch probe := a.validateNew(ctx, creatable(a.sent)); {
+	probe := a.validateNew(ctx, creatable(a.sent))
+	if apierrors.IsInvalid(probe) && worded && a.declaration != nil { // the old object's defaults may be what is invalid
+		probe = a.validateNew(ctx, a.declaration.Fresh())
+	}
+	switch {
 	case apierrors.IsInvalid(probe) && worded:
 		return probe
 	case probe != nil && (apierrors.IsInvalid(probe) || !worded), !a.api.Real() && !worded:
 		return err
+	}
+	if worded {
+		causes = slices.DeleteFunc(causes, func(c metav1.StatusCause) bool { return !saysImmutable(c) })
 	}
 	immutable := &ImmutableError{ID: idOf(a.ref), detail: gist(causes[0].Message)}
 	changed := merge.Fields(merge.Effective(merge.Changes(a.live, a.sent)))

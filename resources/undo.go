@@ -48,17 +48,21 @@ func (w *writer) takeBack(ctx context.Context, step write) error {
 	case err != nil:
 		return err
 	case step.after == nil:
-		return w.restore(ctx, step.before)
-	case step.unanswered && !step.showsIn(w.live, w.manager):
-		return nil
-	case step.before == nil:
+		return w.restore(ctx, step)
+	case step.unanswered:
+		var landed bool
+		if step, landed = step.in(w.live, w.manager); !landed {
+			return nil
+		}
+	}
+	if step.before == nil {
 		return w.uncreate(ctx, step)
 	}
 	return w.revert(ctx, step)
 }
 
 func (w *writer) uncreate(ctx context.Context, step write) error {
-	if w.live == nil || !step.unanswered && tree.UID(w.live) != tree.UID(step.after) {
+	if w.live == nil || tree.UID(w.live) != tree.UID(step.after) {
 		return nil
 	}
 	lost, err := guard.TakesAlong(ctx, w.api, w.live, func(tree.Object) bool { return false })
@@ -91,7 +95,8 @@ func (w *writer) revert(ctx context.Context, step write) error {
 }
 
 // restore makes a deleted object again.
-func (w *writer) restore(ctx context.Context, old tree.Object) error {
+func (w *writer) restore(ctx context.Context, step write) error {
+	old := step.before
 	if tree.Terminating(w.live) {
 		if err := w.awaitGone(ctx); err != nil {
 			return err
@@ -109,7 +114,7 @@ func (w *writer) restore(ctx context.Context, old tree.Object) error {
 	if w.hooks.Restored != nil {
 		w.hooks.Restored.Store(tree.UID(old), tree.UID(w.live))
 	}
-	if lost := guard.Contents(w.ref.GroupKind()); lost != "" && tree.String(old, "status", "phase") != "Pending" {
+	if lost := guard.Lost(old, step.orphaned); lost != "" {
 		return fmt.Errorf("%w: made again, but its deletion may have destroyed %s", ErrHoldsData, lost)
 	}
 	return nil

@@ -83,9 +83,9 @@ func TestADeclarationStaysOne(t *testing.T) {
 	}
 	mustApply(t, ds, client, resources.Configured)
 
-	delete(ds.Labels, "theirs") // on purpose, so it goes although it was never declared
-	mustApply(t, ds, client, resources.Configured)
-	if got := fmt.Sprint(ds.Labels); got != "map[later:x]" {
+	ds.Labels, ds.Spec = map[string]string{"later": "x"}, agentSpec().Spec // as a reconcile loop does
+	mustApply(t, ds, client, resources.Unchanged)
+	if got := fmt.Sprint(ds.Labels); got != "map[later:x theirs:x]" {
 		t.Errorf("the object has the labels %s", got)
 	}
 }

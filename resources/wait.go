@@ -102,7 +102,7 @@ func (r StatusRule) toWait(o *waitOptions)        { o.status = append(o.status, 
 func (s SkipNotReadyNodes) toWait(o *waitOptions) { o.status = append(o.status, s) }
 
 // Forever is a [Timeout] or a [Grace] that never runs out.
-const Forever = 1<<63 - 1
+const Forever time.Duration = 1<<63 - 1
 
 // Timeout bounds a wait, on the injected clock. Without it, or at zero, that is five minutes.
 type Timeout time.Duration

@@ -127,6 +127,9 @@ func (w *wait) absorbError(ctx context.Context, a *awaited, err error, now time.
 	}
 	a.failures++
 	fatal := !a.heard || a.failures > refusalsTolerated && observe.IsRefusal(kube.Classify(err))
+	if fatal && !a.heard { // the error says it all
+		return err
+	}
 	text := strconv.Quote(strings.TrimPrefix(err.Error(), a.ID.String()+": "))
 	message := "could not be read: " + strings.ReplaceAll(text[1:len(text)-1], `\"`, `"`)
 	w.update(a, standing{report: status.Report{Status: status.Unknown, Message: message}}, now)

@@ -42,6 +42,7 @@ type writer struct {
 type write struct {
 	before, after tree.Object
 	unanswered    bool // after is what was asked for, not what the server stored
+	orphaned      bool // a delete that left the dependants
 }
 
 func newWriter(ctx context.Context, api *kube.API, ref kube.Ref, o WriteOptions) (*writer, error) {
@@ -69,15 +70,13 @@ func (w *writer) warnOf(answer kube.Answer) {
 }
 
 func (w *writer) firstRead(ctx context.Context, given *Live) error {
-	switch {
-	case given == nil || given.ID != idOf(w.ref):
-	case given.Object == nil:
-		return nil
-	case given.Object.GroupVersionKind() == w.ref.GroupVersionKind:
-		w.live = given.Object.Object
-		return nil
+	if !given.tells(w.ref) {
+		return w.reread(ctx)
 	}
-	return w.reread(ctx)
+	if given.Object != nil {
+		w.live = given.Object.Object
+	}
+	return nil
 }
 
 func (w *writer) reread(ctx context.Context) error {
@@ -98,7 +97,7 @@ func (w *writer) converge(ctx context.Context, read tree.Object, goal func(live 
 		if err != nil {
 			return err
 		}
-		if w.resolveDoubt(target == nil) {
+		if w.resolveDoubt() {
 			read = w.live
 		}
 		if relied {
@@ -169,7 +168,7 @@ func (w *writer) send(ctx context.Context, target tree.Object, tested bool) (rac
 	w.warnOf(answer)
 	if err != nil {
 		if kube.MayHaveLanded(err) && !w.dryRun {
-			w.doubt = &write{w.live, target, true}
+			w.doubt = &write{before: w.live, after: target, unanswered: true}
 		}
 		return raced, sanitized(err, w.live, target)
 	}
@@ -183,7 +182,7 @@ func (w *writer) send(ctx context.Context, target tree.Object, tested bool) (rac
 // land records a write that the server has answered.
 func (w *writer) land(after tree.Object) {
 	version := tree.Version(after)
-	if w.dryRun || version == "" || version != tree.Version(w.live) { // else the server found nothing to change
+	if w.dryRun || !w.api.Real() || version != tree.Version(w.live) { // else the server found nothing to change
 		w.landed = append(w.landed, write{before: w.live, after: after})
 	}
 	w.live, w.doubt = after, nil
@@ -208,7 +207,7 @@ func (w *writer) mayWrite(ctx context.Context) error {
 }
 
 // cancelGrace is how long a write that is under way may take after its context ends.
-const cancelGrace = 2 * time.Second
+const cancelGrace = 5 * time.Second
 
 // request runs one write. Cutting a write off leaves open whether it landed,
 // so one that is under way gets a moment to finish.
@@ -230,31 +229,26 @@ func (w *writer) request(ctx context.Context, write func(context.Context) error)
 }
 
 // resolveDoubt reports whether live shows that the write in doubt has landed.
-// reached says that live is what the write was for.
-func (w *writer) resolveDoubt(reached bool) bool {
-	if w.doubt == nil || !w.doubt.showsIn(w.live, w.manager) {
+func (w *writer) resolveDoubt() bool {
+	if w.doubt == nil {
 		return false
 	}
-	done := *w.doubt
-	if done.before == nil {
-		done = write{after: w.live}
-	} else if reached {
-		// Whatever others have changed since belongs to both sides.
-		done = write{before: merge.Replay(done.after, done.before, w.live), after: w.live}
+	done, landed := w.doubt.in(w.live, w.manager)
+	if landed {
+		w.landed, w.doubt = append(w.landed, done), nil
 	}
-	w.landed, w.doubt = append(w.landed, done), nil
-	return true
+	return landed
 }
 
-// showsIn reports whether live holds any of an unanswered create or patch.
-func (s write) showsIn(live tree.Object, manager string) bool {
-	if live == nil {
-		return false
-	}
+// in returns an unanswered create or patch as live shows it, if live does.
+func (s write) in(live tree.Object, manager string) (done write, landed bool) {
 	if key := record.Key(manager); s.before == nil {
-		return tree.Annotation(live, key) == tree.Annotation(s.after, key)
+		return write{after: live}, live != nil && tree.Annotation(live, key) == tree.Annotation(s.after, key)
 	}
-	return tree.UID(live) == tree.UID(s.before) && !tree.Equal(live, merge.Revert(s.before, s.after, live))
+	if live != nil && tree.UID(live) == tree.UID(s.before) {
+		done.before, done.after, landed = merge.Landed(s.before, s.after, live, manager)
+	}
+	return done, landed
 }
 
 // change sums up the writes. err is how they ended.

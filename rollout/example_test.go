@@ -91,7 +91,7 @@ func ExampleStartCanary() {
 
 	canary, err := rollout.StartCanary(context.Background(), client, []resources.Resource{resources.New(agent("agent:v3"))},
 		rollout.Nodes(intstr.FromString("50%")), rollout.SpreadOver("zone"), rollout.Soak(10*time.Minute),
-		rollout.ApplyWith(resources.DryRun(true))) // without this, it runs until it is promoted or paused
+		rollout.WithApplyOption(resources.DryRun(true))) // without this, it runs until it is promoted or paused
 	if paused, ok := errors.AsType[*rollout.PausedError](err); ok {
 		log.Fatal("the release is bad: ", paused.Message)
 	}

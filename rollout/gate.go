@@ -143,7 +143,7 @@ func Apply(ctx context.Context, client kubernetes.Interface, ds resources.Resour
 	if ds == nil {
 		return resources.Change{}, status.Report{}, notValid("there is no DaemonSet to apply")
 	}
-	c, id, err := callOn(ctx, client, ds.ID(), opts, "ApplyWith", "SkipNotReadyNodes")
+	c, id, err := callOn(ctx, client, ds.ID(), opts, "WithApplyOption", "SkipNotReadyNodes")
 	if err != nil {
 		return resources.Change{}, status.Report{}, err
 	}

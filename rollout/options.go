@@ -64,9 +64,11 @@ func FieldManager(name string) Option { return Option{"FieldManager", values{man
 // does not count, and in a promotion or an abort each node that is done starts it anew.
 func Timeout(d time.Duration) Option { return Option{"Timeout", values{timeout: d}} }
 
-// ApplyWith passes one more option to the Apply in [Apply] and [StartCanary].
+// WithApplyOption passes one more option to the Apply in [Apply] and [StartCanary].
 // With [resources.DryRun] they change nothing and do not wait.
-func ApplyWith(opt resources.ApplyOption) Option { return Option{"ApplyWith", values{applyWith: opt}} }
+func WithApplyOption(opt resources.ApplyOption) Option {
+	return Option{"WithApplyOption", values{applyWith: opt}}
+}
 
 // AtLeast makes [Ready] and [WaitReady] content with a number of each
 // DaemonSet's nodes, or a percentage such as "90%", rounded up. The default is all.
@@ -158,7 +160,7 @@ func (o *options) set(opt Option) {
 		o.manager = v.manager
 	case "Timeout":
 		o.timeout = v.timeout
-	case "ApplyWith":
+	case "WithApplyOption":
 		o.apply = append(o.apply, v.applyWith)
 	case "AtLeast":
 		o.atLeast = v.atLeast
@@ -195,8 +197,8 @@ func (opt Option) Validate() error {
 		return checkAmount(v.nodes)
 	case opt.name == "AtLeast":
 		return checkAmount(v.atLeast)
-	case opt.name == "ApplyWith" && v.applyWith == nil:
-		return notValid("ApplyWith needs an option")
+	case opt.name == "WithApplyOption" && v.applyWith == nil:
+		return notValid("WithApplyOption needs an option")
 	case v.timeout < 0 || v.soak < 0 || v.maxRestarts < 0:
 		return notValid("%s must not be negative", opt.name)
 	}

@@ -52,7 +52,7 @@ func TestChoiceOfNodes(t *testing.T) {
 			f.nodes.Items[9].Status.Conditions = append(f.nodes.Items[9].Status.Conditions, corev1.NodeCondition{Type: corev1.NodeDiskPressure, Status: "True"})
 		}
 		got, err := rollout.StartCanary(t.Context(), f.client(), []resources.Resource{resources.New(agent("agent:v3"))},
-			append(c.opts, rollout.ApplyWith(resources.DryRun(true)))...)
+			append(c.opts, rollout.WithApplyOption(resources.DryRun(true)))...)
 		if text := strings.ReplaceAll(strings.Join(got.Nodes, " "), "node-", ""); err != nil || text != c.want {
 			t.Errorf("%s: got %q and %v, want %q", name, text, err, c.want)
 		}
@@ -154,7 +154,7 @@ func TestBadInputSendsNoRequest(t *testing.T) {
 	for _, opt := range []rollout.Option{
 		rollout.Nodes(intstr.Parse("0")), rollout.Nodes(intstr.Parse("-1")), rollout.Nodes(intstr.Parse("0%")), rollout.Nodes(intstr.Parse("101%")),
 		rollout.Nodes(intstr.Parse("two")), rollout.Nodes(intstr.Parse("99999999999")), rollout.NodeSelector("a in ("), rollout.Soak(-time.Second),
-		rollout.MaxRestarts(-1), rollout.Force(true), rollout.ApplyWith(nil),
+		rollout.MaxRestarts(-1), rollout.Force(true), rollout.WithApplyOption(nil),
 	} {
 		if _, err := rollout.StartCanary(t.Context(), client, []resources.Resource{resources.New(agent("agent:v3"))}, opt); !errors.Is(err, jujuerrors.NotValid) {
 			t.Errorf("%v: got %v", opt, err)

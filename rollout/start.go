@@ -40,7 +40,7 @@ const stateLimit = 128 << 10
 // roles are created first. Any other difference is [ErrOthersDiffer] without [ApplyOthers].
 func StartCanary(ctx context.Context, client kubernetes.Interface, app []resources.Resource, opts ...Option) (Canary, error) {
 	c, err := newCall(ctx, client, opts,
-		"ApplyWith", "Nodes", "NodeSelector", "SpreadOver", "Soak", "Manual", "MaxRestarts", "ApplyOthers", "Check", "OnProgress")
+		"WithApplyOption", "Nodes", "NodeSelector", "SpreadOver", "Soak", "Manual", "MaxRestarts", "ApplyOthers", "Check", "OnProgress")
 	if err != nil {
 		return Canary{}, err
 	}

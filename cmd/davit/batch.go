@@ -21,7 +21,7 @@ type waitFlags struct {
 	skipNotReady bool
 }
 
-func (w *waitFlags) addFlags(cmd *cobra.Command, until string) {
+func (w *waitFlags) addWaitFlags(cmd *cobra.Command, until string) {
 	cmd.Flags().BoolVar(&w.wait, "wait", false, "wait until every object is "+until)
 	cmd.Flags().DurationVar(&w.timeout, "timeout", 5*time.Minute, "how long a wait may take")
 	if until == "active" {
@@ -50,10 +50,10 @@ func newBatchFlags() *batchFlags {
 }
 
 func (f *batchFlags) addCommon(cmd *cobra.Command, set string) {
-	f.files.addFlags(cmd)
+	f.addFlags(cmd)
 	cmd.Flags().StringVar(&f.set, "set", "", set)
 	cmd.Flags().BoolVar(&f.allowDataLoss, "allow-data-loss", false, "let a prune or a recreate delete what holds data")
-	cmd.Flags().IntVar(&f.concurrency, "concurrency", 32, "the most requests in flight")
+	cmd.Flags().IntVar(&f.concurrency, "concurrency", 64, "the most requests in flight")
 }
 
 // addDeclaring adds what apply and diff share.
@@ -67,7 +67,7 @@ func (f *batchFlags) addDeclaring(cmd *cobra.Command) {
 
 // addWriting adds what apply and delete share.
 func (f *batchFlags) addWriting(cmd *cobra.Command, until string) {
-	f.waitFlags.addFlags(cmd, until)
+	f.addWaitFlags(cmd, until)
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "ask the server and change nothing")
 	cmd.Flags().BoolVar(&f.noRollback, "no-rollback", false, "keep what was done when the batch fails")
 	cmd.Flags().StringVar(&f.conflicts, "conflicts", f.conflicts, "`policy` for concurrent writes: merge, fail or force")
@@ -96,7 +96,7 @@ func (a *app) run(ctx context.Context, c cluster, queue applier.Applier, f *batc
 		applier.Recreate(f.recreate), applier.AllowDataLoss(f.allowDataLoss), applier.AllowEmpty(f.allowEmpty),
 		applier.Wait(f.wait), applier.Timeout(f.timeout), applier.WithWaitOption(resources.SkipNotReadyNodes(f.skipNotReady)),
 		applier.WithWaitOption(resources.OnProgress(a.showWait)),
-		applier.Progress(func(i applier.Item) {
+		applier.OnProgress(func(i applier.Item) {
 			if i.Action == applier.Waiting {
 				a.progress.note("Waiting: " + i.Message)
 			}

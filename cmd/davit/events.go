@@ -88,7 +88,7 @@ func (a *app) listEvents(ctx context.Context, c cluster, r resources.Resource, p
 func (a *app) followEvents(ctx context.Context, c cluster, r resources.Resource, pods resources.OwnedPods) error {
 	for e, err := range resources.FollowEvents(ctx, c.Client, r, pods) {
 		if err == nil && a.wantsJSON() {
-			err = json.NewEncoder(a.out).Encode(map[string][]eventItem{"items": {newEventItem(e)}})
+			err = json.NewEncoder(jsonEscaper{a.out}).Encode(map[string][]eventItem{"items": {newEventItem(e)}})
 		} else if err == nil {
 			err = a.printEvent(newEventItem(e))
 		}

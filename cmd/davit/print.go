@@ -61,7 +61,7 @@ func (a *app) wantsJSON() bool { return a.output == "json" }
 
 // printItems prints {"items": [...]}, with the command's error if it has one.
 func printItems[T any](a *app, items []T, failure error) error {
-	encoder := json.NewEncoder(a.out)
+	encoder := json.NewEncoder(jsonEscaper{a.out})
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(struct {

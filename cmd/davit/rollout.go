@@ -87,7 +87,7 @@ func (a *app) restartCommand() *cobra.Command {
 // templateCommand completes a command that changes the template, and may wait for the rollout.
 func (a *app) templateCommand(cmd *cobra.Command, write func(context.Context, cluster, resources.ID) (resources.Change, error)) *cobra.Command {
 	var w waitFlags
-	w.addFlags(cmd, "active")
+	w.addWaitFlags(cmd, "active")
 	cmd.Flags().Lookup("wait").Usage = "wait until the rollout is done"
 	return a.onDaemonSet(cmd, func(ctx context.Context, c cluster, id resources.ID) error {
 		if err := w.check(); err != nil {

@@ -46,7 +46,7 @@ func (f *canaryFlags) options(cmd *cobra.Command) ([]rollout.Option, error) {
 	}
 	opts := []rollout.Option{
 		rollout.NodeSelector(f.selector), rollout.SpreadOver(f.spread), rollout.Soak(f.soak), rollout.MaxRestarts(f.maxRestarts),
-		rollout.Manual(f.manual), rollout.ApplyOthers(f.applyOthers), rollout.FieldManager(f.manager), rollout.ApplyWith(resources.DryRun(f.dryRun)),
+		rollout.Manual(f.manual), rollout.ApplyOthers(f.applyOthers), rollout.FieldManager(f.manager), rollout.WithApplyOption(resources.DryRun(f.dryRun)),
 	}
 	if cmd.Flags().Changed("nodes") {
 		opts = append(opts, rollout.Nodes(intstr.Parse(f.nodes)))

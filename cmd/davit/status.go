@@ -47,7 +47,7 @@ With --wait it ends early on a cause that time will not mend.`,
 	}
 	s.addFlags(cmd)
 	cmd.Flags().StringVar(&s.set, "set", "", "judge the members of the set `name`")
-	w.addFlags(cmd, "active")
+	w.addWaitFlags(cmd, "active")
 	return cmd
 }
 

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"golang.org/x/term"
 )
@@ -84,4 +86,20 @@ func escapeLines(text string) string {
 		lines[i] = escape(line)
 	}
 	return strings.Join(lines, "\n")
+}
+
+// jsonEscaper escapes the control characters that encoding/json leaves as they are. Each write must be whole JSON.
+type jsonEscaper struct{ io.Writer }
+
+func (e jsonEscaper) Write(data []byte) (int, error) {
+	escaped := make([]byte, 0, len(data))
+	for _, r := range string(data) {
+		if r >= 0x7f && r <= 0xffff && unicode.In(r, unicode.Cc, unicode.Cf) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		} else {
+			escaped = utf8.AppendRune(escaped, r)
+		}
+	}
+	_, err := e.Writer.Write(escaped)
+	return len(data), err
 }

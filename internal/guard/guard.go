@@ -22,9 +22,9 @@ const (
 
 func kindOf(obj tree.Object) string { return tree.GVK(obj).GroupKind().String() }
 
-// Contents says what is lost with any object of a kind. It is empty for most kinds.
-func Contents(kind schema.GroupKind) string {
-	switch kind.String() {
+// contents says what is lost with any object of a kind. It is empty for most kinds.
+func contents(obj tree.Object) string {
+	switch kindOf(obj) {
 	case namespaceKind:
 		return "everything in it"
 	case crdKind:
@@ -37,10 +37,21 @@ func Contents(kind schema.GroupKind) string {
 
 // HoldsData says what deleting obj may destroy, or "" when it holds no data.
 func HoldsData(ctx context.Context, api *kube.API, obj tree.Object) (string, error) {
-	if contents := Contents(tree.GVK(obj).GroupKind()); contents != "" {
-		return contents, nil
+	if lost := contents(obj); lost != "" {
+		return lost, nil
 	}
 	return ownedClaim(ctx, api, obj, func(tree.Object) bool { return true })
+}
+
+// Lost says what may have gone with an object that has been deleted, going by the object alone.
+func Lost(obj tree.Object, orphaned bool) string {
+	switch kind := kindOf(obj); {
+	case (kind == claimKind || kind == volumeKind) && !isBound(obj):
+		return ""
+	case makesClaims(obj) && !orphaned:
+		return "its claims"
+	}
+	return contents(obj)
 }
 
 // TakesAlong is HoldsData for what is there now: it names a bound claim, or an
@@ -49,7 +60,7 @@ func TakesAlong(ctx context.Context, api *kube.API, obj tree.Object, expendable 
 	switch kindOf(obj) {
 	case claimKind, volumeKind:
 		if isBound(obj) {
-			return Contents(tree.GVK(obj).GroupKind()), nil
+			return contents(obj), nil
 		}
 		return "", nil
 	case namespaceKind:
@@ -81,7 +92,7 @@ func inNamespace(ctx context.Context, api *kube.API, namespace string, expendabl
 			continue
 		}
 		found, err := firstOf(ctx, api, r.Kind, namespace, func(obj tree.Object) bool {
-			return kindOf(obj) == claimKind && isBound(obj) && !tree.Terminating(obj) || !isIncidental(obj) && !expendable(obj)
+			return kindOf(obj) == claimKind && isBound(obj) && !tree.Terminating(obj) || !isIncidental(obj) && !expendable(obj) && !hasLocalOwner(ctx, api, obj)
 		})
 		if found != "" || err != nil {
 			return found, err
@@ -90,8 +101,7 @@ func inNamespace(ctx context.Context, api *kube.API, namespace string, expendabl
 	return "", nil
 }
 
-// isIncidental is true for what is going already, what goes with an owner that
-// is judged by itself, and what Kubernetes' controllers make unasked.
+// isIncidental is true for what is going already, and what Kubernetes' controllers make unasked.
 func isIncidental(obj tree.Object) bool {
 	switch describe(tree.Without(obj, "metadata", "namespace")) {
 	case "ServiceAccount default", "ConfigMap kube-root-ca.crt":
@@ -101,14 +111,14 @@ func isIncidental(obj tree.Object) bool {
 	byOthers := slices.ContainsFunc(writers, func(w tree.Object) bool {
 		return w["manager"] != "kube-controller-manager" && w["manager"] != "kube-scheduler"
 	})
-	return tree.Terminating(obj) || hasLocalOwner(obj) || len(writers) > 0 && !byOthers
+	return tree.Terminating(obj) || len(writers) > 0 && !byOthers
 }
 
-// hasLocalOwner is true unless all owners of obj are known to outlive its namespace.
-func hasLocalOwner(obj tree.Object) bool {
+// hasLocalOwner is true when obj has an owner in its namespace, which is judged by itself.
+func hasLocalOwner(ctx context.Context, api *kube.API, obj tree.Object) bool {
 	return slices.ContainsFunc(tree.Maps(obj, "metadata", "ownerReferences"), func(owner tree.Object) bool {
-		kind, builtin := kube.Builtin(tree.GVK(owner))
-		return !builtin || kind.Namespaced
+		kind, err := api.Resolve(ctx, tree.GVK(owner).GroupKind().WithVersion(""))
+		return err == nil && kind.Namespaced
 	})
 }
 

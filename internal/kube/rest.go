@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -38,7 +37,7 @@ type restBackend struct {
 
 // compact asks for the answer in protobuf, where that is on and may do.
 func (b restBackend) compact(request *rest.Request, kind Kind) *rest.Request {
-	if b.lossy == nil || !scheme.Scheme.Recognizes(kind.GroupVersionKind) {
+	if _, builtin := builtins().byVersion[kind.GroupVersionKind]; b.lossy == nil || !builtin {
 		return request
 	}
 	if _, lossy := b.lossy.Load(kind); lossy {
@@ -170,12 +169,13 @@ func (b restBackend) delete(ctx context.Context, ref Ref, opts metav1.DeleteOpti
 	if len(opts.DryRun) > 0 {
 		request.Param("dryRun", metav1.DryRunAll) // the server reads the body; this is for audit logs and proxies
 	}
-	body, warnings, err := exchange(ctx, request)
-	a := Answer{Warnings: warnings}
-	if err == nil && bytes.Contains(body, []byte(`"deletionTimestamp"`)) {
-		if obj, _ := tree.Decode(body); tree.Terminating(obj) {
-			a.Object = obj
-		}
+	a, err := answer(ctx, b.compact(request, ref.Kind))
+	if errors.Is(err, wire.ErrLossy) {
+		a.Object, _ = b.get(ctx, ref) // to see whether it lingers
+		err = nil
+	}
+	if !tree.Terminating(a.Object) {
+		a.Object = nil
 	}
 	return a, err
 }

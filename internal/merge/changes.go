@@ -45,9 +45,36 @@ func Effective(changes []Change) []Change {
 func Conflicts(read, fresh, target tree.Object) []Change {
 	theirs := Fields(Changes(read, fresh))
 	return slices.DeleteFunc(Effective(Changes(fresh, target)), func(mine Change) bool {
-		path := mine.Path.String()
-		return !slices.ContainsFunc(theirs, func(other string) bool { return Within(path, other) || Within(other, path) })
+		return !mine.overlaps(theirs)
 	})
+}
+
+func (c Change) overlaps(fields []string) bool {
+	path := c.Path.String()
+	return slices.ContainsFunc(fields, func(other string) bool { return Within(path, other) || Within(other, path) })
+}
+
+// Landed reports whether live shows a patch from before to target that got no
+// answer. If so it returns the write as Revert needs it, with what the server
+// made of it and without what others have written since.
+func Landed(before, target, live tree.Object, manager string) (from, to tree.Object, landed bool) {
+	mine, key := Fields(Changes(before, target)), record.Key(manager)
+	landed = tree.Annotation(before, key) != tree.Annotation(target, key) && tree.Annotation(live, key) == tree.Annotation(target, key)
+	var foreign, overwritten bool
+	for _, c := range Changes(before, live) {
+		theirs := c.to != nil && len(Managers(live, []Change{c}, manager)) > 0
+		foreign = foreign || theirs
+		if c.overlaps(mine) {
+			landed, overwritten = landed || !theirs, overwritten || theirs
+		}
+	}
+	switch {
+	case overwritten:
+		return before, target, landed
+	case foreign:
+		return Replay(target, before, live), live, landed
+	}
+	return before, live, landed
 }
 
 // Within reports whether path is parent or lies below it.

@@ -5,6 +5,7 @@ package merge
 import (
 	"fmt"
 	"strconv"
+	"sync"
 
 	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/schema"
@@ -33,22 +34,22 @@ func (d *Declaration) Fresh() tree.Object {
 	return tree.With(d.intent, d.record, "metadata", "annotations", d.key)
 }
 
-// FixedError is a dropped field that the server would silently keep.
+// FixedError is a change that the server would silently ignore.
 type FixedError struct{ Field string }
 
-func (e *FixedError) Error() string { return e.Field + " cannot be removed in place" }
+func (e *FixedError) Error() string { return e.Field + " cannot be changed in place" }
 
 // Onto returns what live should become, and whether that differs from live.
 // autoscaled is asked, only when replicas left the intent, whether an
-// autoscaler targets the object. removed names fields to drop although the
-// record lacks them.
-func (d *Declaration) Onto(live tree.Object, removed record.Fields, autoscaled func() bool) (tree.Object, bool, error) {
+// autoscaler targets the object.
+func (d *Declaration) Onto(live tree.Object, autoscaled func() bool) (tree.Object, bool, error) {
 	was, err := d.previous(live)
 	if err != nil {
 		return nil, false, err
 	}
 	m := merger{owners: ownersOf(live), manager: d.manager, autoscaled: autoscaled}
-	target, changed := m.object(d.root, live, d.intent, was.Union(removed))
+	m.shared = sync.OnceValues(func() (record.Fields, error) { return d.othersFields(live) })
+	target, changed := m.object(d.root, live, d.intent, was)
 	if !record.Same(tree.Annotation(target, d.key), d.record) {
 		target, changed = tree.With(target, d.record, "metadata", "annotations", d.key), true
 	}
@@ -57,18 +58,36 @@ func (d *Declaration) Onto(live tree.Object, removed record.Fields, autoscaled f
 
 // previous returns the fields that were declared last time.
 func (d *Declaration) previous(live tree.Object) (record.Fields, error) {
-	text, recorded := tree.Map(live, "metadata", "annotations")[d.key].(string)
-	if !recorded {
+	text, ok := tree.Map(live, "metadata", "annotations")[d.key].(string)
+	if !ok {
 		return adopted(live), nil
 	}
 	if text == d.record {
 		return d.fields, nil
 	}
-	was, err := record.Decode(text)
+	return recorded(live, d.key)
+}
+
+func recorded(live tree.Object, key string) (record.Fields, error) {
+	fields, err := record.Decode(tree.Annotation(live, key))
 	if err != nil {
-		return nil, fmt.Errorf("annotation %s: %w; to adopt the object as it is, remove that annotation", d.key, err)
+		return nil, fmt.Errorf("annotation %s: %w; to adopt the object as it is, remove that annotation", key, err)
 	}
-	return withMoved(was, live), nil
+	return withMoved(fields, live), nil
+}
+
+// othersFields returns what the other field managers declare.
+func (d *Declaration) othersFields(live tree.Object) (all record.Fields, err error) {
+	for key := range tree.Map(live, "metadata", "annotations") {
+		if key != d.key && record.IsKey(key) {
+			fields, err := recorded(live, key)
+			if err != nil {
+				return nil, err
+			}
+			all = all.Union(fields)
+		}
+	}
+	return all, nil
 }
 
 // adopted returns what kubectl declared, unless davit has taken over from it already.
@@ -127,6 +146,9 @@ func declaredFields(root *schema.Field, intent tree.Object) record.Fields {
 	return fields
 }
 
+// alternateMark starts the other name of a list entry, by which it is found when its key has been edited.
+const alternateMark = "#="
+
 // declaredNull marks a field of a custom resource that was declared as null.
 const declaredNull = "#null"
 
@@ -150,6 +172,9 @@ func fieldsOf(f *schema.Field, v any) record.Fields {
 			fields[key] = fieldsOf(f.Elem, v[i])
 			for _, name := range f.Key.Fields {
 				delete(fields[key], name)
+			}
+			if alternate := alternateOf(f.Key, v[i]); alternate != "" {
+				fields[alternateMark+alternate] = nil
 			}
 		}
 	}
@@ -214,23 +239,3 @@ func appendShape(out []byte, v any) []byte {
 	}
 	return append(out, '.')
 }
-
-// Removed returns the names that are in base and not in edited, with their parents.
-func Removed(base, edited tree.Object) record.Fields {
-	root := schema.For(tree.GVK(base))
-	return subtract(declaredFields(root, base), declaredFields(root, edited))
-}
-
-func subtract(all, less record.Fields) record.Fields {
-	out := record.Fields{}
-	for name, sub := range all {
-		if rest, ok := less[name]; !ok && !isMarker(name) {
-			out[name] = sub
-		} else if gone := subtract(sub, rest); len(gone) > 0 {
-			out[name] = gone
-		}
-	}
-	return out
-}
-
-func isMarker(name string) bool { return name != "" && name[0] == '#' }

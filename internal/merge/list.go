@@ -117,32 +117,78 @@ func (m *merger) keyed(f *schema.Field, live, intent []any, was record.Fields) (
 			changed = true
 			continue
 		}
-		before, _ := was.Lookup(liveKeys[w.at])
-		if liveKeys[w.at] != keys[i] { // found by its alternate, so the key itself is put right
-			own, _ := was.Lookup(keys[i])
-			before = before.Union(own)
-			for _, name := range f.Key.Fields {
-				before = before.Union(only([]string{name}))
-			}
-		}
 		m.path = append(m.path, Step{Key: keys[i], Entry: live[w.at]})
-		merged, differs := m.value(f.Elem, live[w.at], w.entry, before)
+		have, yielded := withoutClaimed(f.Key, live[w.at], w.entry, intent)
+		merged, differs := m.value(f.Elem, have, w.entry, entryFields(f.Key, was, liveKeys[w.at], keys[i]))
 		m.path = m.path[:len(m.path)-1]
 		wanted[i].entry = merged
-		changed, last = changed || differs || w.at < last && !f.Key.Unordered, w.at
+		changed, last = changed || differs || yielded || w.at < last && !f.Key.Unordered, w.at
 	}
-	gone := make([]bool, len(live))
+	gone, rest := make([]bool, len(live)), live
 	for i, key := range liveKeys {
-		if !taken[i] {
-			_, recorded := was.Lookup(key)
-			gone[i] = recorded || f.Key.LastWins && slices.Contains(keys, keyOf(f.Key, live[i]))
-			changed = changed || gone[i]
+		if taken[i] || !isOwn(f.Key, live[i], key, keys, was) {
+			continue
 		}
+		m.path = append(m.path, Step{Key: key, Entry: live[i]})
+		if gone[i] = !m.isShared(); gone[i] {
+			changed = true
+		} else if entry, ok := live[i].(tree.Object); ok {
+			if left, differs := m.object(f.Elem, entry, nil, entryFields(f.Key, was, key, key)); differs {
+				rest, changed = slices.Clone(rest), true
+				rest[i] = left
+			}
+		}
+		m.path = m.path[:len(m.path)-1]
 	}
 	if !changed {
 		return live, false
 	}
-	return arrange(live, wanted, gone, !f.Key.Unordered), true
+	return arrange(rest, wanted, gone, !f.Key.Unordered), true
+}
+
+// entryFields returns what was declared of an entry. Of one that was found by
+// its alternate, the key is among it, so that it is put right.
+func entryFields(key *schema.Key, was record.Fields, liveKey, declaredKey string) record.Fields {
+	fields, _ := was.Lookup(liveKey)
+	if liveKey == declaredKey {
+		return fields
+	}
+	own, _ := was.Lookup(declaredKey)
+	for _, name := range key.Fields {
+		own = own.Union(only([]string{name}))
+	}
+	return fields.Union(own)
+}
+
+// isOwn reports whether a live entry that the intent lacks was declared, perhaps
+// under a key that has been edited since, or overrides one that is or was.
+func isOwn(key *schema.Key, entry any, name string, declared []string, was record.Fields) bool {
+	recorded := func(name string) bool {
+		_, ok := was.Lookup(name)
+		return ok
+	}
+	if first := keyOf(key, entry); key.LastWins && (recorded(first) || slices.Contains(declared, first)) {
+		return true
+	}
+	return recorded(name) || key.Alternate != "" && recorded(alternateMark+alternateOf(key, entry))
+}
+
+// withoutClaimed returns a live entry less an allocation that another entry of the intent declares.
+func withoutClaimed(key *schema.Key, live, declared any, intent []any) (any, bool) {
+	allocation := func(entry any) any {
+		fields, _ := entry.(tree.Object)
+		return fields[key.Allocated]
+	}
+	claims := func(other any) bool { return allocation(other) == allocation(live) }
+	if key.Allocated == "" || allocation(live) == nil || allocation(declared) != nil || !slices.ContainsFunc(intent, claims) {
+		return live, false
+	}
+	return tree.Without(live.(tree.Object), key.Allocated), true
+}
+
+func alternateOf(key *schema.Key, entry any) string {
+	fields, _ := entry.(tree.Object)
+	return tree.String(fields, key.Alternate)
 }
 
 // match finds the live entry of each declared one, by key or else by its alternate.
@@ -155,87 +201,16 @@ func match(key *schema.Key, live, intent []any, liveKeys, keys []string) (wanted
 			wanted[i].at, taken[at] = at, true
 		}
 	}
-	alternate := func(entry any) string {
-		fields, _ := entry.(tree.Object)
-		return tree.String(fields, key.Alternate)
-	}
 	for i, w := range wanted {
-		if w.at >= 0 || key.Alternate == "" || alternate(w.entry) == "" && !key.BlankAlternate {
+		if w.at >= 0 || key.Alternate == "" || alternateOf(key, w.entry) == "" && !key.BlankAlternate {
 			continue
 		}
 		for at, entry := range live {
-			if !taken[at] && alternate(entry) == alternate(w.entry) {
+			if !taken[at] && alternateOf(key, entry) == alternateOf(key, w.entry) {
 				wanted[i].at, taken[at] = at, true
 				break
 			}
 		}
 	}
 	return wanted, taken
-}
-
-// atomic merges a list that is one value.
-func (m *merger) atomic(f *schema.Field, live, intent []any, was record.Fields) ([]any, bool) {
-	own, wanted, gone := m.ownEntries(f, live, intent, was)
-	shape, _ := shapeOf(intent)
-	_, sameShape := was.Lookup(shape)
-	if covers(f, intent, own) && (sameShape || covers(f, own, intent)) {
-		return live, false
-	}
-	if wanted == nil {
-		return intent, true
-	}
-	return arrange(live, wanted, gone, true), true
-}
-
-// ownEntries leaves out the entries that others added to a custom resource's
-// list. It can tell only where the CRD keys the list, so that managedFields
-// names each entry's owner, and where entries have names for the record to hold.
-// When there are such entries it also returns how to put the intent among them.
-func (m *merger) ownEntries(f *schema.Field, live, intent []any, was record.Fields) (own []any, wanted []placed, gone []bool) {
-	if f.Shape != schema.Any || f.Opaque || len(live) == 0 {
-		return live, nil, nil
-	}
-	declared := make(map[string]int, len(intent))
-	for i, entry := range intent {
-		declared[entryName(entry)] = i
-		wanted = append(wanted, placed{entry, -1})
-	}
-	gone = make([]bool, len(live))
-	for at, entry := range live {
-		name := entryName(entry)
-		i, isDeclared := declared[name]
-		_, recorded := was.Lookup(name)
-		if name != "" && !isDeclared && !recorded && m.owners.foreign(append(m.path, Step{Entry: entry}), m.manager) {
-			continue
-		}
-		own, gone[at] = append(own, entry), true
-		if isDeclared {
-			wanted[i].at = at
-		}
-	}
-	if len(own) == len(live) {
-		return live, nil, nil
-	}
-	return own, append([]placed{}, wanted...), gone
-}
-
-// covers reports whether have holds all that want says. Lists must have the same length.
-func covers(f *schema.Field, want, have any) bool {
-	switch want := want.(type) {
-	case tree.Object:
-		fields, ok := have.(tree.Object)
-		for name, v := range want {
-			member := f.Field(name)
-			got, present := fields[name]
-			absent := !present && (member.Omits(v) || member.Opaque && tree.IsZero(v))
-			if v != nil && !absent && !covers(member, v, got) {
-				return false
-			}
-		}
-		return ok
-	case []any:
-		entries, _ := have.([]any)
-		return slices.EqualFunc(want, entries, func(w, h any) bool { return covers(f.Elem, w, h) })
-	}
-	return f.Same(want, have)
 }

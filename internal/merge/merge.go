@@ -15,6 +15,7 @@ type merger struct {
 	owners     *owners
 	manager    string
 	autoscaled func() bool
+	shared     func() (record.Fields, error) // what the other field managers declare
 	err        error
 }
 
@@ -63,6 +64,7 @@ func (m *merger) value(f *schema.Field, live, intent any, was record.Fields) (an
 
 func (m *merger) object(parent *schema.Field, live, intent tree.Object, was record.Fields) (tree.Object, bool) {
 	d := tree.Draft{Object: live}
+	intent, overruled := withoutOverruled(parent, intent)
 	for name, want := range intent {
 		f := parent.Field(name)
 		sub, recorded := was.Lookup(name)
@@ -76,11 +78,14 @@ func (m *merger) object(parent *schema.Field, live, intent tree.Object, was reco
 		m.path = append(m.path, Step{Field: name})
 		if merged, changed := m.value(f, have, want, sub); changed || want == nil {
 			put(&d, f, name, merged)
+			if f.CreateOnly && d.Changed {
+				m.err = &FixedError{Field: m.path.String()}
+			}
 		}
 		m.path = m.path[:len(m.path)-1]
 	}
 	for name, have := range live {
-		if _, declared := intent[name]; declared || isComputed(parent, name, intent) {
+		if _, declared := intent[name]; declared || slices.Contains(overruled, name) {
 			continue
 		}
 		if sub, recorded := was.Lookup(name); recorded {
@@ -97,8 +102,29 @@ func (m *merger) object(parent *schema.Field, live, intent tree.Object, was reco
 	return d.Object, d.Changed
 }
 
-func isComputed(parent *schema.Field, name string, intent tree.Object) bool {
-	return slices.ContainsFunc(parent.Computed, func(c schema.Computed) bool { return c.Field == name && intent[c.When] != nil })
+func withoutOverruled(parent *schema.Field, intent tree.Object) (rest tree.Object, overruled []string) {
+	rest = intent
+	for _, rule := range parent.Overruled {
+		if rule.When(intent) {
+			rest, overruled = tree.Without(rest, rule.Field), append(overruled, rule.Field)
+		}
+	}
+	return rest, overruled
+}
+
+// isShared reports whether another field manager declares what is at the current path.
+func (m *merger) isShared() bool {
+	fields, err := m.shared()
+	if err != nil {
+		m.err = err
+	}
+	for _, step := range m.path {
+		var ok bool
+		if fields, ok = fields.Lookup(step.Field + step.Key); !ok {
+			return false
+		}
+	}
+	return true
 }
 
 // drop removes a field that left the intent. siblings is what is still declared beside it.
@@ -110,19 +136,21 @@ func (m *merger) drop(d *tree.Draft, f *schema.Field, name string, have any, sib
 		return
 	}
 	_, isMap := have.(tree.Object)
-	untyped := isMap && f.Shape == schema.Any && !f.Whole
+	_, isList := have.([]any)
+	shared, untyped := m.isShared(), f.Shape == schema.Any && !f.Whole
 	switch {
+	case shared && !isMap && f.Key == nil:
 	case f.Reset != nil && f.Reset(siblings) != nil:
 		if reset := f.Reset(siblings); !f.Same(have, reset) {
 			d.Set(name, reset)
 		}
-	case f.Piecewise() || untyped:
+	case shared || f.Piecewise() || untyped && (isMap || isList):
 		var nothing any = []any{}
 		if isMap {
 			nothing = tree.Object{}
 		}
 		rest, changed := m.value(f, have, nothing, was)
-		if tree.IsZero(rest) && (changed || f.Pointer) || untyped && !m.holdsForeign(rest) {
+		if !shared && (tree.IsZero(rest) && (changed || f.Pointer || untyped) || untyped && isMap && !m.holdsForeign(rest)) {
 			d.Remove(name)
 		} else if changed {
 			d.Set(name, rest)

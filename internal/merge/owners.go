@@ -42,20 +42,48 @@ func (o *owners) entries() []tree.Object { return tree.Maps(o.live, "metadata", 
 
 func (o *owners) unknown() bool { return len(o.entries()) == 0 }
 
-// foreign reports whether a writer that is not a tool for manifests wrote at or below path.
-// What such a tool owns of an adopted object was declared to it, or defaulted.
+// foreign reports whether another writer wrote at or below path. What kubectl
+// apply owns of an adopted object was declared to it, or defaulted.
 func (o *owners) foreign(path Path, manager string) bool {
 	return slices.ContainsFunc(o.entries(), func(entry tree.Object) bool {
-		other := tree.String(entry, "manager")
-		if other == "kubectl-client-side-apply" || other == manager {
-			return false
-		}
-		owned := ownedAt(entry, path)
-		if path[len(path)-1].Field == "" {
-			return ownsWhole(owned) // editing an entry does not make it one's own
-		}
-		return owned != nil
+		return entry["manager"] != manager && entry["manager"] != clientSideApply && ownedAt(entry, path) != nil
 	})
+}
+
+const clientSideApply = "kubectl-client-side-apply"
+
+// keyOfList returns the key fields of the list at path, or nil if it has none.
+func (o *owners) keyOfList(path Path) []string {
+	for _, entry := range o.entries() {
+		for name := range ownedAt(entry, path) {
+			if key := entryKey(name); key != nil {
+				return sortedNames(key)
+			}
+		}
+	}
+	return nil
+}
+
+// addedEntry reports whether another writer added an entry to the list at path.
+// The record cannot vouch for an entry with no name, so one that belongs to
+// whoever made the list counts as adopted.
+func (o *owners) addedEntry(path Path, listEntry any, manager string) bool {
+	return slices.ContainsFunc(o.entries(), func(entry tree.Object) bool {
+		list, other := ownedAt(entry, path), entry["manager"]
+		madeList := list["."] != nil || other == "kubectl" || other == "helm"
+		return other != manager && other != clientSideApply && ownsWhole(ownedEntry(list, listEntry)) &&
+			(entryName(listEntry) != "" || !madeList)
+	})
+}
+
+// entryKey reads a name such as k:{"port":80}. For any other it is nil.
+func entryKey(name string) tree.Object {
+	text, ok := strings.CutPrefix(name, "k:")
+	if !ok {
+		return nil
+	}
+	key, _ := tree.Decode([]byte(text))
+	return key
 }
 
 // injected reports whether the field at path was set by a writer that has not
@@ -107,8 +135,8 @@ func ownedEntry(list tree.Object, entry any) tree.Object {
 	fields, _ := entry.(tree.Object)
 next:
 	for name := range list {
-		key, err := tree.Decode([]byte(strings.TrimPrefix(name, "k:")))
-		if err != nil {
+		key := entryKey(name)
+		if key == nil {
 			continue
 		}
 		for field, v := range key {

@@ -2,6 +2,7 @@ package merge
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
@@ -18,7 +19,7 @@ func Patch(live, target tree.Object) (types.PatchType, []byte, error) {
 	root := schema.For(tree.GVK(live))
 	p := patcher{strategic: root.Shape != schema.Any}
 	patch := p.object(root, live, target)
-	if p.needsNull {
+	if p.unsayable {
 		return TestedPatch(live, target)
 	}
 	if version := tree.Version(live); version != "" {
@@ -33,7 +34,7 @@ func Patch(live, target tree.Object) (types.PatchType, []byte, error) {
 
 type patcher struct {
 	strategic bool
-	needsNull bool // a null is to be stored, and in a merge patch it means remove
+	unsayable bool // it stores a null, which a merge patch takes for a removal, or an entry with no merge key
 }
 
 func (p *patcher) object(parent *schema.Field, live, target tree.Object) tree.Object {
@@ -56,12 +57,27 @@ func (p *patcher) object(parent *schema.Field, live, target tree.Object) tree.Ob
 			patch[name] = p.object(f, haveMap, wantMap)
 		case f.Merges && p.strategic && have != nil:
 			replaceList(patch, f, name, asList(have), asList(want))
+			p.unsayable = p.unsayable || lacksKey(f, have) || lacksKey(f, want)
 		default:
 			patch[name] = want
-			p.needsNull = p.needsNull || want == nil
+			p.unsayable = p.unsayable || f.Shape == schema.Any && holdsNull(want)
 		}
 	}
 	return patch
+}
+
+func holdsNull(v any) bool {
+	if fields, ok := v.(tree.Object); ok {
+		v = slices.Collect(maps.Values(fields))
+	}
+	return v == nil || slices.ContainsFunc(asList(v), holdsNull)
+}
+
+func lacksKey(f *schema.Field, list any) bool {
+	return f.Key != nil && slices.ContainsFunc(asList(list), func(entry any) bool {
+		fields, ok := entry.(tree.Object)
+		return ok && tree.IsZero(fields[f.Key.Fields[0]])
+	})
 }
 
 // replaceList sends a list whole, because the server's merge keys are not unique.

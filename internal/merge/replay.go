@@ -1,6 +1,8 @@
 package merge
 
 import (
+	"slices"
+
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -40,17 +42,32 @@ func (r replayer) value(f *schema.Field, base, edited, onto any) any {
 		return onto
 	case f.Key != nil:
 		return emptyToNil(r.keyed(f, asList(base), asList(edited), asList(onto)))
+	case f.Shape == schema.Any && !f.Opaque && allNamed(base, edited, onto) && !tree.Equal(base, onto):
+		byName := *f
+		byName.Key = &schema.Key{Fields: []string{"name"}}
+		if list := r.keyed(&byName, asList(base), asList(edited), asList(onto)); len(list) > 0 || edited != nil {
+			return list
+		}
+		return nil
 	case isMap && (f.Piecewise() && f.Shape != schema.Struct || edited == nil && (f.Piecewise() || f.Shape == schema.Any)):
 		return emptyToNil(r.object(f, baseMap, editedMap, ontoMap))
 	case isMap && edited != nil && (onto != nil || base != nil && (r == extend || f.Piecewise())):
 		if merged := r.object(f, baseMap, editedMap, ontoMap); merged != nil {
 			return merged
 		}
-		return tree.Object{}
+		return nil // nothing was added to what is absent
 	case r == yield && (base == nil && onto != nil || !stillHolds(f, base, onto)):
 		return onto
 	}
 	return edited
+}
+
+// allNamed is true when each value is absent, or a list whose entries have names.
+func allNamed(values ...any) bool {
+	return !slices.ContainsFunc(values, func(v any) bool {
+		list, ok := v.([]any)
+		return v != nil && (!ok || slices.ContainsFunc(list, func(entry any) bool { return entryName(entry) == "" }))
+	})
 }
 
 func emptyToNil(v any) any {

@@ -24,6 +24,8 @@ func (w *walker) sorted() []Problem {
 	return w.problems
 }
 
+const preserves = "x-kubernetes-preserve-unknown-fields"
+
 func (w *walker) custom(spec tree.Object, v any) {
 	switch v := v.(type) {
 	case bool, int64, float64:
@@ -31,9 +33,13 @@ func (w *walker) custom(spec tree.Object, v any) {
 			w.report(mismatch(String, v), false)
 		}
 	case []any:
+		items := tree.Map(spec, "items")
+		if spec[preserves] == true {
+			items = tree.With(items, true, preserves)
+		}
 		for i, entry := range v {
 			w.path = append(w.path, step{index: i})
-			w.custom(tree.Map(spec, "items"), entry)
+			w.custom(items, entry)
 			w.path = w.path[:len(w.path)-1]
 		}
 	case tree.Object:
@@ -45,7 +51,7 @@ func (w *walker) custom(spec tree.Object, v any) {
 
 func (w *walker) customFields(spec, obj tree.Object) {
 	isResource := len(w.path) == 0 || spec["x-kubernetes-embedded-resource"] == true
-	open := spec["x-kubernetes-preserve-unknown-fields"] == true || spec["additionalProperties"] != nil
+	open := spec[preserves] == true || spec["additionalProperties"] != nil
 	for name, v := range obj {
 		if isResource && (name == "apiVersion" || name == "kind" || name == "metadata") {
 			continue

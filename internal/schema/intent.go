@@ -145,11 +145,6 @@ func (w *walker) object(parent *Field, in tree.Object) (tree.Object, bool) {
 		w.member(&d, parent, f, name, v)
 		w.path = w.path[:len(w.path)-1]
 	}
-	for _, c := range parent.Computed {
-		if d.Object[c.When] != nil {
-			d.Remove(c.Field)
-		}
-	}
 	if in == nil {
 		return tree.Object{}, true
 	}
@@ -161,7 +156,7 @@ func (w *walker) member(d *tree.Draft, parent, f *Field, name string, v any) {
 	case v == nil && parent.Shape == Map && (f.Shape == String || f.Shape == Bytes):
 		d.Set(name, "") // as the server decodes it
 	case v == nil && f.Shape == Any && !f.Opaque && parent.Shape == Any && len(w.path) > 1:
-	case v == nil, f.Placeholder && isBlank(v):
+	case v == nil, f.Ignored, f.Placeholder && isBlank(v):
 		d.Remove(name)
 	default:
 		v, changed := w.value(f, v)

@@ -11,6 +11,10 @@ type FieldRules struct {
 	Whole bool
 	// Defaulted means that the server fills in a zero value, so declaring one declares nothing.
 	Defaulted bool
+	// Ignored means that the server writes it, so it is never declared.
+	Ignored bool
+	// CreateOnly means that the server silently ignores a change.
+	CreateOnly bool
 	// Placeholder means that a blank value only marks where another writer puts the real one.
 	Placeholder bool
 	// Reset returns what a dropped field must be set to, because the server
@@ -26,6 +30,7 @@ type Key struct {
 	Fields    []string    // none for a list of strings
 	Defaults  tree.Object // what the server puts in a key field that is left out
 	Alternate string      // a field that is unique too, and finds an entry whose key was edited
+	Allocated string      // a field that the server allocates, and that an entry gives up to one that declares its value
 	// BlankAlternate means that an empty Alternate is unique as well.
 	BlankAlternate bool
 	Unordered      bool // the order means nothing
@@ -49,7 +54,7 @@ type StructRules struct {
 	Modes     []Mode      // fields that select which others may be set
 	Mirrors   [][2]string // the server fills in each of a pair from the other
 	Derived   []Derived   // defaults that are computed from other fields
-	Computed  []Computed  // fields that a controller writes
+	Overruled []Overruled // fields that the server or a controller writes over
 
 	// Independent marks an optional struct whose members stand alone, as a map's do.
 	Independent bool
@@ -70,8 +75,11 @@ type Derived struct {
 	Default func(parent tree.Object) any
 }
 
-// Computed is a field that belongs to a controller while the field When is declared.
-type Computed struct{ Field, When string }
+// Overruled is a field that is neither set nor removed while When holds of the declared struct.
+type Overruled struct {
+	Field string
+	When  func(intent tree.Object) bool
+}
 
 func (r *StructRules) add(more StructRules, fields []string) {
 	if more.oneOf {
@@ -81,7 +89,7 @@ func (r *StructRules) add(more StructRules, fields []string) {
 	r.Modes = append(r.Modes, more.Modes...)
 	r.Mirrors = append(r.Mirrors, more.Mirrors...)
 	r.Derived = append(r.Derived, more.Derived...)
-	r.Computed = append(r.Computed, more.Computed...)
+	r.Overruled = append(r.Overruled, more.Overruled...)
 	r.Independent = r.Independent || more.Independent
 }
 

@@ -18,7 +18,7 @@ func fieldRules() map[string]FieldRules {
 	rules := map[string]FieldRules{
 		// Lists whose merge key does not identify an entry.
 		"Container.ports":                   {Key: &Key{Fields: []string{"containerPort", "protocol"}, Defaults: tcp, Alternate: "name"}},
-		"ServiceSpec.ports":                 {Key: &Key{Fields: []string{"port", "protocol"}, Defaults: tcp, Alternate: "name", BlankAlternate: true}},
+		"ServiceSpec.ports":                 {Key: &Key{Fields: []string{"port", "protocol"}, Defaults: tcp, Alternate: "name", BlankAlternate: true, Allocated: "nodePort"}},
 		"Container.env":                     {Key: &Key{Fields: []string{"name"}, LastWins: true}},
 		"Container.volumeDevices":           {Key: &Key{Fields: []string{"devicePath"}, Alternate: "name"}},
 		"PodSpec.topologySpreadConstraints": keyed("topologyKey", "whenUnsatisfiable"),
@@ -30,25 +30,23 @@ func fieldRules() map[string]FieldRules {
 		"NodeSpec.podCIDRs":          {Key: &Key{}, Keep: KeepAlways},
 
 		// Lists that the server treats as one value, although controllers add to them.
-		"NamespaceSpec.finalizers":        {Key: &Key{Unordered: true}},
+		"NamespaceSpec.finalizers":        {Key: &Key{Unordered: true}, Keep: KeepAlways, CreateOnly: true},
 		"NodeSpec.taints":                 {Key: &Key{Fields: []string{"key", "effect"}, Unordered: true}},
 		"ServiceAccount.imagePullSecrets": keyed("name"),
 
 		// Fields whose removal does harm.
-		"DeploymentSpec.replicas":                    {Keep: KeepAutoscaled},
-		"StatefulSetSpec.replicas":                   {Keep: KeepAutoscaled},
-		"ReplicaSetSpec.replicas":                    {Keep: KeepAutoscaled},
-		"ReplicationControllerSpec.replicas":         {Keep: KeepAutoscaled},
-		"WebhookClientConfig.caBundle":               caBundle(),
-		"ServiceSpec.clusterIP":                      address,
-		"ServiceSpec.clusterIPs":                     address,
-		"ServiceSpec.ipFamilies":                     allocated,
-		"ServiceSpec.healthCheckNodePort":            allocated,
-		"ServicePort.nodePort":                       allocated,
-		"NodeSpec.podCIDR":                           allocated,
-		"PersistentVolumeClaimSpec.volumeName":       allocated,
-		"PersistentVolumeClaimSpec.storageClassName": {Keep: KeepAlways},
-		"PersistentVolumeSpec.claimRef":              {Keep: KeepAlways},
+		"DeploymentSpec.replicas":            {Keep: KeepAutoscaled},
+		"StatefulSetSpec.replicas":           {Keep: KeepAutoscaled},
+		"ReplicaSetSpec.replicas":            {Keep: KeepAutoscaled},
+		"ReplicationControllerSpec.replicas": {Keep: KeepAutoscaled},
+		"WebhookClientConfig.caBundle":       caBundle(),
+		"ServiceSpec.clusterIP":              address,
+		"ServiceSpec.clusterIPs":             address,
+		"ServiceSpec.ipFamilies":             allocated,
+		"ServiceSpec.healthCheckNodePort":    allocated,
+		"ServicePort.nodePort":               allocated,
+		"NodeSpec.podCIDR":                   allocated,
+		"PersistentVolumeSpec.claimRef":      {Keep: KeepAlways},
 
 		// Fields that the server carries over when they are left out.
 		"ServiceSpec.ipFamilyPolicy": {Reset: defaultIPFamilyPolicy},
@@ -74,7 +72,8 @@ const keyedByName = `
 	MutatingAdmissionPolicySpec.matchConditions
 	JobSchedulingConfiguration.resourceClaims PodGroupTemplate.resourceClaims PodGroupSpec.resourceClaims`
 
-// defaulted lists the fields that are not pointers and that the server fills in when they are zero.
+// defaulted lists the fields that the server fills in: all that are not
+// pointers, and the pointers inside lists that are one value.
 const defaulted = `
 	Container.imagePullPolicy Container.terminationMessagePath Container.terminationMessagePolicy
 	ContainerPort.protocol ObjectFieldSelector.apiVersion HTTPGetAction.path HTTPGetAction.scheme
@@ -97,7 +96,10 @@ const defaulted = `
 	RoleRef.apiGroup Subject.apiGroup FlowSchemaSpec.matchingPrecedence
 	QueuingConfiguration.handSize QueuingConfiguration.queues QueuingConfiguration.queueLengthLimit
 	ExactDeviceRequest.allocationMode ExactDeviceRequest.count
-	DeviceSubRequest.allocationMode DeviceSubRequest.count DeviceToleration.operator`
+	DeviceSubRequest.allocationMode DeviceSubRequest.count DeviceToleration.operator
+	ServiceAccountTokenProjection.expirationSeconds PodCertificateProjection.maxExpirationSeconds ResourceFieldSelector.divisor
+	NetworkPolicyPort.protocol Rule.scope PersistentVolumeClaimSpec.volumeMode EndpointPort.name
+	LimitRangeItem.default LimitRangeItem.defaultRequest`
 
 func structRules() map[string]StructRules {
 	oneOf, independent := StructRules{oneOf: true}, StructRules{Independent: true}
@@ -153,13 +155,25 @@ func structRules() map[string]StructRules {
 
 		"ServiceSpec": {
 			Mirrors: [][2]string{{"clusterIP", "clusterIPs"}},
+			Overruled: []Overruled{
+				{"sessionAffinityConfig", func(spec tree.Object) bool { return spec["sessionAffinity"] == "None" }},
+				{"internalTrafficPolicy", func(spec tree.Object) bool { return spec["type"] == "ExternalName" }},
+			},
 			Modes: []Mode{
 				{Field: "type", Member: "loadBalancerSourceRanges", Allows: "LoadBalancer", Default: "ClusterIP"},
 				{Field: "type", Member: "externalName", Allows: "ExternalName", Default: "ClusterIP", Tolerated: true},
 				{Field: "sessionAffinity", Member: "sessionAffinityConfig", Allows: "ClientIP", Default: "None", Tolerated: true},
 			},
 		},
-		"PodSpec":                   {Mirrors: [][2]string{{"serviceAccountName", "serviceAccount"}}},
+		"PodSpec": {
+			Mirrors: [][2]string{{"serviceAccountName", "serviceAccount"}},
+			Overruled: []Overruled{
+				{"serviceAccount", func(spec tree.Object) bool {
+					return spec["serviceAccount"] != nil && !tree.IsZero(spec["serviceAccountName"])
+				}},
+				{"serviceAccountName", func(spec tree.Object) bool { return spec["serviceAccount"] != nil && spec["serviceAccountName"] == "" }},
+			},
+		},
 		"NodeSpec":                  {Mirrors: [][2]string{{"podCIDR", "podCIDRs"}}},
 		"PersistentVolumeClaimSpec": {Mirrors: [][2]string{{"dataSource", "dataSourceRef"}}},
 
@@ -169,7 +183,7 @@ func structRules() map[string]StructRules {
 		"ReplicationControllerSpec": {Derived: []Derived{{"selector", valueAt("template", "metadata", "labels")}}},
 		"NetworkPolicySpec":         {Derived: []Derived{{"policyTypes", defaultPolicyTypes}}},
 
-		"ClusterRole": {Computed: []Computed{{Field: "rules", When: "aggregationRule"}}},
+		"ClusterRole": {Overruled: []Overruled{{"rules", func(role tree.Object) bool { return role["aggregationRule"] != nil }}}},
 
 		"PodSecurityContext": independent,
 		"SecurityContext":    independent,
@@ -185,6 +199,7 @@ func structRules() map[string]StructRules {
 func kindRules() []kindRule {
 	const crd = "CustomResourceDefinition.apiextensions.k8s.io"
 	set := func(rules FieldRules) func(*Field) { return func(f *Field) { f.FieldRules = rules } }
+	ignored := set(FieldRules{Ignored: true})
 	// A pod's image can change and its pull policy cannot.
 	underived := func(f *Field) { f.Elem = override(f.Elem, nil, func(c *Field) { c.Derived = nil }) }
 	return []kindRule{
@@ -196,6 +211,12 @@ func kindRules() []kindRule {
 		{crd, "spec.conversion", func(f *Field) {
 			f.Modes = []Mode{{Field: "strategy", Member: "webhook", Allows: "Webhook", Default: "None"}}
 		}},
+		// A claim keeps these, and a template of one does not.
+		{"PersistentVolumeClaim", "spec.storageClassName", set(FieldRules{Keep: KeepAlways})},
+		{"PersistentVolumeClaim", "spec.volumeName", set(FieldRules{Keep: KeepAlways, Defaulted: true})},
+		{"StatefulSet.apps", "spec.volumeClaimTemplates.apiVersion", ignored},
+		{"StatefulSet.apps", "spec.volumeClaimTemplates.kind", ignored},
+		{"StatefulSet.apps", "spec.volumeClaimTemplates.status", ignored},
 		// Admission and the scheduler write these on a pod, and never on a template.
 		{"Pod", "spec.tolerations", set(FieldRules{Key: &Key{Fields: []string{"key", "value", "effect"}, Unordered: true}})},
 		{"Pod", "spec.nodeName", set(FieldRules{Keep: KeepAlways, Defaulted: true})},

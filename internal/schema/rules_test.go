@@ -111,8 +111,8 @@ func TestEveryRuleNamesAFieldThatExists(t *testing.T) {
 		for _, d := range rules.Derived {
 			check(owner, d.Field)
 		}
-		for _, c := range rules.Computed {
-			check(owner, c.Field, c.When)
+		for _, o := range rules.Overruled {
+			check(owner, o.Field)
 		}
 	}
 }

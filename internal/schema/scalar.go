@@ -14,18 +14,30 @@ import (
 
 // Same reports whether two values are one value to the server, which rewrites
 // quantities, times and base64 in its own spelling.
-func (t *Type) Same(a, b any) bool {
+func (f *Field) Same(a, b any) bool {
 	if tree.Equal(a, b) {
 		return true
 	}
-	if t.Shape == Quantity {
+	if f.Opaque { // a CRD's bounds are stored as floats
+		return roundsTo(a, b) || roundsTo(b, a)
+	}
+	if f.Shape == Quantity {
 		qa, okA := parseQuantity(a)
 		qb, okB := parseQuantity(b)
 		return okA && okB && qa.Cmp(qb) == 0
 	}
-	ca, okA := t.canonical(a)
-	cb, okB := t.canonical(b)
+	ca, okA := f.canonical(a)
+	cb, okB := f.canonical(b)
 	return okA && okB && ca == cb
+}
+
+// roundsTo reports whether b is the integer a, after a float64 has held it.
+func roundsTo(a, b any) bool {
+	n, ok := a.(int64)
+	if other, whole := b.(int64); whole {
+		return ok && float64(n) == float64(other)
+	}
+	return ok && b == float64(n)
 }
 
 // canonical gives one spelling of a value that travels as a string. It is false when v is not valid.

@@ -93,7 +93,8 @@ func For(gvk kschema.GroupVersionKind) *Field {
 	}
 	b := newBuilder()
 	root := b.untypedRoot(gvk.GroupKind())
-	if goType, ok := scheme.Scheme.AllKnownTypes()[gvk]; ok {
+	// An embedder may have added its own kinds to the scheme, and the server merges none of those.
+	if goType, ok := scheme.Scheme.AllKnownTypes()[gvk]; ok && strings.HasPrefix(goType.PkgPath(), "k8s.io/api/") {
 		root = &Field{Type: b.describe(goType)}
 	}
 	for _, rule := range kindRules() {

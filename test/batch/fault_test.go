@@ -187,7 +187,7 @@ func TestABatchOutlastsARestartOfTheServer(t *testing.T) {
 	s := In(t, harness.Private(t, harness.Options{Plane: controlplane.Options{NoControllers: true}}))
 	restarted := make(chan error, 1)
 	var once sync.Once
-	queue := applier.New(applier.Namespace(s.Namespace), applier.InOrder(true), applier.Set("app"), applier.Progress(func(applier.Item) {
+	queue := applier.New(applier.Namespace(s.Namespace), applier.InOrder(true), applier.Set("app"), applier.OnProgress(func(applier.Item) {
 		once.Do(func() {
 			s.Plane.StopAPIServer()
 			go func() { restarted <- s.Plane.RestartAPIServer(t.Context()) }()

@@ -111,7 +111,7 @@ func TestConcurrencyIsBounded(t *testing.T) {
 	for i := range 30 {
 		documents = append(documents, ConfigMap(fmt.Sprint("c", i), ""))
 	}
-	s.Apply(Join(documents...), applier.Concurrency(limit), applier.Progress(func(applier.Item) { finished.Add(1) }))
+	s.Apply(Join(documents...), applier.Concurrency(limit), applier.OnProgress(func(applier.Item) { finished.Add(1) }))
 }
 
 func TestABatchCompletesUnderPriorityAndFairness(t *testing.T) {

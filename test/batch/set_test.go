@@ -215,7 +215,7 @@ func TestADeadHoldersLeaseLapses(t *testing.T) {
 
 	clock, done := testclock.NewClock(time.Now()), make(chan error)
 	var told string
-	queue := applier.New(app, applier.WithClock(clock), applier.Progress(func(i applier.Item) { told += i.Message }))
+	queue := applier.New(app, applier.WithClock(clock), applier.OnProgress(func(i applier.Item) { told += i.Message }))
 	queue.Apply(s.Read(ConfigMap("c", ""))...)
 	go func() {
 		_, err := s.Run(queue)
@@ -235,7 +235,7 @@ func TestARunThatLosesItsLeaseStopsWriting(t *testing.T) {
 	clock := testclock.NewClock(time.Now())
 	var once sync.Once
 	_, err := s.Try(Join(ConfigMap("first", ""), ConfigMap("second", "")), app, applier.InOrder(true), applier.WithClock(clock),
-		applier.Progress(func(applier.Item) {
+		applier.OnProgress(func(applier.Item) {
 			once.Do(func() { // the process was suspended, and another run took over
 				s.Edit("lease/davit-set-app", "{spec: {holderIdentity: successor}}")
 				clock.Advance(11 * time.Second)

@@ -201,7 +201,7 @@ func TestACustomResourceIsGoneBeforeItsOperator(t *testing.T) {
 	Mentions(t, err, "a.test/cleanup", "Gadget "+s.Namespace+"/one: deleted, not undone")
 	s.Present("deployment/operator")
 
-	_, err = s.Run(queue, applier.Progress(func(i applier.Item) {
+	_, err = s.Run(queue, applier.OnProgress(func(i applier.Item) {
 		if i.Report.Status == status.Terminated && s.Get("gadgets.$NS.test/one") != nil {
 			s.Present("deployment/operator")
 			s.Patch("gadgets.$NS.test/one", types.MergePatchType, "{metadata: {finalizers: null}}")

@@ -264,12 +264,12 @@ func TestCanaryRefusesWhatItCannotContain(t *testing.T) {
 		},
 		"spec.selector": func(ds *appsv1.DaemonSet) { ds.Spec.Selector.MatchLabels["more"] = "1" },
 	} {
-		fails(t, start(rollout.ApplyWith(resources.Recreate(true)), w.agent("v2", change)), rollout.ErrNotContained, word)
+		fails(t, start(rollout.WithApplyOption(resources.Recreate(true)), w.agent("v2", change)), rollout.ErrNotContained, word)
 	}
 	fails(t, start(rollout.Nodes(intstr.FromInt(3)), w.agent("v2")), jujuerrors.NotValid, "only 2 healthy")
 	fails(t, start(rollout.NodeSelector("absent"), w.agent("v2")), jujuerrors.NotValid, "matches the selector")
 	fails(t, start(rollout.Option{}, w.agent("v2", func(ds *appsv1.DaemonSet) { ds.Name = "absent" })), jujuerrors.NotFound, "apply the first one")
-	w.must(start(rollout.ApplyWith(resources.DryRun(true)), w.agent("v2")))
+	w.must(start(rollout.WithApplyOption(resources.DryRun(true)), w.agent("v2")))
 	w.must(start(rollout.Option{}, w.agent("v1")))
 	if writes := via.Requests().Where(isRealWrite); len(writes) > 0 {
 		t.Errorf("unexpected writes:\n%s", writes)
