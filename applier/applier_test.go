@@ -216,3 +216,22 @@ func TestAnApplierIsSafeForConcurrentUse(t *testing.T) {
 		t.Errorf("got %s, %v after %d calls", actions(result), err, calls)
 	}
 }
+
+func TestMembersAreSafeToApply(t *testing.T) {
+	client, batch := fake.NewClientset(), applier.New(applier.Set("shop"), nil)
+	batch.Apply(resources.New(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "c"}, Data: map[string]string{"a": "b"}}))
+	if _, err := batch.Run(t.Context(), client); err != nil {
+		t.Fatal(err)
+	}
+	members, err := applier.Members(t.Context(), client, "shop")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var d diary
+	batch = applier.New(applier.Set("shop"))
+	batch.Apply(append(members, d.resource("Secret"))...)
+	result, err := batch.Run(t.Context(), client)
+	if err != nil || actions(result) != "unchanged created" || !strings.Contains(fmt.Sprint(result.Items[1].Change.Warnings), "never prune") {
+		t.Errorf("got %+v, %v", result, err)
+	}
+}

@@ -131,9 +131,7 @@ func (w *writer) sendDelete(ctx context.Context, propagation metav1.DeletionProp
 		return err
 	})
 	if err != nil {
-		if kube.MayHaveLanded(err) && !w.dryRun {
-			w.doubt = &step
-		}
+		w.suspect(step, err)
 		return kube.IsRace(err) || isGone(err, w.ref), sanitized(err, w.live)
 	}
 	w.warnOf(answer)

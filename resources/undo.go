@@ -47,6 +47,8 @@ func (w *writer) takeBack(ctx context.Context, step write) error {
 		return nil
 	case err != nil:
 		return err
+	case step.cutOff && (w.live == nil) == (step.before == nil) && tree.Version(w.live) == tree.Version(step.before):
+		return errors.New("it is as it was, but its write got no answer and may still land")
 	case step.after == nil:
 		return w.restore(ctx, step)
 	case step.unanswered:

@@ -213,3 +213,23 @@ func TestHandBuiltObjects(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatWouldBeSilentlyWrongIsRefused(t *testing.T) {
+	seeded := agentSpec()
+	seeded.Name, seeded.Namespace, seeded.ResourceVersion = "agent", "ns", "1" // which the fake never moves
+	client, ds := fake.NewClientset(seeded), resources.NewDaemonSet("agent", "", agentSpec())
+	if change := mustApply(t, ds, client, resources.Configured, resources.Namespace("ns"), nil); change.Undo == nil {
+		t.Error("no undo")
+	}
+	if _, err := ds.Apply(t.Context(), client, resources.Namespace("other")); !errors.Is(err, jujuerrors.NotValid) {
+		t.Errorf("a used value in another namespace: %v", err)
+	}
+
+	named, err := resources.Lookup(t.Context(), client, "daemonset", "agent", resources.Namespace("ns"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := named.Apply(t.Context(), client); !errors.Is(err, jujuerrors.NotValid) {
+		t.Errorf("a value that holds only a name: %v", err)
+	}
+}

@@ -1,6 +1,7 @@
 package resources
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -55,7 +56,7 @@ type WaitError struct {
 }
 
 // Error has a line for each resource that was stuck or, if none was, unfinished.
-func (e *WaitError) Error() string { return e.text }
+func (e *WaitError) Error() string { return cmp.Or(e.text, describeProgress("", e.Unfinished)) }
 
 // Unwrap returns the error's kinds.
 func (e *WaitError) Unwrap() []error { return e.causes }

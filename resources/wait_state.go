@@ -126,14 +126,13 @@ func (w *wait) absorbError(ctx context.Context, a *awaited, err error, now time.
 		return ctx.Err() // the last report says more than this error
 	}
 	a.failures++
-	fatal := !a.heard || a.failures > refusalsTolerated && observe.IsRefusal(kube.Classify(err))
-	if fatal && !a.heard { // the error says it all
+	if !a.heard {
 		return err
 	}
 	text := strconv.Quote(strings.TrimPrefix(err.Error(), a.ID.String()+": "))
 	message := "could not be read: " + strings.ReplaceAll(text[1:len(text)-1], `\"`, `"`)
 	w.update(a, standing{report: status.Report{Status: status.Unknown, Message: message}}, now)
-	if fatal {
+	if a.failures > refusalsTolerated && observe.IsRefusal(kube.Classify(err)) {
 		return err
 	}
 	return nil

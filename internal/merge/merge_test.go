@@ -35,9 +35,9 @@ func container(t *testing.T, fields string) tree.Object {
 func TestRecordNamesAreGolden(t *testing.T) {
 	for intent, want := range map[string]string{
 		`{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: ns, labels: {a: b}, finalizers: [a.test/f]}, spec: {containers: [{name: app, args: [x],
-          env: [{name: A, value: secret}, {name: A}, {name: "a,#"}], ports: [{containerPort: 53}, {containerPort: 53, protocol: UDP}], envFrom: [{prefix: x}]}]}}`: `{"v":1,"fields":{"metadata":{"finalizers":{"=a.test/f":{}},"labels":{"a":{}}},"spec":{"containers":{"name=app":{"args":{},` +
+          env: [{name: A, value: secret}, {name: A}, {name: "a,#"}], ports: [{containerPort: 53, name: dns}, {containerPort: 53, protocol: UDP}], envFrom: [{prefix: x}]}]}}`: `{"v":1,"fields":{"metadata":{"finalizers":{"=a.test/f":{}},"labels":{"a":{}}},"spec":{"containers":{"name=app":{"args":{},` +
 			`"env":{"name=\"a,#\"":{},"name=A":{"value":{}},"name=A#2":{}},"envFrom":{"#8P5i0JMrN_Y":{}},` +
-			`"ports":{"containerPort=53,protocol=TCP":{},"containerPort=53,protocol=UDP":{}}}}}}}`,
+			`"ports":{"#=dns":{},"containerPort=53,protocol=TCP":{"name":{}},"containerPort=53,protocol=UDP":{}}}}}}}`,
 		`{apiVersion: a.test/v1, kind: A, metadata: {name: a}, spec: {none: null, list: [{name: one, b: [1, null]}]}}`: `{"v":1,"fields":{"spec":{"list":{"#S1faZIJ3pXJ":{},"name=one":{}},"none":{"#null":{}}}}}`,
 	} {
 		if got := tree.Annotation(merge.Declare(parse(t, intent), "davit").Fresh(), record.Key("davit")); got != want {

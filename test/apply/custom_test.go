@@ -2,11 +2,16 @@ package apply_test
 
 import (
 	"errors"
+	"maps"
 	"strings"
 	"testing"
 
 	jujuerrors "github.com/juju/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/resources"
@@ -112,5 +117,65 @@ func TestUnknownFieldsAreRefusedBeforeAnyWrite(t *testing.T) {
 	Mentions(t, err, "test.yaml:3", "spec.replica: unknown field; did you mean replicas?", "containers[0].imagePullPolicyy", "test.yaml:5", "spec.prots")
 	if writes := s.Via.Requests().Where(IsRealWrite); len(writes) > 0 {
 		t.Errorf("wrote:\n%s", writes)
+	}
+}
+
+func TestZerosAndNullsInsideListsAreValues(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	const crd = "customresourcedefinition/gadgets.$NS.test"
+	for _, schema := range []string{
+		`{"type":"integer"}`, `{"minimum":0,"type":"integer"}`, `{"type":"integer"}`, `{"default":0,"type":"integer"}`,
+		`{"type":"object"}`, `{"default":{},"type":"object"}`,
+	} {
+		s.Apply(CRD("{type: object, properties: {a: " + schema + "}}"))
+		s.Expect(crd, "{.spec.versions[0].schema.openAPIV3Schema.properties.spec.properties.a}", schema)
+	}
+	s.Apply(CRD("{type: object, properties: {a: {type: integer, maximum: 9223372036854775807}, " +
+		"steps: {type: array, x-kubernetes-preserve-unknown-fields: true, items: {type: object}}}}"))
+	for _, steps := range []string{`[{"a":1}]`, `[{"a":1,"b":[]}]`, `[{"a":1}]`, `[{"a":1,"b":null}]`, `[{"a":2,"b":null}]`} {
+		s.Apply(Join(ConfigMap("beside", ""), Gadget("one", "steps: "+steps)))
+		s.Expect(gadget, "{.spec.steps}", steps)
+	}
+}
+
+func TestOthersEntriesStayInAListThatTheCRDKeys(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	list := func(key string) string {
+		return "{type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [" + key + "], " +
+			"items: {type: object, required: [" + key + "], properties: {" + key + ": {type: string}}}}"
+	}
+	s.Apply(Join(CRD("{type: object, properties: {named: "+list("name")+", typed: "+list("type")+"}}"), Gadget("one", "named: [{name: a}], typed: [{type: a}]")))
+	s.Patch(gadget, types.MergePatchType, "{spec: {named: [{name: a}, {name: theirs}], typed: [{type: a}, {type: theirs}]}}")
+	s.Apply(Gadget("one", "typed: [{type: b}]"))
+	s.Expect(gadget, "{.spec.named[*].name}, {.spec.typed[*].type}", "theirs, b theirs")
+}
+
+type widget struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              map[string]string `json:"spec"`
+}
+
+func (w *widget) DeepCopyObject() runtime.Object {
+	return &widget{w.TypeMeta, *w.DeepCopy(), maps.Clone(w.Spec)}
+}
+
+// As embedders do, before any client is used.
+func init() {
+	scheme.Scheme.AddKnownTypeWithName(schema.GroupVersionKind{Group: "registered.test", Version: "v1", Kind: "Gadget"}, &widget{})
+}
+
+func TestAnEmbeddersOwnGoType(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Apply(strings.ReplaceAll(CRD(AnySpec), "$NS", "registered"))
+	r := resources.New(&widget{ObjectMeta: metav1.ObjectMeta{Name: "one", Namespace: s.Namespace}})
+	for _, key := range []string{"a", "b"} {
+		r.Value.Spec = map[string]string{key: "x"}
+		_, err := r.Apply(t.Context(), s.Davit)
+		Must(t, err)
+		s.Expect("gadgets.registered.test/one", "{.spec}", `{"`+key+`":"x"}`)
 	}
 }

@@ -36,6 +36,7 @@ func TestImmutableFieldsAreNamedAndCanBeRecreated(t *testing.T) {
 		"role":           {"rolebinding/web", binding("view"), binding("edit"), "roleRef"},
 		"claim template": {"statefulset/web", claims("1Gi", ""), claims("2Gi", "replicas: 2, "), "spec.volumeClaimTemplates"},
 		"to headless":    {"service/web", Service("web", "ports: [{port: 1}]"), Service("web", "clusterIP: None"), "spec.clusterIPs[0]"},
+		"old defaults":   {"service/web", Service("web", "type: NodePort, ports: [{port: 1}]"), Service("web", "clusterIP: None, ports: [{port: 1}]"), "spec.clusterIPs[0]"},
 		"from headless":  {"service/web", Service("web", "clusterIP: None, ports: [{port: 1}]"), Service("web", "ports: [{port: 1}]"), "spec.clusterIP"},
 		"frozen data":    {"configmap/web", object("v1", "ConfigMap", "immutable: true, data: {a: x}"), object("v1", "ConfigMap", "immutable: true, data: {a: z}"), "data"},
 		"secret type":    {"secret/web", object("v1", "Secret", "type: a.test/a"), object("v1", "Secret", "type: a.test/b"), "type"},
@@ -116,4 +117,23 @@ func TestAnObjectThatIsBeingDeletedIsAnError(t *testing.T) {
 	s.Remove("configmap/web")
 	_, err := s.Try(held)
 	Mentions(t, err, "being deleted", "a.test/hold")
+}
+
+func TestWhatGoesWithARecreatedCRDIsMadeAgain(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	unchanged := strings.Replace(Gadget("one", "a: b"), "/v1", "/v2", 1)
+	s.Apply(Join(CRD(AnySpec), unchanged))
+	// The stored version goes, which the server refuses in place.
+	s.Apply(Join(strings.Replace(CRD(AnySpec), "name: v1,", "name: v3,", 1), unchanged), applier.Recreate(true), applier.AllowDataLoss(true))
+	s.Present("gadgets.v2.$NS.test/one")
+}
+
+func TestAChangeThatTheServerWouldIgnoreIsRefused(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	_, err := s.Try("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}, spec: {finalizers: [kubernetes, a.test/hold]}}")
+	if Mentions(t, err, "spec.finalizers"); !errors.Is(err, resources.ErrImmutable) {
+		t.Errorf("got %v", err)
+	}
 }

@@ -172,14 +172,64 @@ func TestWhatIsRetried(t *testing.T) {
 
 func TestALostAnswerIsUndoneLikeAnyWrite(t *testing.T) {
 	t.Parallel()
+	for object, versions := range map[string][2]string{
+		// The server defaults what the patch drops, and clears what it leaves.
+		"deployment/web": {Workload("Deployment", "web", "replicas: 0, strategy: {type: Recreate}", "terminationGracePeriodSeconds: 300"), Workload("Deployment", "web", "", "")},
+		"service/web":    {Service("web", "type: NodePort, ports: [{port: 1}]"), Service("web", "ports: [{port: 1}]")},
+	} {
+		for _, cancelled := range []bool{false, true} {
+			s := New(t)
+			s.Apply(versions[0], applier.Wait(true))
+			was := s.Field(object, "{.spec}")
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			s.Via.SetHook(proxy.Nth(1, IsRealWrite, func(proxy.Request) proxy.Action {
+				if cancelled {
+					cancel()
+				}
+				return proxy.LoseAnswer()
+			}))
+			queue := applier.New(applier.Namespace(s.Namespace), applier.InOrder(true))
+			queue.Apply(s.Read(versions[1], refused)...)
+			if result, err := queue.Run(ctx, s.Davit); err == nil || result.Changed() {
+				t.Errorf("got %v", err)
+			}
+			Same(t, fmt.Sprint(object, ", cancelled ", cancelled), s.Field(object, "{.spec}"), was)
+		}
+	}
+}
+
+func TestAWriteThatHadToBeCutOffIsReported(t *testing.T) {
+	t.Parallel()
 	s := New(t)
-	s.Apply(Workload("Deployment", "web", "replicas: 0, strategy: {type: Recreate}", ""))
-	was := Comparable(s.Get("deployment/web"))
-	s.Via.SetHook(proxy.Nth(1, IsRealWrite, proxy.Do(proxy.LoseAnswer())))
-	result, err := s.Try(Join(Workload("Deployment", "web", "", "initContainers: [{name: a, image: x}]"), refused), applier.InOrder(true))
-	Mentions(t, err, "refused")
-	Same(t, "actions", Actions(result), map[string]resources.Action{"web": applier.Undone, "refused": applier.Failed})
-	Same(t, "object", Comparable(s.Get("deployment/web")), was)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	s.Via.SetHook(proxy.Every(IsRealWrite, func(proxy.Request) proxy.Action {
+		cancel()
+		return proxy.Block(nil)
+	}))
+	queue := applier.New(applier.Namespace(s.Namespace), quick())
+	queue.Apply(s.Read(ConfigMap("c", ""))...)
+	_, err := queue.Run(ctx, s.Davit)
+	if Mentions(t, err, "may still land"); !errors.Is(err, applier.ErrPartial) || !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAFaultDoesNotBringBackAnObservedObjectThatWasDeleted(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Apply(Workload("DaemonSet", "agent", "", ""))
+	ds := resources.NewDaemonSet("agent", s.Namespace, nil)
+	Must(t, ds.Get(t.Context(), s.Davit))
+	ds.Spec.MinReadySeconds = 1
+	s.Via.SetHook(proxy.Nth(1, IsRealWrite, func(proxy.Request) proxy.Action {
+		s.Remove("daemonset/agent")
+		return proxy.Fail(http.StatusInternalServerError)
+	}))
+	if _, err := ds.Apply(t.Context(), s.Davit); !errors.Is(err, resources.ErrConflict) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestABatchOutlastsARestartOfTheServer(t *testing.T) {

@@ -104,6 +104,14 @@ func TestUndoSparesWhatHoldsData(t *testing.T) {
 			func(s *Story) { s.Await("persistentvolumeclaim/$NS-own/data", "{.status.phase}", "Bound") },
 			[]string{"namespace/$NS-own", "persistentvolume/$NS", "persistentvolumeclaim/$NS-own/data"}, nil,
 		},
+		"a namespace with an object of an outside owner stays": {
+			Join(ownNamespace, strings.Replace(CRD(AnySpec), "Namespaced", "Cluster", 1)),
+			func(s *Story) {
+				s.Create(Gadget("owner", ""))
+				s.Create(WithMetadata(secret("theirs", "x"), inOwn+", ownerReferences: [{apiVersion: $NS.test/v1, kind: Gadget, name: owner, uid: "+s.Field("gadgets.$NS.test/owner", "{.metadata.uid}")+"}]"))
+			},
+			[]string{"namespace/$NS-own", "customresourcedefinition/gadgets.$NS.test"}, nil,
+		},
 		"a CRD with another's object stays": {
 			CRD(AnySpec), func(s *Story) { s.Create(Gadget("theirs", "")) }, []string{"customresourcedefinition/gadgets.$NS.test"}, nil,
 		},
@@ -233,4 +241,39 @@ func TestDeleteThenApplyReplacesOnEveryRun(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	})
+}
+
+func TestUndoOfCustomResources(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	const gadget = "gadgets.$NS.test/one"
+	release := func(field, value string) string {
+		return Join(CRD("{type: object, properties: {"+field+": {type: integer}, list: {type: array, items: "+AnySpec+"}}}"), Gadget("one", field+": 3, list: [{name: mine, v: "+value+"}]"))
+	}
+	s.Apply(release("size", "old"))
+	before(s, "create", "deployments", func() { s.Patch(gadget, types.JSONPatchType, "[{op: add, path: /spec/list/-, value: {name: theirs}}]") })
+	// The object can be put back only after its schema.
+	if _, err := s.Try(Join(release("count", "new"), refused), applier.InOrder(true)); err == nil || errors.Is(err, applier.ErrPartial) {
+		t.Fatalf("got %v", err)
+	}
+	s.Expect(gadget, "{.spec}", `{"list":[{"name":"mine","v":"old"},{"name":"theirs"}],"size":3}`)
+}
+
+func TestUndoSaysWhenADeleteTookAClaimAlong(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	doomed := Join(Workload("StatefulSet", "db", "replicas: 0", ""), ConfigMap("last", ""))
+	s.Apply(doomed)
+	s.Create(WithMetadata(dataClaim, "ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: db, uid: "+s.Field("statefulset/db", "{.metadata.uid}")+"}]"))
+
+	queue := applier.New()
+	applier.Sync(queue, s.Read(doomed), nil)
+	s.Quietly(func() {
+		_, err := s.Run(queue)
+		Mentions(t, err, "pruning it would destroy PersistentVolumeClaim")
+	})
+
+	s.Via.SetHook(proxy.Every(writeOf("delete", "configmaps"), proxy.Do(proxy.Fail(http.StatusForbidden))))
+	_, err := s.Run(queue, applier.AllowDataLoss(true))
+	Mentions(t, err, "partly applied", "may have destroyed PersistentVolumeClaim "+s.Namespace+"/data")
 }
