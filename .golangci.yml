@@ -22,6 +22,11 @@ linters:
     presets:
       # Unchecked errors from Close, from removing a file and from printing.
       - std-error-handling
+    rules:
+      # Cluster tests import their steps with a dot, so that they read as manifests.
+      - linters: [revive]
+        text: "^dot-imports"
+        source: "test/story"
 
 formatters:
   enable:

@@ -11,7 +11,7 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// KeepAnnotation, set to "true" on a member, stops its set from ever deleting it.
+// KeepAnnotation stops a set from ever deleting a member on which it is "true".
 const KeepAnnotation = "davit-k8s.github.io/keep"
 
 // planPrunes adds an op for each labelled object that the batch does not name, and judges it.

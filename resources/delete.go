@@ -104,7 +104,7 @@ func (w *writer) delete(ctx context.Context, propagation metav1.DeletionPropagat
 			if err := w.checkConflicts(read, nil); err != nil {
 				return err
 			}
-			exact = exact && !(raced && (w.policy != FailOnConflict || w.onlyStatusMoved(read)))
+			exact = exact && !raced // what the policy lets pass would only starve the delete
 		}
 	}
 	return nil

@@ -109,7 +109,7 @@ func (m FieldManager) toDelete(o *DeleteOptions) { o.FieldManager = string(m) }
 type ConflictPolicy string
 
 const (
-	// MergeConflicts, the default, reads again and retries. It is [ErrConflict]
+	// MergeConflicts is the default. It reads again and retries. It is [ErrConflict]
 	// only if the other writer gave a different value to a field that this Apply changes.
 	MergeConflicts ConflictPolicy = "merge"
 	// FailOnConflict is [ErrConflict] unless only status or server metadata moved.
@@ -183,7 +183,7 @@ func (owner Owner) toApply(o *ApplyOptions) { o.Owners = append(o.Owners, owner)
 type Propagation string
 
 const (
-	// Background, the default, removes the object at once and its dependants later.
+	// Background is the default. It removes the object at once and its dependants later.
 	Background Propagation = "background"
 	// Foreground keeps the object, terminating, until its dependants are gone.
 	Foreground Propagation = "foreground"

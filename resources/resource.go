@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
@@ -23,8 +22,6 @@ type ID struct{ Group, Kind, Namespace, Name string }
 func (id ID) String() string {
 	return id.Kind + " " + strings.TrimPrefix(id.Namespace+"/"+id.Name, "/")
 }
-
-func (id ID) groupKind() schema.GroupKind { return schema.GroupKind{Group: id.Group, Kind: id.Kind} }
 
 func idOf(ref kube.Ref) ID {
 	return ID{Group: ref.Group, Kind: ref.Kind.Kind, Namespace: ref.Namespace, Name: ref.Name}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/davit-k8s/davit/test/controlplane"
 	"github.com/davit-k8s/davit/test/harness"
-	. "github.com/davit-k8s/davit/test/story" //nolint:revive,staticcheck // the stories read as manifests
+	. "github.com/davit-k8s/davit/test/story"
 )
 
 func TestAdoptionRestartsNoPodAndLosesNothing(t *testing.T) {

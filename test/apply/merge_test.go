@@ -12,7 +12,7 @@ import (
 
 	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/resources"
-	. "github.com/davit-k8s/davit/test/story" //nolint:revive,staticcheck // the tables read as manifests
+	. "github.com/davit-k8s/davit/test/story"
 )
 
 func web(spec, pod string) string { return Workload("Deployment", "web", spec, pod) }

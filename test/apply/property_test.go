@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	. "github.com/davit-k8s/davit/test/story" //nolint:revive,staticcheck // the generators read as manifests
+	. "github.com/davit-k8s/davit/test/story"
 )
 
 // dice picks the parts of a manifest. Two manifests from the same few parts differ as an edit would.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/resources"
-	. "github.com/davit-k8s/davit/test/story" //nolint:revive,staticcheck // the tables read as manifests
+	. "github.com/davit-k8s/davit/test/story"
 )
 
 func claims(size, more string) string {

@@ -20,7 +20,7 @@ import (
 	"github.com/davit-k8s/davit/test/controlplane"
 	"github.com/davit-k8s/davit/test/harness"
 	"github.com/davit-k8s/davit/test/proxy"
-	. "github.com/davit-k8s/davit/test/story" //nolint:revive,staticcheck // the stories read as manifests
+	. "github.com/davit-k8s/davit/test/story"
 )
 
 func secret(name, value string) string {

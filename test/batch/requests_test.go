@@ -15,7 +15,7 @@ import (
 	"github.com/davit-k8s/davit/test/controlplane"
 	"github.com/davit-k8s/davit/test/harness"
 	"github.com/davit-k8s/davit/test/proxy"
-	. "github.com/davit-k8s/davit/test/story" //nolint:revive,staticcheck // the stories read as manifests
+	. "github.com/davit-k8s/davit/test/story"
 )
 
 // mixed returns n objects of five kinds, of which the first changed have another value.
@@ -44,7 +44,7 @@ func TestRequestCounts(t *testing.T) {
 	pair := func(reads, writes int) [2]int { return [2]int{reads, writes} }
 
 	t.Run("a thousand objects", func(t *testing.T) {
-		s := In(t, cluster.Cluster.Env(t))
+		s := In(t, cluster.Env(t))
 		Same(t, "create", pair(count(t, s, mixed(1000, 0))), pair(5, 1000))
 		Same(t, "unchanged", pair(count(t, s, mixed(1000, 0))), pair(5, 0))
 		Same(t, "a tenth changed", pair(count(t, s, mixed(1000, 100))), pair(5, 100))
@@ -52,18 +52,18 @@ func TestRequestCounts(t *testing.T) {
 		Same(t, "one drifted", pair(count(t, s, mixed(1000, 100))), pair(5, 1))
 	})
 	t.Run("an unchanged set", func(t *testing.T) {
-		s := In(t, cluster.Cluster.Env(t))
+		s := In(t, cluster.Env(t))
 		count(t, s, mixed(100, 0), app)
 		Same(t, "requests", pair(count(t, s, mixed(100, 0), app)), pair(7, 0))
 	})
 	t.Run("one object", func(t *testing.T) {
-		s := In(t, cluster.Cluster.Env(t))
+		s := In(t, cluster.Env(t))
 		Same(t, "create", pair(count(t, s, mixed(1, 0))), pair(1, 1))
 		Same(t, "unchanged", pair(count(t, s, mixed(1, 0))), pair(1, 0))
 		Same(t, "changed", pair(count(t, s, mixed(1, 1))), pair(1, 1))
 	})
 	t.Run("a few objects among ten thousand", func(t *testing.T) {
-		s := In(t, cluster.Cluster.Env(t))
+		s := In(t, cluster.Env(t))
 		var creates errgroup.Group
 		creates.SetLimit(32)
 		for i := range 10_000 {

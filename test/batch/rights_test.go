@@ -12,7 +12,7 @@ import (
 
 	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/test/harness"
-	. "github.com/davit-k8s/davit/test/story" //nolint:revive,staticcheck // the stories read as manifests
+	. "github.com/davit-k8s/davit/test/story"
 )
 
 // documented returns the rules that docs/permissions.md gives for features, with "each kind" as Secrets and Deployments.

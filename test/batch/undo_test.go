@@ -15,7 +15,7 @@ import (
 	"github.com/davit-k8s/davit/status"
 	"github.com/davit-k8s/davit/test/harness"
 	"github.com/davit-k8s/davit/test/proxy"
-	. "github.com/davit-k8s/davit/test/story" //nolint:revive,staticcheck // the stories read as manifests
+	. "github.com/davit-k8s/davit/test/story"
 )
 
 func TestUndoKeepsWhatOthersWroteMeanwhile(t *testing.T) {

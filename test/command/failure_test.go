@@ -12,7 +12,7 @@ import (
 
 	"github.com/davit-k8s/davit/test/harness"
 	"github.com/davit-k8s/davit/test/proxy"
-	. "github.com/davit-k8s/davit/test/story" //nolint:revive,staticcheck // the stories read as manifests
+	. "github.com/davit-k8s/davit/test/story"
 )
 
 func TestEachFailureIsOneClearError(t *testing.T) {

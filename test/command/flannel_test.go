@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/davit-k8s/davit/test/harness"
-	. "github.com/davit-k8s/davit/test/story" //nolint:revive,staticcheck // the stories read as manifests
+	. "github.com/davit-k8s/davit/test/story"
 )
 
 func TestFlannelFromInstallToDelete(t *testing.T) {

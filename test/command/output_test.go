@@ -16,7 +16,7 @@ import (
 	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/test/harness"
 	"github.com/davit-k8s/davit/test/proxy"
-	. "github.com/davit-k8s/davit/test/story" //nolint:revive,staticcheck // the stories read as manifests
+	. "github.com/davit-k8s/davit/test/story"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
