@@ -79,9 +79,9 @@ func escape(text string) string {
 	return b.String()
 }
 
-// escapeLines is escape, except that it keeps line ends.
+// escapeLines is escape, except that it keeps line ends and turns tabs into spaces.
 func escapeLines(text string) string {
-	lines := strings.Split(text, "\n")
+	lines := strings.Split(strings.ReplaceAll(text, "\t", "  "), "\n")
 	for i, line := range lines {
 		lines[i] = escape(line)
 	}
