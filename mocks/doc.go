@@ -6,5 +6,5 @@
 // It calls ID any number of times, which a mock from [NewMockResourceWithID] allows.
 package mocks
 
-//go:generate go tool mockgen -typed -write_package_comment=false -package mocks -destination resource.go github.com/davit-k8s/davit/resources Resource
-//go:generate go tool mockgen -typed -write_package_comment=false -package mocks -destination applier.go github.com/davit-k8s/davit/applier Applier
+//go:generate go tool mockgen -write_package_comment=false -package mocks -destination resource.go github.com/davit-k8s/davit/resources Resource
+//go:generate go tool mockgen -write_package_comment=false -package mocks -destination applier.go github.com/davit-k8s/davit/applier Applier
