@@ -124,17 +124,12 @@ func hasLocalOwner(ctx context.Context, api *kube.API, obj tree.Object) bool {
 
 func ofDefinition(ctx context.Context, api *kube.API, crd tree.Object, expendable func(tree.Object) bool) (string, error) {
 	kind, err := api.Resolve(ctx, Defines(crd).WithVersion(""))
-	if err == nil {
-		var found string
-		found, err = firstOf(ctx, api, kind, "", func(obj tree.Object) bool { return !tree.Terminating(obj) && !expendable(obj) })
-		if err == nil {
-			return found, nil
-		}
-	}
 	if kube.IsKindAbsent(err) {
 		return "", nil
+	} else if err != nil {
+		return "", err
 	}
-	return "", err
+	return firstOf(ctx, api, kind, "", func(obj tree.Object) bool { return !tree.Terminating(obj) && !expendable(obj) })
 }
 
 // Defines returns the kind that a CRD defines.
@@ -144,7 +139,7 @@ func Defines(crd tree.Object) schema.GroupKind {
 
 func firstOf(ctx context.Context, api *kube.API, kind kube.Kind, namespace string, match func(tree.Object) bool) (string, error) {
 	page, err := api.List(ctx, kind, namespace, metav1.ListOptions{})
-	if err != nil {
+	if err != nil && !kube.IsKindAbsent(err) { // a CRD may go at any time, and takes its objects along
 		return "", fmt.Errorf("cannot tell which %s would go with it: %w", kind.Resource, err)
 	}
 	if i := slices.IndexFunc(page.Items, match); i >= 0 {
