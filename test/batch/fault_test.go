@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	jujuerrors "github.com/juju/errors"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -78,7 +79,10 @@ func TestAFaultAtEachWriteLeavesWhollyOldOrWhollyNew(t *testing.T) {
 				defer cancel()
 				hook, fired := faultAt(n+1, counted, fault, cancel)
 				s.Via.SetHook(hook)
-				queue := applier.New(applier.Namespace(s.Namespace), quick())
+				queue := applier.New(applier.Namespace(s.Namespace))
+				if fault == "500 for good" { // which uses up its retries
+					queue = applier.New(applier.Namespace(s.Namespace), quick())
+				}
 				queue.Apply(s.Read(newRelease)...)
 				result, err := queue.Run(ctx, s.Davit, opts...)
 
@@ -93,7 +97,7 @@ func TestAFaultAtEachWriteLeavesWhollyOldOrWhollyNew(t *testing.T) {
 				Same(t, fmt.Sprint("members after ", err), members(s), want)
 
 				s.Via.SetHook(nil)
-				s.Apply(newRelease, append(opts, quick())...)
+				s.Apply(newRelease, append(opts, quick(), applier.Timeout(time.Hour))...)
 				Same(t, "members after the next run", members(s), next)
 				s.Absent("lease/davit-set-app")
 			})

@@ -207,12 +207,13 @@ func TestTwoRunsStartedTogetherEndAsOneOrTheOther(t *testing.T) {
 func TestADeadHoldersLeaseLapses(t *testing.T) {
 	t.Parallel()
 	s := New(t)
-	s.Create("{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: davit-set-app}, spec: {holderIdentity: dead-host, leaseDurationSeconds: 10}}")
+	s.Create("{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: davit-set-app}, spec: {holderIdentity: dead-host, leaseDurationSeconds: 100000}}")
 	_, err := s.Try(ConfigMap("c", ""), app, quick(), applier.Timeout(time.Second))
 	if Mentions(t, err, "held by dead-host"); !errors.Is(err, jujuerrors.Timeout) {
 		t.Errorf("not a Timeout: %v", err)
 	}
 
+	s.Edit("lease/davit-set-app", "{spec: {leaseDurationSeconds: 10}}")
 	clock, done := testclock.NewClock(time.Now()), make(chan error)
 	var told string
 	queue := applier.New(app, applier.WithClock(clock), applier.OnProgress(func(i applier.Item) { told += i.Message }))

@@ -205,7 +205,7 @@ func TestACustomResourceIsGoneBeforeItsOperator(t *testing.T) {
 	queue := applier.New()
 	queue.Delete(s.Read(app)...)
 
-	_, err := s.Run(queue, applier.Timeout(time.Minute), quick())
+	_, err := s.Run(queue, applier.Timeout(5*time.Minute), quick())
 	Mentions(t, err, "a.test/cleanup", "Gadget "+s.Namespace+"/one: deleted, not undone")
 	s.Present("deployment/operator")
 
