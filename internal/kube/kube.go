@@ -110,7 +110,7 @@ func For(ctx context.Context, client kubernetes.Interface, clk clock.Clock) *API
 		return a
 	}
 	if r := discovery.RESTClient(); r != nil && r != (*rest.RESTClient)(nil) {
-		a.backend, a.rest = restBackend{client: r}, r
+		a.backend, a.rest = restBackend{client: r, decoder: &a.session.decoder}, r
 	}
 	return a
 }
@@ -123,7 +123,7 @@ func (a *API) Compact() *API {
 		return a
 	}
 	compact := *a
-	compact.backend = restBackend{client: a.rest, lossy: &a.served.lossy}
+	compact.backend = restBackend{client: a.rest, lossy: &a.served.lossy, decoder: &a.session.decoder}
 	return &compact
 }
 

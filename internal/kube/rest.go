@@ -33,6 +33,8 @@ type restBackend struct {
 	client rest.Interface
 	// lossy holds the kinds that protobuf would lose a field of. While it is nil, every answer is JSON.
 	lossy *sync.Map
+	// decoder is the session's.
+	decoder *wire.Decoder
 }
 
 // compact asks for the answer in protobuf, where that is on and may do.
@@ -85,13 +87,13 @@ func exchange(ctx context.Context, request *rest.Request) (body []byte, warnings
 // errNotKubernetes is an answer from something else, such as a proxy's login page.
 var errNotKubernetes = errors.New("the answer is not a Kubernetes object; is this address an API server?")
 
-func answer(ctx context.Context, request *rest.Request) (Answer, error) {
+func (b restBackend) answer(ctx context.Context, request *rest.Request) (Answer, error) {
 	body, warnings, err := exchange(ctx, request)
 	if err != nil {
 		return Answer{Warnings: warnings}, err
 	}
 	if wire.Is(body) {
-		obj, err := wire.Decode(body)
+		obj, err := b.decoder.Decode(body)
 		return Answer{Object: obj, Warnings: warnings}, err
 	}
 	obj, err := tree.Decode(body)
@@ -102,7 +104,7 @@ func answer(ctx context.Context, request *rest.Request) (Answer, error) {
 }
 
 func (b restBackend) get(ctx context.Context, ref Ref) (tree.Object, error) {
-	a, err := answer(ctx, b.request(http.MethodGet, ref))
+	a, err := b.answer(ctx, b.request(http.MethodGet, ref))
 	return a.Object, err
 }
 
@@ -112,10 +114,10 @@ func (b restBackend) listRequest(ref Ref, opts metav1.ListOptions) *rest.Request
 }
 
 func (b restBackend) list(ctx context.Context, ref Ref, opts metav1.ListOptions) (Page, error) {
-	a, err := answer(ctx, b.compact(b.listRequest(ref, opts), ref.Kind))
+	a, err := b.answer(ctx, b.compact(b.listRequest(ref, opts), ref.Kind))
 	if errors.Is(err, wire.ErrLossy) && b.lossy != nil {
 		b.lossy.Store(ref.Kind, true)
-		a, err = answer(ctx, b.listRequest(ref, opts))
+		a, err = b.answer(ctx, b.listRequest(ref, opts))
 	}
 	if err != nil {
 		return Page{}, err
@@ -137,7 +139,7 @@ func (b restBackend) write(ctx context.Context, ref Ref, request *rest.Request, 
 	} else {
 		b.compact(request, ref.Kind)
 	}
-	a, err := answer(ctx, request.SetHeader("Content-Type", contentType).Body(body))
+	a, err := b.answer(ctx, request.SetHeader("Content-Type", contentType).Body(body))
 	if errors.Is(err, wire.ErrLossy) && b.lossy != nil {
 		b.lossy.Store(ref.Kind, true)
 		if a.Object, err = b.get(ctx, ref); err != nil {
@@ -169,7 +171,7 @@ func (b restBackend) delete(ctx context.Context, ref Ref, opts metav1.DeleteOpti
 	if len(opts.DryRun) > 0 {
 		request.Param("dryRun", metav1.DryRunAll) // the server reads the body; this is for audit logs and proxies
 	}
-	a, err := answer(ctx, b.compact(request, ref.Kind))
+	a, err := b.answer(ctx, b.compact(request, ref.Kind))
 	if errors.Is(err, wire.ErrLossy) {
 		a.Object, _ = b.get(ctx, ref) // to see whether it lingers
 		err = nil

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/davit-k8s/davit/internal/wire"
 )
 
 // Session is what the requests of one run share. It travels in the context,
@@ -13,6 +15,7 @@ import (
 type Session struct {
 	served    Served
 	pace      pace
+	decoder   wire.Decoder
 	reached   atomic.Bool  // the server has answered at least once
 	succeeded atomic.Int64 // requests that were served
 }

@@ -8,11 +8,12 @@ package wire
 import (
 	"encoding/base64"
 	"errors"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/davit-k8s/davit/internal/tree"
@@ -26,30 +27,59 @@ const magic = "k8s\x00"
 // Is reports whether an answer is protobuf.
 func Is(data []byte) bool { return len(data) >= len(magic) && string(data[:len(magic)]) == magic }
 
-// Decode reads an object or a list of a built-in kind. Equal field sets in
-// managedFields are one shared tree. The only error is ErrLossy.
-func Decode(data []byte) (tree.Object, error) {
-	var envelope runtime.Unknown
-	if !Is(data) || envelope.Unmarshal(data[len(magic):]) != nil || envelope.ContentEncoding != "" {
+// Decoder reads answers. Equal field sets in managedFields, which are half of an
+// answer, become one shared tree that the Decoder holds on to. Its zero value is
+// ready, and it is safe for concurrent use.
+type Decoder struct {
+	mu        sync.Mutex
+	fieldSets map[string]tree.Object
+}
+
+// Decode reads an object or a list of a built-in kind. The only error is ErrLossy.
+func (shared *Decoder) Decode(data []byte) (tree.Object, error) {
+	if !Is(data) {
 		return nil, ErrLossy
 	}
-	goType, ok := scheme.Scheme.AllKnownTypes()[envelope.GroupVersionKind()]
-	if !ok {
+	d := decoder{shared: shared}
+	// The envelope is a runtime.Unknown, whose own decoder would copy the whole answer.
+	var envelope [5]token
+	d.fill(envelope[:], data[len(magic):])
+	typeMeta, raw, encoding := d.parts(envelope[1].data), envelope[2].data, envelope[3].data
+	apiVersion, kind := string(typeMeta[1].data), string(typeMeta[2].data)
+	goType, ok := scheme.Scheme.AllKnownTypes()[schema.FromAPIVersionAndKind(apiVersion, kind)]
+	if !ok || len(encoding) > 0 {
 		return nil, ErrLossy
 	}
-	d := decoder{fieldSets: map[string]tree.Object{}}
-	obj := tree.Object{}
-	d.message(layoutOf(goType), envelope.Raw, obj)
-	if d.lossy {
+	obj := tree.Object{"apiVersion": apiVersion, "kind": kind}
+	if d.message(layoutOf(goType), raw, obj); d.lossy {
 		return nil, ErrLossy
 	}
-	obj["apiVersion"], obj["kind"] = envelope.APIVersion, envelope.Kind
 	return obj, nil
 }
 
+func (shared *Decoder) fieldSet(raw []byte) (obj tree.Object, err error) {
+	shared.mu.Lock()
+	obj, known := shared.fieldSets[string(raw)]
+	shared.mu.Unlock()
+	if known {
+		return obj, nil
+	}
+	if obj, err = tree.Decode(raw); err != nil {
+		return nil, err
+	}
+	shared.mu.Lock()
+	defer shared.mu.Unlock()
+	if shared.fieldSets == nil {
+		shared.fieldSets = map[string]tree.Object{}
+	}
+	shared.fieldSets[string(raw)] = obj
+	return obj, nil
+}
+
+// decoder reads one answer.
 type decoder struct {
-	fieldSets map[string]tree.Object
-	lossy     bool
+	shared *Decoder
+	lossy  bool
 }
 
 // token is one field on the wire: a number, or bytes.
@@ -120,6 +150,11 @@ func (d *decoder) entry(f *field, data []byte, into tree.Object) {
 
 // parts reads a small message that JSON shows as one value, by field number.
 func (d *decoder) parts(data []byte) (parts [4]token) {
+	d.fill(parts[:], data)
+	return parts
+}
+
+func (d *decoder) fill(parts []token, data []byte) {
 	for t, ok := d.next(&data); ok; t, ok = d.next(&data) {
 		if t.number >= len(parts) {
 			d.lossy = true
@@ -127,7 +162,6 @@ func (d *decoder) parts(data []byte) (parts [4]token) {
 		}
 		parts[t.number] = t
 	}
-	return parts
 }
 
 // value returns nil for what JSON shows as null.
@@ -174,13 +208,11 @@ func (d *decoder) wrapped(f form, parts [4]token) any {
 	case duration:
 		return time.Duration(parts[1].n).String()
 	}
-	raw := parts[1].data
-	if shared, ok := d.fieldSets[string(raw)]; ok && f == fieldSet {
-		return shared
+	decode := tree.Decode
+	if f == fieldSet {
+		decode = d.shared.fieldSet
 	}
-	obj, err := tree.Decode(raw)
-	if d.lossy = d.lossy || err != nil; f == fieldSet {
-		d.fieldSets[string(raw)] = obj
-	}
+	obj, err := decode(parts[1].data)
+	d.lossy = d.lossy || err != nil
 	return obj
 }

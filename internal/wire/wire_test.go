@@ -73,7 +73,7 @@ func TestRandomObjectsOfEveryKindEqualTheirJSON(t *testing.T) {
 			for _, claim := range tree.Maps(want, "spec", "volumeClaimTemplates") {
 				claim["apiVersion"], claim["kind"] = "v1", "PersistentVolumeClaim"
 			}
-			got, err := wire.Decode(data)
+			got, err := new(wire.Decoder).Decode(data)
 			if err != nil || !tree.Equal(withoutNulls(want), got) {
 				t.Errorf("%s: %v\n%.1500s", gvk, err, cmp.Diff(want, got))
 				break
@@ -94,14 +94,14 @@ func TestAFieldFromANewerServerIsRefused(t *testing.T) {
 		return append([]byte("k8s\x00"), envelope...)
 	}
 	known, _ := (&corev1.Container{Name: "app"}).Marshal()
-	if obj, err := wire.Decode(pod(known)); err != nil || tree.Maps(obj, "spec", "containers")[0]["name"] != "app" {
+	if obj, err := new(wire.Decoder).Decode(pod(known)); err != nil || tree.Maps(obj, "spec", "containers")[0]["name"] != "app" {
 		t.Fatalf("got %v, %v", obj, err)
 	}
 	for _, container := range [][]byte{
 		protowire.AppendVarint(protowire.AppendTag(slices.Clone(known), 999, protowire.VarintType), 0),
 		known[:len(known)-1],
 	} {
-		if _, err := wire.Decode(pod(container)); !errors.Is(err, wire.ErrLossy) {
+		if _, err := new(wire.Decoder).Decode(pod(container)); !errors.Is(err, wire.ErrLossy) {
 			t.Errorf("got %v", err)
 		}
 	}
