@@ -3,7 +3,6 @@ package applier
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/run"
-	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -100,37 +98,9 @@ func (b *batch) settle(ctx context.Context, o *op, change resources.Change) erro
 	case o.verb != apply && o.replaces && change.Before != nil:
 		return b.awaitGone(ctx, []*op{o})
 	case o.verb == apply && o.is(crdKind) && change.After != nil:
-		if change.Action != resources.Unchanged || tree.Condition(change.After.Object, "Established")["status"] != "True" {
-			return b.awaitServed(ctx, o)
+		if crd := change.After.Object; change.Action != resources.Unchanged || !isEstablished(crd) {
+			return b.awaitServed(ctx, o, crd)
 		}
-	}
-	return nil
-}
-
-const servedTimeout = time.Minute
-
-// awaitServed waits until a CRD is established and discovery has its kind.
-func (b *batch) awaitServed(ctx context.Context, o *op) error {
-	served, err := b.api.Poll(ctx, servedTimeout, func() (bool, error) {
-		crd, err := b.api.Get(ctx, o.ref())
-		if names := tree.Condition(crd, "NamesAccepted"); names["status"] == "False" {
-			return false, notValid("its names are not accepted: %s", tree.String(names, "message"))
-		}
-		if err != nil || tree.Condition(crd, "Established")["status"] != "True" {
-			return false, err
-		}
-		for _, kind := range servedKinds(crd) {
-			if _, err := b.api.Resolve(ctx, kind.GroupVersionKind); err != nil {
-				return false, interruption(ctx)
-			}
-		}
-		return true, nil
-	})
-	if err == nil && !served {
-		err = jujuerrors.WithType(fmt.Errorf("its kind is not served after %s", servedTimeout), jujuerrors.Timeout)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", o.ID, err)
 	}
 	return nil
 }

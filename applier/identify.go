@@ -81,17 +81,3 @@ func (b *batch) definedKind(gvk schema.GroupVersionKind) kube.Kind {
 	}
 	return kube.Kind{}
 }
-
-func servedKinds(crd tree.Object) []kube.Kind {
-	var kinds []kube.Kind
-	for _, version := range tree.Maps(crd, "spec", "versions") {
-		if version["served"] == true {
-			kinds = append(kinds, kube.Kind{
-				GroupVersionKind: guard.Defines(crd).WithVersion(tree.String(version, "name")),
-				Resource:         tree.String(crd, "spec", "names", "plural"),
-				Namespaced:       tree.String(crd, "spec", "scope") == "Namespaced",
-			})
-		}
-	}
-	return kinds
-}

@@ -64,6 +64,12 @@ func (a *API) Resolve(ctx context.Context, gvk schema.GroupVersionKind) (Kind, e
 	return found[0], nil
 }
 
+// Serves asks the server afresh whether it has a kind under that resource name. It is false if the server does not say.
+func (a *API) Serves(ctx context.Context, kind Kind) bool {
+	found, _ := a.discover(ctx, kind.GroupVersionKind)
+	return slices.Contains(found, kind)
+}
+
 // discover returns the kind in the version asked for or, without one, in each served version.
 func (a *API) discover(ctx context.Context, gvk schema.GroupVersionKind) ([]Kind, error) {
 	versions := []string{gvk.Version}

@@ -179,3 +179,28 @@ func TestAnEmbeddersOwnGoType(t *testing.T) {
 		s.Expect("gadgets.registered.test/one", "{.spec}", `{"`+key+`":"x"}`)
 	}
 }
+
+func TestACRDWhoseNamesAreTakenIsNeverReportedAsDone(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	const crd = "customresourcedefinition/widgets.$NS.test"
+	widgets := func(names string) string {
+		return strings.NewReplacer("kind: Gadget, plural: gadgets", "plural: widgets, "+names, "gadgets.", "widgets.").Replace(CRD(AnySpec))
+	}
+	s.Apply(CRD(AnySpec))
+
+	_, err := s.Try(widgets("kind: Gadget"))
+	Mentions(t, err, "widgets."+s.Namespace, "not accepted", "already in use")
+	s.Absent(crd)
+
+	s.Apply(widgets("kind: Widget"))
+	_, err = s.Try(widgets("kind: Widget, shortNames: [gadget]"))
+	Mentions(t, err, "not accepted", "already in use")
+	s.Expect(crd, "{.spec.names.shortNames}", "")
+
+	// The refusal of someone else's name is still on the CRD when the batch that mends it has written.
+	s.Patch(crd, types.MergePatchType, "{spec: {names: {shortNames: [gadget]}}}")
+	s.Await(crd, `{.status.conditions[?(@.type=="NamesAccepted")].status}`, "False")
+	s.Apply(widgets("kind: Widget, shortNames: [wg]"))
+	s.Expect(crd, "{.status.acceptedNames.shortNames}", `["wg"]`)
+}
