@@ -149,7 +149,7 @@ func buildKubernetes(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	notice("building Kubernetes %s and etcd with Go; this takes about 18 CPU-minutes, once", builtVersion)
+	notice("building Kubernetes %s and etcd with Go; this takes about 15 CPU-minutes, once", builtVersion)
 	// Without a version stamp, kubectl cannot parse the server's version.
 	parts := strings.Split(builtVersion, ".")
 	stamp := fmt.Sprintf("-s -w -X %[1]s.gitVersion=v%[2]s -X %[1]s.gitMajor=%[3]s -X %[1]s.gitMinor=%[4]s",
