@@ -6,6 +6,7 @@ import (
 	"math/rand"
 	"reflect"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -90,8 +91,7 @@ func TestAFieldFromANewerServerIsRefused(t *testing.T) {
 		nest := func(number protowire.Number, data []byte) []byte {
 			return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), data)
 		}
-		envelope, _ := (&runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: "v1", Kind: "Pod"}, Raw: nest(2, nest(2, container))}).Marshal()
-		return append([]byte("k8s\x00"), envelope...)
+		return envelope("Pod", nest(2, nest(2, container)))
 	}
 	known, _ := (&corev1.Container{Name: "app"}).Marshal()
 	if obj, err := new(wire.Decoder).Decode(pod(known)); err != nil || tree.Maps(obj, "spec", "containers")[0]["name"] != "app" {
@@ -105,4 +105,27 @@ func TestAFieldFromANewerServerIsRefused(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
+}
+
+func TestOneDecoderGivesEachAnswerItsOwnFieldSet(t *testing.T) {
+	var decoder wire.Decoder
+	var readers sync.WaitGroup
+	for _, name := range []string{"f:a", "f:b", "f:a", "f:b", "f:c"} {
+		readers.Go(func() {
+			entry := metav1.ManagedFieldsEntry{FieldsV1: &metav1.FieldsV1{}}
+			_ = entry.FieldsV1.UnmarshalJSON([]byte(`{"` + name + `":{}}`))
+			raw, _ := (&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{ManagedFields: []metav1.ManagedFieldsEntry{entry}}}).Marshal()
+			obj, err := decoder.Decode(envelope("ConfigMap", raw))
+			want := []any{tree.Object{"fieldsV1": tree.Object{name: tree.Object{}}}}
+			if got := tree.List(obj, "metadata", "managedFields"); err != nil || !tree.Equal(got, want) {
+				t.Errorf("%s: got %v, %v", name, got, err)
+			}
+		})
+	}
+	readers.Wait()
+}
+
+func envelope(kind string, raw []byte) []byte {
+	data, _ := (&runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: "v1", Kind: kind}, Raw: raw}).Marshal()
+	return append([]byte("k8s\x00"), data...)
 }
