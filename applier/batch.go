@@ -152,10 +152,8 @@ func (b *batch) warn(err error) {
 // autoscaled reports whether an autoscaler in the batch targets an object.
 func (b *batch) autoscaled(ref kube.Ref) bool {
 	for _, o := range b.applied {
-		if o.key.Namespace == ref.Namespace && o.is(autoscalerKind) {
-			if target := tree.Map(o.intent(), "spec", "scaleTargetRef"); target["kind"] == ref.Kind.Kind && target["name"] == ref.Name {
-				return true
-			}
+		if o.key.Namespace == ref.Namespace && o.is(autoscalerKind) && run.Scales(o.intent(), ref) {
+			return true
 		}
 	}
 	return false

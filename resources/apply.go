@@ -12,6 +12,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/secret"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -204,10 +205,7 @@ func (a *application) autoscaled(ctx context.Context) (bool, error) {
 		a.warn("spec.replicas is kept, since autoscalers cannot be listed")
 		return true, nil
 	}
-	return slices.ContainsFunc(page.Items, func(hpa tree.Object) bool {
-		target := tree.Map(hpa, "spec", "scaleTargetRef")
-		return target["kind"] == a.ref.Kind.Kind && target["name"] == a.ref.Name
-	}), err
+	return slices.ContainsFunc(page.Items, func(hpa tree.Object) bool { return run.Scales(hpa, a.ref) }), err
 }
 
 // containCanary keeps an Apply from turning a canary into a full rollout.

@@ -41,15 +41,15 @@ func (c core) events(ctx context.Context, client kubernetes.Interface, o EventsO
 	if err != nil {
 		return nil, err
 	}
-	for backoff := api.Backoff(); ; {
-		list, err := events.List(ctx, client, query)
-		if err == nil {
-			return list, nil
-		}
-		if err := backoff.Retry(ctx, err); err != nil {
-			return nil, kube.Classify(err)
-		}
+	var list []corev1.Event
+	err = api.Try(ctx, func() (err error) {
+		list, err = events.List(ctx, client, query)
+		return err
+	})
+	if err != nil {
+		return nil, kube.Classify(err)
 	}
+	return list, nil
 }
 
 // eventsQuery reads the live object, since only its UID tells its events from

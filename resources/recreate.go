@@ -90,16 +90,13 @@ func blamed(cause metav1.StatusCause, changed []string) []string {
 
 // validateNew asks the server whether obj could be created once live has gone.
 func (a *application) validateNew(ctx context.Context, obj tree.Object) error {
-	backoff := a.api.Backoff()
-	for {
+	return a.api.Try(ctx, func() error {
 		_, err := a.api.Create(ctx, a.ref, withoutAllocations(obj, a.live), kube.WriteOptions{Manager: a.manager, DryRun: true})
 		if err == nil || isHeldByOld(err) {
 			return nil
 		}
-		if err := backoff.Retry(ctx, sanitized(err, a.live, obj)); err != nil {
-			return err
-		}
-	}
+		return sanitized(err, a.live, obj)
+	})
 }
 
 // isHeldByOld is true for a refusal that comes after validation and that the

@@ -153,23 +153,16 @@ func list[List, Item any](
 	return pointers, nil
 }
 
-// retry sends a request that is safe to repeat, until it succeeds or fails for good.
+// retry is kube's Try for a request of the typed clients.
 func (c *call) retry(ctx context.Context, send func(context.Context) error) error {
-	backoff := c.api.Backoff()
-	for {
+	return c.api.Try(ctx, func() error {
 		if err := ctx.Err(); err != nil {
 			return kube.Classify(err)
 		}
 		bounded, cancel := context.WithTimeout(kube.Quiet(ctx), listTimeout)
-		err := send(bounded)
-		cancel()
-		if err == nil {
-			return nil
-		}
-		if err := backoff.Retry(ctx, kube.Classify(err)); err != nil {
-			return err
-		}
-	}
+		defer cancel()
+		return kube.Classify(send(bounded))
+	})
 }
 
 // mirrored is snapshots from watches, with no request.

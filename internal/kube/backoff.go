@@ -95,6 +95,20 @@ type Backoff struct {
 // Backoff starts with the full budget for each kind of fault.
 func (a *API) Backoff() *Backoff { return &Backoff{api: a} }
 
+// Try sends a request that is safe to repeat, until it succeeds or fails for good.
+func (a *API) Try(ctx context.Context, request func() error) error {
+	backoff := a.Backoff()
+	for {
+		err := request()
+		if err == nil {
+			return nil
+		}
+		if err := backoff.Retry(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
 // Retry waits and returns nil when err is transient and has budget left.
 // Otherwise it returns err, or the context's error if that ended the wait.
 func (b *Backoff) Retry(ctx context.Context, err error) error {

@@ -247,17 +247,12 @@ func send[T any](ctx context.Context, a *API, ref Ref, request func() (T, error)
 	return result, Classify(err)
 }
 
-func read[T any](ctx context.Context, a *API, ref Ref, request func() (T, error)) (T, error) {
-	backoff := a.Backoff()
-	for {
-		result, err := send(ctx, a, ref, request)
-		if err == nil {
-			return result, nil
-		}
-		if err := backoff.Retry(ctx, err); err != nil {
-			return result, err
-		}
-	}
+func read[T any](ctx context.Context, a *API, ref Ref, request func() (T, error)) (result T, err error) {
+	err = a.Try(ctx, func() (err error) {
+		result, err = send(ctx, a, ref, request)
+		return err
+	})
+	return result, err
 }
 
 // CheckName refuses names that would change the meaning of a URL.

@@ -5,30 +5,17 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"sigs.k8s.io/yaml"
 
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/tree/treetest"
 )
-
-func parse(t *testing.T, text string) tree.Object {
-	t.Helper()
-	data, err := yaml.YAMLToJSON([]byte(text))
-	if err != nil {
-		t.Fatal(err)
-	}
-	obj, err := tree.Decode(data)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return obj
-}
 
 // container returns a pod template with the fields of its one container.
 func container(t *testing.T, fields string) tree.Object {
 	t.Helper()
-	return parse(t, "{apiVersion: v1, kind: PodTemplate, metadata: {name: p}, template: {spec: {containers: [{name: app, "+fields+"}]}}}")
+	return treetest.Parse(t, "{apiVersion: v1, kind: PodTemplate, metadata: {name: p}, template: {spec: {containers: [{name: app, "+fields+"}]}}}")
 }
 
 // The names in a record are a stored format: a change here makes later releases miss what earlier ones declared.
@@ -40,7 +27,7 @@ func TestRecordNamesAreGolden(t *testing.T) {
 			`"ports":{"#=dns":{},"containerPort=53,protocol=TCP":{"name":{}},"containerPort=53,protocol=UDP":{}}}}}}}`,
 		`{apiVersion: a.test/v1, kind: A, metadata: {name: a}, spec: {none: null, list: [{name: one, b: [1, null]}]}}`: `{"v":1,"fields":{"spec":{"list":{"#S1faZIJ3pXJ":{},"name=one":{}},"none":{"#null":{}}}}}`,
 	} {
-		if got := tree.Annotation(merge.Declare(parse(t, intent), "davit").Fresh(), record.Key("davit")); got != want {
+		if got := tree.Annotation(merge.Declare(treetest.Parse(t, intent), "davit").Fresh(), record.Key("davit")); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}

@@ -45,6 +45,12 @@ func From(ctx context.Context) Hooks {
 	return hooks
 }
 
+// Scales reports whether an autoscaler of the object's namespace targets it.
+func Scales(autoscaler tree.Object, ref kube.Ref) bool {
+	target := tree.Map(autoscaler, "spec", "scaleTargetRef")
+	return target["kind"] == ref.Kind.Kind && target["name"] == ref.Name
+}
+
 // IsNil reports whether an interface is nil or holds a nil pointer.
 func IsNil[T any](value T) bool {
 	v := reflect.ValueOf(value)

@@ -4,24 +4,10 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"sigs.k8s.io/yaml"
 
 	"github.com/davit-k8s/davit/internal/schema"
-	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/tree/treetest"
 )
-
-func parse(t *testing.T, text string) tree.Object {
-	t.Helper()
-	data, err := yaml.YAMLToJSON([]byte(text))
-	if err != nil {
-		t.Fatal(err)
-	}
-	obj, err := tree.Decode(data)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return obj
-}
 
 func TestIntent(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -43,15 +29,15 @@ func TestIntent(t *testing.T) {
 		"a custom resource is taken as it is": {schema.Manifest,
 			`{apiVersion: a.test/v1, kind: A, spec: {a: null, b: false, c: [], d: 9007199254740993}}`, `{apiVersion: a.test/v1, kind: A, spec: {a: null, b: false, c: [], d: 9007199254740993}}`},
 	} {
-		got, problems := schema.Intent(parse(t, c.in), c.origin)
-		if diff := cmp.Diff(parse(t, c.want), got); diff != "" || problems != nil {
+		got, problems := schema.Intent(treetest.Parse(t, c.in), c.origin)
+		if diff := cmp.Diff(treetest.Parse(t, c.want), got); diff != "" || problems != nil {
 			t.Errorf("%s: %v\n%s", name, problems, diff)
 		}
 	}
 }
 
 func TestCheckNamesEachProblemAndNoValue(t *testing.T) {
-	got := schema.Check(parse(t, `{apiVersion: v1, kind: Pod, metadata: {labels: {a.test/b: 1}}, spec: {hostPID: "yes", priority: 5000000000, volume: [],
+	got := schema.Check(treetest.Parse(t, `{apiVersion: v1, kind: Pod, metadata: {labels: {a.test/b: 1}}, spec: {hostPID: "yes", priority: 5000000000, volume: [],
    containers: [{args: x, command: [null], resources: {limits: {cpu: 1e-999999999x, memory: 1GB}}}]}}`))
 	want := []schema.Problem{
 		{Field: "metadata.labels[a.test/b]", Message: "must be a string, not a number; put it in quotes"},
