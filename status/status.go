@@ -63,6 +63,11 @@ type Cause struct {
 	Nodes []string `json:"nodes,omitempty"`
 	// Since is when the cause began, or zero if the cluster does not record it.
 	Since time.Time `json:"since,omitzero"`
+	// Log is the tail of the log of the container that crashed, or of a failed
+	// Job's, from one of Pods. Its lines are separated by newlines, and it holds
+	// no other control character. This package never fills it in: a wait or a
+	// status does, when it is asked to read logs and can.
+	Log string `json:"log,omitempty"`
 }
 
 // Class sorts causes by what would mend them. A wait gives each class its own
