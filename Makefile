@@ -1,5 +1,5 @@
 # Needs Go, make and, for -race, a C compiler. The first target that boots a control plane installs
-# its programs; test/controlplane/install.go says from where, and how to pick the Kubernetes version.
+# its programs; internal/controlplane/install.go says from where, and how to pick the Kubernetes version.
 
 MODULES := . test test/bench tools $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))
 

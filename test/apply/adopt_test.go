@@ -9,7 +9,7 @@ import (
 
 	jujuerrors "github.com/juju/errors"
 
-	"github.com/davit-k8s/davit/test/controlplane"
+	"github.com/davit-k8s/davit/internal/controlplane"
 	"github.com/davit-k8s/davit/test/harness"
 	. "github.com/davit-k8s/davit/test/story"
 )

@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/internal/controlplane"
 	"github.com/davit-k8s/davit/resources"
-	"github.com/davit-k8s/davit/test/controlplane"
 	"github.com/davit-k8s/davit/test/harness"
 	"github.com/davit-k8s/davit/test/proxy"
 	. "github.com/davit-k8s/davit/test/story"

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/applier"
-	"github.com/davit-k8s/davit/test/controlplane"
+	"github.com/davit-k8s/davit/internal/controlplane"
 	"github.com/davit-k8s/davit/test/harness"
 	"github.com/davit-k8s/davit/test/proxy"
 	. "github.com/davit-k8s/davit/test/story"

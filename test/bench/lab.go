@@ -14,8 +14,8 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/controlplane"
 	"github.com/davit-k8s/davit/test/bench/internal/usage"
-	"github.com/davit-k8s/davit/test/controlplane"
 	"github.com/davit-k8s/davit/test/proxy"
 )
 

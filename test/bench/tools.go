@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/davit-k8s/davit/internal/controlplane"
 	"github.com/davit-k8s/davit/test/bench/internal/batch"
-	"github.com/davit-k8s/davit/test/controlplane"
 	"github.com/davit-k8s/davit/test/harness"
 )
 

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/davit-k8s/davit/internal/controlplane"
 	"github.com/davit-k8s/davit/test/bench/internal/batch"
-	"github.com/davit-k8s/davit/test/controlplane"
 )
 
 // workload returns the revisions of a batch. A later revision has every object of an earlier one,

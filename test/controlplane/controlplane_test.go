@@ -1,4 +1,4 @@
-package controlplane
+package controlplane_test
 
 import (
 	"bufio"
@@ -17,6 +17,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/davit-k8s/davit/internal/controlplane"
 )
 
 // ownerVariable makes the test binary a process that owns a plane.
@@ -31,11 +34,11 @@ func TestMain(m *testing.M) {
 
 // ownAPlane boots a plane, prints where it is, and panics when its input ends.
 func ownAPlane() {
-	p, err := Start(context.Background(), Options{NoControllers: true})
+	p, err := controlplane.Start(context.Background(), controlplane.Options{NoControllers: true})
 	if err != nil {
 		panic(err)
 	}
-	fmt.Printf("%q %d %d\n", p.Dir(), p.ports.etcd, p.ports.apiServer)
+	fmt.Printf("%q %d %d\n", p.Dir(), p.Ports().Etcd, p.Ports().APIServer)
 	_, _ = io.Copy(io.Discard, os.Stdin)
 	panic("as a test does when it times out")
 }
@@ -50,18 +53,26 @@ func must(t *testing.T, err error) {
 func eventually(t *testing.T, check func() error) {
 	t.Helper()
 	var last error
-	err := wait.PollUntilContextTimeout(t.Context(), probePeriod, readyTimeout, true, func(context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, 3*time.Minute, true, func(context.Context) (bool, error) {
 		last = check()
 		return last == nil, nil
 	})
 	must(t, errors.Join(err, last))
 }
 
-func leftBehind(ctx context.Context, dir string, ports ports) error {
-	if exists(dir) {
+func dial(ctx context.Context, port int) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", fmt.Sprintf("127.0.0.1:%d", port))
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+func leftBehind(ctx context.Context, dir string, ports controlplane.Ports) error {
+	if _, err := os.Stat(dir); !errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("%s exists", dir)
 	}
-	if dial(ctx, ports.etcd) == nil || dial(ctx, ports.apiServer) == nil {
+	if dial(ctx, ports.Etcd) == nil || dial(ctx, ports.APIServer) == nil {
 		return fmt.Errorf("a program listens on one of %v", ports)
 	}
 	return nil
@@ -70,10 +81,12 @@ func leftBehind(ctx context.Context, dir string, ports ports) error {
 func TestPlaneSurvivesARestartAndStopsCleanly(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	p, err := Start(ctx, Options{})
+	p, err := controlplane.Start(ctx, controlplane.Options{})
 	must(t, err)
 	t.Cleanup(func() { must(t, p.Stop()) })
-	namespaces := p.client.CoreV1().Namespaces()
+	client, err := kubernetes.NewForConfig(p.Config())
+	must(t, err)
+	namespaces := client.CoreV1().Namespaces()
 	create := func(name string) {
 		_, err := namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 		must(t, err)
@@ -81,19 +94,19 @@ func TestPlaneSurvivesARestartAndStopsCleanly(t *testing.T) {
 	create("before")
 
 	p.StopAPIServer()
-	if dial(ctx, p.ports.apiServer) == nil {
+	if dial(ctx, p.Ports().APIServer) == nil {
 		t.Error("the stopped API server listens")
 	}
 	must(t, p.RestartAPIServer(ctx))
 
 	create("after")
 	for _, name := range []string{"before", "after"} {
-		eventually(t, func() error { return NamespaceReady(ctx, p.client, name) })
+		eventually(t, func() error { return controlplane.NamespaceReady(ctx, client, name) })
 	}
 
 	must(t, p.Stop())
-	must(t, leftBehind(ctx, p.Dir(), p.ports))
-	if err := syscall.Kill(-p.group.leader.cmd.Process.Pid, 0); !errors.Is(err, syscall.ESRCH) {
+	must(t, leftBehind(ctx, p.Dir(), p.Ports()))
+	if err := syscall.Kill(-p.ProcessGroup(), 0); !errors.Is(err, syscall.ESRCH) {
 		t.Errorf("the process group is not empty: %v", err)
 	}
 }
@@ -114,11 +127,11 @@ func TestNothingOutlivesTheOwner(t *testing.T) {
 			must(t, err)
 			must(t, owner.Start())
 			var dir string
-			var used ports
-			if _, err := fmt.Fscanf(bufio.NewReader(output), "%q %d %d", &dir, &used.etcd, &used.apiServer); err != nil {
+			var used controlplane.Ports
+			if _, err := fmt.Fscanf(bufio.NewReader(output), "%q %d %d", &dir, &used.Etcd, &used.APIServer); err != nil {
 				t.Fatalf("the owner ended with %v:\n%s", owner.Wait(), &stderr)
 			}
-			must(t, dial(t.Context(), used.apiServer))
+			must(t, dial(t.Context(), used.APIServer))
 
 			must(t, syscall.Kill(-owner.Process.Pid, signal))
 			must(t, input.Close())
@@ -132,23 +145,22 @@ func TestNothingOutlivesTheOwner(t *testing.T) {
 }
 
 func TestStartTriesAgainWhenAPortIsTaken(t *testing.T) {
-	taken, err := net.Listen("tcp", address(0))
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	defer taken.Close()
 	port, attempts := taken.Addr().(*net.TCPAddr).Port, 0
-	t.Cleanup(func() { pickPorts = freePorts })
-	pickPorts = func() (ports, error) {
-		free, err := freePorts()
+	pickPorts := func() (controlplane.Ports, error) {
+		free, err := controlplane.FreePorts()
 		switch attempts++; attempts {
 		case 1:
-			free.etcd = port
+			free.Etcd = port
 		case 2:
-			free.apiServer = port
+			free.APIServer = port
 		}
 		return free, err
 	}
 
-	p, err := Start(t.Context(), Options{NoControllers: true})
+	p, err := controlplane.Start(t.Context(), controlplane.Options{NoControllers: true, PickPorts: pickPorts})
 	must(t, err)
 	must(t, p.Stop())
 
@@ -158,14 +170,14 @@ func TestStartTriesAgainWhenAPortIsTaken(t *testing.T) {
 }
 
 func TestFailedBootSaysWhyAndLeavesNoData(t *testing.T) {
-	_, err := Install(t.Context())
+	_, err := controlplane.Install(t.Context())
 	must(t, err)
 	temp := t.TempDir()
 	t.Setenv("TMPDIR", temp)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 
-	_, err = Start(ctx, Options{APIServerFlags: []string{"--no-such-flag"}})
+	_, err = controlplane.Start(ctx, controlplane.Options{APIServerFlags: []string{"--no-such-flag"}})
 
 	if err == nil || !strings.Contains(err.Error(), "no-such-flag") {
 		t.Errorf("got %v, want the server's complaint", err)

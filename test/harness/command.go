@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/davit-k8s/davit/test/controlplane"
+	"github.com/davit-k8s/davit/internal/controlplane"
 )
 
 // Command is a run of a client program in a clean environment, with an empty home folder.

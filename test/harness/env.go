@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/davit-k8s/davit/test/controlplane"
+	"github.com/davit-k8s/davit/internal/controlplane"
 	"github.com/davit-k8s/davit/test/proxy"
 )
 

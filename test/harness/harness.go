@@ -27,8 +27,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/davit-k8s/davit/test/controlplane"
-	"github.com/davit-k8s/davit/test/nodes"
+	"github.com/davit-k8s/davit/internal/controlplane"
+	"github.com/davit-k8s/davit/internal/nodes"
 )
 
 // Options describes a cluster. The zero value is a full control plane with no nodes.

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/davit-k8s/davit/test/controlplane"
+	"github.com/davit-k8s/davit/internal/controlplane"
 )
 
 var sourceDir = sync.OnceValues(func() (string, error) {

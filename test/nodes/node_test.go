@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/nodes"
 	"github.com/davit-k8s/davit/test/harness"
-	"github.com/davit-k8s/davit/test/nodes"
 )
 
 // awaitReadyPods waits until the namespace has total pods, of which ready are ready.

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/davit-k8s/davit/internal/nodes"
 	"github.com/davit-k8s/davit/test/harness"
-	"github.com/davit-k8s/davit/test/nodes"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/davit-k8s/davit/internal/nodes"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/test/harness"
-	"github.com/davit-k8s/davit/test/nodes"
 )
 
 // BenchmarkWaitAfterTheLastPod times a wait from when the last pod is allowed

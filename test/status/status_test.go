@@ -15,10 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/yaml"
 
+	"github.com/davit-k8s/davit/internal/nodes"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/status"
 	"github.com/davit-k8s/davit/test/harness"
-	"github.com/davit-k8s/davit/test/nodes"
 )
 
 // eachWorkload runs a test for the kinds that roll out. Each call of build declares the same object anew.

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/davit-k8s/davit/test/controlplane"
+	"github.com/davit-k8s/davit/internal/controlplane"
 	"github.com/davit-k8s/davit/test/harness"
 )
 

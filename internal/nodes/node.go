@@ -32,6 +32,7 @@ type node struct {
 // corev1.LabelTopologyZone or corev1.LabelArchStable, go on top of those of a linux/amd64 kubelet.
 func (s *Simulator) Add(ctx context.Context, name string, labels map[string]string) error {
 	object := newNode(name, labels)
+	object.Status.DaemonEndpoints.KubeletEndpoint.Port = s.logPort()
 	if _, err := s.client.CoreV1().Nodes().Create(ctx, object, metav1.CreateOptions{}); err != nil {
 		return fmt.Errorf("adding node %s: %w", name, err)
 	}

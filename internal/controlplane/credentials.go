@@ -65,7 +65,7 @@ func (p *Plane) writeCredentials() error {
 
 func (p *Plane) configFor(u user) *rest.Config {
 	return &rest.Config{
-		Host:            "https://" + address(p.ports.apiServer),
+		Host:            "https://" + address(p.ports.APIServer),
 		BearerToken:     p.credentials.tokens[u],
 		TLSClientConfig: rest.TLSClientConfig{CAData: p.credentials.certificate},
 		QPS:             -1,

@@ -43,6 +43,17 @@ const (
 	CrashMessage  = "config key missing\n"
 )
 
+// A container's environment can say more about what it does. A change to it is a change to the pod's
+// template, as a change to the image is.
+const (
+	// ExitAfterVariable holds a duration, such as "0s" or "2.5s". A container that would be healthy starts,
+	// is ready, and exits with [CrashExitCode] after that time, in every run. It is always seen ready first.
+	ExitAfterVariable = "DAVIT_TEST_EXIT_AFTER"
+	// LogVariable holds the lines that the container prints last in a run that fails. It may come from a
+	// Secret's key. The container then leaves no termination message, as most programs leave none.
+	LogVariable = "DAVIT_TEST_LOG"
+)
+
 type nodeImage struct{ node, image string }
 
 // Fail gives a behaviour to the main containers of one pod, whatever their images. Its replacement is
@@ -83,6 +94,9 @@ func (s *Simulator) behaviourOf(pod *corev1.Pod, c container) Behaviour {
 		if strings.HasSuffix("-"+tag, "-"+string(b)) {
 			return b
 		}
+	}
+	if c.variable(ExitAfterVariable) != nil {
+		return CrashLate
 	}
 	return Healthy
 }

@@ -12,18 +12,16 @@ const loopback = "127.0.0.1"
 
 var errPortTaken = errors.New("its port was taken")
 
-type ports struct{ etcd, etcdPeer, apiServer int }
+// Ports are the loopback ports that a control plane listens on.
+type Ports struct{ Etcd, EtcdPeer, APIServer int }
 
-// pickPorts is a variable so that a test can lose the race for a port.
-var pickPorts = freePorts
-
-// freePorts returns distinct ports that were free a moment ago.
-func freePorts() (ports, error) {
-	var free ports
-	for _, port := range []*int{&free.etcd, &free.etcdPeer, &free.apiServer} {
+// FreePorts returns distinct ports that were free a moment ago.
+func FreePorts() (Ports, error) {
+	var free Ports
+	for _, port := range []*int{&free.Etcd, &free.EtcdPeer, &free.APIServer} {
 		listener, err := net.Listen("tcp", address(0))
 		if err != nil {
-			return ports{}, fmt.Errorf("finding a free port: %w", err)
+			return Ports{}, fmt.Errorf("finding a free port: %w", err)
 		}
 		defer func() { _ = listener.Close() }()
 		*port = listener.Addr().(*net.TCPAddr).Port

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -52,11 +51,7 @@ func WithLock(ctx context.Context, name string, work func() error) error {
 	}
 	defer func() { _ = file.Close() }()
 	err = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (bool, error) {
-		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			return false, nil
-		}
-		return true, err
+		return tryLock(file)
 	})
 	if err != nil {
 		return fmt.Errorf("locking %s: %w", file.Name(), err)

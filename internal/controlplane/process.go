@@ -79,7 +79,7 @@ func (g *processGroup) start(program string, args []string) (*process, error) {
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = g.dir, log, log
 	cmd.Env = []string{"HOME=" + g.dir, "TMPDIR=" + g.dir}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: g.leader.cmd.Process.Pid}
+	cmd.SysProcAttr = inProcessGroup(g.leader.cmd.Process.Pid)
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -167,7 +167,7 @@ type shell struct {
 
 func startShell(script string, args ...string) (*shell, error) {
 	cmd := exec.Command("/bin/sh", append([]string{"-c", script, "davit-plane"}, args...)...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.SysProcAttr = inProcessGroup(0)
 	input, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err

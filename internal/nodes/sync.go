@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // retries is what a kubelet knows of a pod beyond its status, by container name. The empty name is the sandbox.
@@ -23,12 +23,12 @@ type attempt struct {
 
 // sync moves one pod one step on. What the step did counts only once the status is written, so a step
 // that was taken from an outdated copy of the pod leaves no trace.
-func (s *Simulator) sync(ctx context.Context, name cache.ObjectName) error {
-	object, found, err := s.pods.GetStore().GetByKey(name.String())
-	if err != nil || !found {
-		return err
+func (s *Simulator) sync(ctx context.Context, name types.NamespacedName) error {
+	pod := s.findPod(name)
+	if pod == nil {
+		return nil
 	}
-	pod := object.(*corev1.Pod)
+	var err error
 	p := s.newPodSync(pod)
 	gone := false
 	switch s.stateOf(pod.Spec.NodeName) {
@@ -75,7 +75,7 @@ func (s *Simulator) commit(ctx context.Context, before *corev1.Pod, p *podSync) 
 	s.retries[before.UID] = p.retries
 	for _, a := range p.retries {
 		if a.next.After(p.now.Time) {
-			s.queue.AddAfter(cache.MetaObjectToName(before), time.Until(a.next))
+			s.queue.AddAfter(nameOf(before), time.Until(a.next))
 		}
 	}
 	return nil

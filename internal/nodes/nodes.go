@@ -4,23 +4,22 @@
 // A container is healthy unless its image tag asks for another [Behaviour], as "app:crash" and
 // "app:v2-crash" do, so tests that share the nodes do not disturb each other. A pod whose restart policy
 // is not Always completes at once. A pod waits for the Secrets and ConfigMaps that it needs.
+// The API server can read a container's log, which [LogVariable] adds to.
 //
 // Pods get no IP address: only a loopback one would be safe, and an EndpointSlice may not hold that.
 package nodes
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"net/http/httptest"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
@@ -46,13 +45,14 @@ type Options struct {
 type Simulator struct {
 	client  kubernetes.Interface
 	backoff time.Duration
-	pods    cache.SharedIndexInformer
-	queue   workqueue.TypedRateLimitingInterface[cache.ObjectName]
+	queue   workqueue.TypedRateLimitingInterface[types.NamespacedName]
 	events  record.EventBroadcaster
+	logs    *httptest.Server
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
 	mu      sync.Mutex
+	pods    map[types.NamespacedName]*corev1.Pod
 	nodes   map[string]node
 	byPod   map[types.UID]Behaviour
 	byImage map[string]Behaviour
@@ -93,20 +93,19 @@ func (s *Simulator) Stop() {
 	s.queue.ShutDown()
 	s.running.Wait()
 	s.events.Shutdown()
+	s.logs.Close()
 }
 
 func newSimulator(client kubernetes.Interface, options Options) *Simulator {
 	if options.Backoff <= 0 {
 		options.Backoff = kubeletBackoff
 	}
-	bound := cache.NewFilteredListWatchFromClient(client.CoreV1().RESTClient(), "pods", metav1.NamespaceAll,
-		func(o *metav1.ListOptions) { o.FieldSelector = "spec.nodeName!=" })
 	return &Simulator{
 		client:  client,
 		backoff: options.Backoff,
-		pods:    cache.NewSharedIndexInformer(bound, &corev1.Pod{}, 0, nil),
+		pods:    map[types.NamespacedName]*corev1.Pod{},
 		queue: workqueue.NewTypedRateLimitingQueue(
-			workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](5*time.Millisecond, time.Second)),
+			workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](5*time.Millisecond, time.Second)),
 		nodes:   map[string]node{},
 		byPod:   map[types.UID]Behaviour{},
 		byImage: map[string]Behaviour{},
@@ -120,20 +119,14 @@ func (s *Simulator) run(start context.Context) error {
 	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), klog.Logger{}))
 	s.cancel = cancel
 	s.startRecording(ctx)
-	_, err := s.pods.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    s.enqueue,
-		UpdateFunc: func(_, pod any) { s.enqueue(pod) },
-		DeleteFunc: s.forget,
-	})
+	s.serveLogs()
+	resourceVersion, err := s.listPods(start)
 	if err != nil {
-		return err
+		return fmt.Errorf("simulated nodes could not list pods: %w", err)
 	}
-	s.running.Go(func() { s.pods.RunWithContext(ctx) })
+	s.running.Go(func() { s.followPods(ctx, resourceVersion) })
 	for range workers {
 		s.running.Go(func() { s.work(ctx) })
-	}
-	if !cache.WaitForCacheSync(start.Done(), s.pods.HasSynced) {
-		return errors.Join(errors.New("simulated nodes could not list pods"), start.Err())
 	}
 	return nil
 }
@@ -153,28 +146,12 @@ func (s *Simulator) work(ctx context.Context) {
 	}
 }
 
-func (s *Simulator) enqueue(object any) {
-	s.queue.Add(cache.MetaObjectToName(object.(*corev1.Pod)))
-}
-
-func (s *Simulator) forget(object any) {
-	if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
-		object = tombstone.Obj
-	}
-	if pod, ok := object.(*corev1.Pod); ok {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.byPod, pod.UID)
-		delete(s.retries, pod.UID)
-	}
-}
-
 // change edits the simulator's settings and has every pod looked at again.
 func (s *Simulator) change(edit func()) {
 	s.mu.Lock()
 	edit()
 	s.mu.Unlock()
-	for _, pod := range s.pods.GetStore().List() {
-		s.enqueue(pod)
+	for _, pod := range s.allPods() {
+		s.queue.Add(nameOf(pod))
 	}
 }

@@ -10,6 +10,13 @@ import (
 	"testing"
 )
 
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestChooseRelease(t *testing.T) {
 	for _, test := range []struct {
 		minor      string
@@ -31,10 +38,15 @@ func TestChooseRelease(t *testing.T) {
 }
 
 func TestBuiltVersionIsThatOfTheModule(t *testing.T) {
-	module, err := os.ReadFile("programs/go.mod")
+	dir := t.TempDir()
+	must(t, writeProgramsModule(dir))
+	if !exists(filepath.Join(dir, "go.sum")) || !exists(filepath.Join(dir, "etcd", "main.go")) {
+		t.Error("the module lacks its sums or etcd's source")
+	}
+	module, err := os.ReadFile(filepath.Join(dir, "go.mod"))
 	must(t, err)
 	if !strings.Contains(string(module), "k8s.io/kubernetes v"+builtVersion) {
-		t.Errorf("programs/go.mod does not require Kubernetes %s", builtVersion)
+		t.Errorf("programs/go.mod.txt does not require Kubernetes %s", builtVersion)
 	}
 }
 

@@ -32,6 +32,8 @@ type Options struct {
 	APIServerFlags []string
 	// ControllerManagerFlags come after the built-in flags in the same way.
 	ControllerManagerFlags []string
+	// PickPorts chooses the ports for each attempt to boot. The default is [FreePorts].
+	PickPorts func() (Ports, error)
 }
 
 // Plane is a running control plane. Stop and the methods that stop or start the API server must not
@@ -40,7 +42,7 @@ type Plane struct {
 	options     Options
 	programs    string
 	group       *processGroup
-	ports       ports
+	ports       Ports
 	credentials credentials
 	client      kubernetes.Interface
 	apiServer   *process
@@ -49,9 +51,15 @@ type Plane struct {
 // Start installs the programs if they are missing, boots them and returns when they serve.
 // ctx bounds the boot only: the plane runs until Stop, or until this process ends.
 func Start(ctx context.Context, options Options) (*Plane, error) {
+	if err := checkSystem(); err != nil {
+		return nil, err
+	}
 	programs, err := Install(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if options.PickPorts == nil {
+		options.PickPorts = FreePorts
 	}
 	for attempt := 1; ; attempt++ {
 		p := &Plane{options: options, programs: programs}
@@ -82,6 +90,16 @@ func (p *Plane) Dir() string {
 	return p.group.dir
 }
 
+// Ports returns the ports that the programs listen on.
+func (p *Plane) Ports() Ports {
+	return p.ports
+}
+
+// ProcessGroup returns the ID of the process group that holds the programs.
+func (p *Plane) ProcessGroup() int {
+	return p.group.leader.cmd.Process.Pid
+}
+
 // Stop ends the programs and removes their data. A second call does nothing.
 func (p *Plane) Stop() error {
 	if p.group == nil {
@@ -107,7 +125,7 @@ func (p *Plane) boot(ctx context.Context) (err error) {
 	if p.group, err = newProcessGroup(); err != nil {
 		return err
 	}
-	if p.ports, err = pickPorts(); err != nil {
+	if p.ports, err = p.options.PickPorts(); err != nil {
 		return err
 	}
 	if err := p.writeCredentials(); err != nil {
@@ -151,7 +169,7 @@ func (p *Plane) startControllers(ctx context.Context) error {
 }
 
 func (p *Plane) etcdListens(ctx context.Context) error {
-	return dial(ctx, p.ports.etcd)
+	return dial(ctx, p.ports.Etcd)
 }
 
 func (p *Plane) apiServerReady(ctx context.Context) error {

@@ -17,7 +17,7 @@ const (
 )
 
 const (
-	// builtVersion is the version of k8s.io/kubernetes in programs/go.mod.
+	// builtVersion is the version of k8s.io/kubernetes in programs/go.mod.txt.
 	builtVersion = "1.37.2"
 	helmVersion  = "4.2.0"
 )
@@ -145,8 +145,8 @@ func installFromConda(ctx context.Context, dir string, packages ...string) error
 }
 
 func buildKubernetes(ctx context.Context, dir string) error {
-	source, err := SourceDir(ctx)
-	if err != nil {
+	source := filepath.Join(dir, "source")
+	if err := writeProgramsModule(source); err != nil {
 		return err
 	}
 	notice("building Kubernetes %s and etcd with Go; this takes about 15 CPU-minutes, once", builtVersion)
@@ -154,8 +154,8 @@ func buildKubernetes(ctx context.Context, dir string) error {
 	parts := strings.Split(builtVersion, ".")
 	stamp := fmt.Sprintf("-s -w -X %[1]s.gitVersion=v%[2]s -X %[1]s.gitMajor=%[3]s -X %[1]s.gitMinor=%[4]s",
 		"k8s.io/component-base/version", builtVersion, parts[0], parts[1])
-	cmd := exec.CommandContext(ctx, "go", "build", "-ldflags", stamp, "-o", filepath.Join(dir, "bin")+"/", "./etcd", "tool")
-	cmd.Dir = filepath.Join(source, "test", "controlplane", "programs")
+	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags", stamp, "-o", filepath.Join(dir, "bin")+"/", "./etcd", "tool")
+	cmd.Dir = source
 	cmd.Env = append(cmd.Environ(), "GOWORK=off")
 	return runInstaller(cmd)
 }

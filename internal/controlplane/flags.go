@@ -8,7 +8,7 @@ import (
 const schedulerConfigFile = "scheduler.yaml"
 
 func (p *Plane) etcdFlags() []string {
-	client, peer := "http://"+address(p.ports.etcd), "http://"+address(p.ports.etcdPeer)
+	client, peer := "http://"+address(p.ports.Etcd), "http://"+address(p.ports.EtcdPeer)
 	return []string{
 		"--data-dir=" + p.path("etcd"),
 		"--listen-client-urls=" + client,
@@ -25,20 +25,22 @@ func (p *Plane) etcdFlags() []string {
 
 func (p *Plane) apiServerFlags() []string {
 	return append([]string{
-		"--etcd-servers=http://" + address(p.ports.etcd),
+		"--etcd-servers=http://" + address(p.ports.Etcd),
 		"--bind-address=" + loopback,
 		"--advertise-address=" + loopback,
-		"--secure-port=" + strconv.Itoa(p.ports.apiServer),
+		"--secure-port=" + strconv.Itoa(p.ports.APIServer),
 		// Endpoints may not hold a loopback address.
 		"--endpoint-reconciler-type=none",
 		// The server dials the Service address of a webhook or an API service.
 		"--service-cluster-ip-range=127.96.0.0/16",
+		// The server dials a node for a container's log, and must never look up the node's name.
+		"--kubelet-preferred-address-types=InternalIP",
 		"--cert-dir=" + p.Dir(),
 		"--tls-cert-file=" + p.path(certificateFile),
 		"--tls-private-key-file=" + p.path(keyFile),
 		"--token-auth-file=" + p.path(tokenFile),
 		"--authorization-mode=RBAC",
-		"--service-account-issuer=https://" + address(p.ports.apiServer),
+		"--service-account-issuer=https://" + address(p.ports.APIServer),
 		"--service-account-key-file=" + p.path(signingKeyFile),
 		"--service-account-signing-key-file=" + p.path(signingKeyFile),
 		"--enable-priority-and-fairness=true",

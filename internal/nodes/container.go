@@ -3,6 +3,7 @@ package nodes
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -79,6 +80,10 @@ func (p *podSync) start(ctx context.Context, c container) error {
 	if err != nil {
 		return err
 	}
+	lifetime, err := c.lifetime(p.moment())
+	if err != nil {
+		problem = err.Error()
+	}
 	if problem != "" {
 		p.warn(c.fieldPath(), "Failed", "Error: "+problem)
 		p.enter(c, waiting("CreateContainerConfigError", problem), p.moment())
@@ -90,18 +95,42 @@ func (p *podSync) start(ctx context.Context, c container) error {
 		c.status.RestartCount++
 	}
 	c.status.Image, c.status.Started = c.Image, new(true)
-	c.status.ContainerID = "containerd://" + hash(string(p.pod.UID), c.Name, strconv.Itoa(int(c.status.RestartCount)))
-	p.enter(c, corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: p.now}}, c.lifetime(p.moment()))
+	c.status.ContainerID = containerID(p.pod, c.Name, c.status.RestartCount)
+	p.enter(c, corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: p.now}}, lifetime)
 	p.keepRunning(c)
 	return nil
 }
 
+// containerID identifies one run of a container. Runs count from zero.
+func containerID(pod *corev1.Pod, name string, run int32) string {
+	return "containerd://" + hash(string(pod.UID), name, strconv.Itoa(int(run)))
+}
+
 // lifetime is how long the container runs before it can crash.
-func (c container) lifetime(moment time.Duration) time.Duration {
-	if c.behaviour == CrashLate {
-		return moment
+func (c container) lifetime(moment time.Duration) (time.Duration, error) {
+	if c.behaviour != CrashLate {
+		return 0, nil
 	}
-	return 0
+	chosen := c.variable(ExitAfterVariable)
+	if chosen == nil {
+		return moment, nil
+	}
+	lifetime, err := time.ParseDuration(chosen.Value)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", ExitAfterVariable, err)
+	}
+	// Any time above zero makes the exit a step of its own, after the one that reports the container ready.
+	return max(lifetime, time.Nanosecond), nil
+}
+
+// variable returns the container's environment variable of that name, or nil.
+func (c container) variable(name string) *corev1.EnvVar {
+	for i := range slices.Backward(c.Env) {
+		if c.Env[i].Name == name {
+			return &c.Env[i]
+		}
+	}
+	return nil
 }
 
 func (p *podSync) keepRunning(c container) {
@@ -126,6 +155,9 @@ func (p *podSync) keepRunning(c container) {
 }
 
 func (p *podSync) exit(c container, how outcome) {
+	if c.variable(LogVariable) != nil {
+		how.message = ""
+	}
 	p.enter(c, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
 		ExitCode: how.code, Reason: how.reason, Message: how.message,
 		StartedAt: c.status.State.Running.StartedAt, FinishedAt: p.now, ContainerID: c.status.ContainerID,
