@@ -163,8 +163,13 @@ func (p *Plane) startControllers(ctx context.Context) error {
 	if _, err := p.run("kube-controller-manager", p.controllerManagerFlags()); err != nil {
 		return err
 	}
+	return p.AwaitNamespace(ctx, corev1.NamespaceDefault)
+}
+
+// AwaitNamespace waits until [NamespaceReady] holds.
+func (p *Plane) AwaitNamespace(ctx context.Context, namespace string) error {
 	return p.group.await(ctx, "kube-controller-manager", func(ctx context.Context) error {
-		return NamespaceReady(ctx, p.client, corev1.NamespaceDefault)
+		return NamespaceReady(ctx, p.client, namespace)
 	})
 }
 

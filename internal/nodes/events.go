@@ -21,10 +21,14 @@ func (s *Simulator) startRecording(ctx context.Context) {
 
 func (s *Simulator) recordForPod(pod *corev1.Pod, events []event) {
 	for _, e := range events {
-		s.record(pod.Spec.NodeName, e, &corev1.ObjectReference{
-			APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name,
-			UID: pod.UID, ResourceVersion: pod.ResourceVersion, FieldPath: e.fieldPath,
-		})
+		s.record(pod.Spec.NodeName, e, referenceTo(pod, e))
+	}
+}
+
+func referenceTo(pod *corev1.Pod, e event) *corev1.ObjectReference {
+	return &corev1.ObjectReference{
+		APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name,
+		UID: pod.UID, ResourceVersion: pod.ResourceVersion, FieldPath: e.fieldPath,
 	}
 }
 

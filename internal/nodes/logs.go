@@ -8,13 +8,14 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // serveLogs starts the one server, on loopback, that the API server asks for the logs of every node.
@@ -32,23 +33,45 @@ func (s *Simulator) logPort() int32 {
 }
 
 func (s *Simulator) serveLog(w http.ResponseWriter, r *http.Request) {
-	// The simulator's copy may be older than the status that made the client ask.
-	pod, err := s.client.CoreV1().Pods(r.PathValue("namespace")).Get(r.Context(), r.PathValue("pod"), metav1.GetOptions{})
-	if err != nil {
-		http.Error(w, fmt.Sprintf("pod %q does not exist", r.PathValue("pod")), http.StatusNotFound)
-		return
+	query := r.URL.Query()
+	number := func(name string) *int64 {
+		if n, err := strconv.ParseInt(query.Get(name), 10, 64); err == nil {
+			return &n
+		}
+		return nil
 	}
-	if s.stateOf(pod.Spec.NodeName) != ready {
+	name := types.NamespacedName{Namespace: r.PathValue("namespace"), Name: r.PathValue("pod")}
+	if pod := s.findPod(name); pod != nil && s.stateOf(pod.Spec.NodeName) != ready {
 		panic(http.ErrAbortHandler) // A node that is down does not answer.
 	}
-	query := r.URL.Query()
-	text, err := s.logOf(r.Context(), pod, r.PathValue("container"), query.Get("previous") == "true")
-	if err != nil {
+	text, err := s.Log(r.Context(), name, &corev1.PodLogOptions{
+		Container: r.PathValue("container"), Previous: query.Get("previous") == "true",
+		TailLines: number("tailLines"), LimitBytes: number("limitBytes"),
+	})
+	switch {
+	case apierrors.IsNotFound(err):
+		http.Error(w, err.Error(), http.StatusNotFound)
+	case err != nil:
 		http.Error(w, err.Error(), http.StatusBadRequest)
-		return
+	default:
+		w.Header().Set("Content-Type", "text/plain")
+		_, _ = io.WriteString(w, text)
 	}
-	w.Header().Set("Content-Type", "text/plain")
-	_, _ = io.WriteString(w, cutLog(text, query))
+}
+
+// Log returns the log of one of a pod's containers. The default is its first.
+func (s *Simulator) Log(ctx context.Context, name types.NamespacedName, options *corev1.PodLogOptions) (string, error) {
+	// The simulator's copy may be older than the status that made the client ask.
+	pod, err := s.client.CoreV1().Pods(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	container := options.Container
+	if container == "" && len(pod.Spec.Containers) > 0 {
+		container = pod.Spec.Containers[0].Name
+	}
+	text, err := s.logOf(ctx, pod, container, options.Previous)
+	return cutLog(text, options), err
 }
 
 // logOf returns what one run of a container printed: a line that numbers the run, and its last words if it failed.
@@ -107,13 +130,13 @@ func (s *Simulator) lastWords(ctx context.Context, pod *corev1.Pod, c container,
 }
 
 // cutLog keeps the last tailLines lines, and then the first limitBytes bytes of those, as the kubelet does.
-func cutLog(text string, query url.Values) string {
-	if tail, err := strconv.Atoi(query.Get("tailLines")); err == nil && tail >= 0 {
+func cutLog(text string, options *corev1.PodLogOptions) string {
+	if tail := options.TailLines; tail != nil && *tail >= 0 {
 		lines := slices.Collect(strings.Lines(text))
-		text = strings.Join(lines[max(0, len(lines)-tail):], "")
+		text = strings.Join(lines[max(0, len(lines)-int(*tail)):], "")
 	}
-	if limit, err := strconv.Atoi(query.Get("limitBytes")); err == nil && limit > 0 {
-		text = text[:min(limit, len(text))]
+	if limit := options.LimitBytes; limit != nil && *limit > 0 {
+		text = text[:min(int(*limit), len(text))]
 	}
 	return text
 }

@@ -31,7 +31,7 @@ type node struct {
 // Add adds a ready node with 32 CPUs, 128 GiB and room for 1,000 pods. labels, such as
 // corev1.LabelTopologyZone or corev1.LabelArchStable, go on top of those of a linux/amd64 kubelet.
 func (s *Simulator) Add(ctx context.Context, name string, labels map[string]string) error {
-	object := newNode(name, labels)
+	object := NewNode(name, labels)
 	object.Status.DaemonEndpoints.KubeletEndpoint.Port = s.logPort()
 	if _, err := s.client.CoreV1().Nodes().Create(ctx, object, metav1.CreateOptions{}); err != nil {
 		return fmt.Errorf("adding node %s: %w", name, err)
@@ -121,7 +121,8 @@ func (s *Simulator) updateNode(ctx context.Context, name string, write nodeWrite
 	return nil
 }
 
-func newNode(name string, extra map[string]string) *corev1.Node {
+// NewNode returns a ready node as [Simulator.Add] adds it.
+func NewNode(name string, extra map[string]string) *corev1.Node {
 	labels := map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}
 	maps.Copy(labels, extra)
 	capacity := corev1.ResourceList{

@@ -104,8 +104,6 @@ func newSimulator(client kubernetes.Interface, options Options) *Simulator {
 		client:  client,
 		backoff: options.Backoff,
 		pods:    map[types.NamespacedName]*corev1.Pod{},
-		queue: workqueue.NewTypedRateLimitingQueue(
-			workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](5*time.Millisecond, time.Second)),
 		nodes:   map[string]node{},
 		byPod:   map[types.UID]Behaviour{},
 		byImage: map[string]Behaviour{},
@@ -118,6 +116,8 @@ func (s *Simulator) run(start context.Context) error {
 	// The zero logger discards what client-go would say about an API server that a test has stopped.
 	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), klog.Logger{}))
 	s.cancel = cancel
+	s.queue = workqueue.NewTypedRateLimitingQueue(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](5*time.Millisecond, time.Second))
 	s.startRecording(ctx)
 	s.serveLogs()
 	resourceVersion, err := s.listPods(start)

@@ -1,0 +1,36 @@
+package davittest
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/nodes"
+)
+
+// Failure is a way in which the containers of an image fail. An image also asks for one with a tag
+// that is its value, or that ends in a hyphen and its value, as "app:crash" and "app:v2-crash" do.
+type Failure string
+
+const (
+	// ImageMissing is an image that cannot be pulled. It does nothing to a container that already runs.
+	ImageMissing = Failure(nodes.Missing)
+	// Crash exits with code 3 in every run. Its termination message and its last log line are "config key missing".
+	Crash = Failure(nodes.Crash)
+	// OutOfMemory is killed for its memory in every run.
+	OutOfMemory = Failure(nodes.OOM)
+	// Unready runs and fails its readiness probe.
+	Unready = Failure(nodes.Unready)
+	// NoNetwork keeps a new pod from getting its network.
+	NoNetwork = Failure(nodes.NoNetwork)
+	// Hold keeps a new pod in ContainerCreating with no cause, so that a test can look at a rollout in progress.
+	Hold = Failure(nodes.Hold)
+)
+
+// behaviour panics on a value that is no constant, which would otherwise leave the image healthy.
+func (f Failure) behaviour() nodes.Behaviour {
+	known := []Failure{ImageMissing, Crash, OutOfMemory, Unready, NoNetwork, Hold}
+	if !slices.Contains(known, f) {
+		panic(fmt.Sprintf("davittest: the failure %q is not one of %q", f, known))
+	}
+	return nodes.Behaviour(f)
+}
