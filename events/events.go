@@ -17,14 +17,18 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/juju/clock"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/tree"
 )
 
 // Query says whose events are wanted.
@@ -38,13 +42,13 @@ type Query struct {
 	// such as a kubelet's about its Node, are left out if they ended before.
 	Created time.Time
 	// OwnedPods adds the events of the pods that the object owns, directly or
-	// through built-in workloads. A pod that is gone no longer shows its owner,
-	// so its events are not listed.
+	// through built-in workloads, and those of the workloads in between. What is
+	// gone no longer shows its owner, so its events are not listed.
 	OwnedPods bool
 	// PodSelector is a label selector that the owned pods match. It is optional,
 	// and saves reading the other pods of the namespace.
 	PodSelector string
-	// Clock paces the retries of [Follow]. The default is the wall clock.
+	// Clock paces retries. The default is the wall clock.
 	Clock clock.Clock
 }
 
@@ -52,34 +56,47 @@ type Query struct {
 // happened. It reads page by page. For a cluster-scoped object it looks in every
 // namespace or, where that is forbidden, in "default", where most such events are.
 func List(ctx context.Context, client kubernetes.Interface, q Query) ([]corev1.Event, error) {
-	r, err := newReader(client, q)
+	r, err := newReader(ctx, client, q)
 	if err != nil {
 		return nil, err
 	}
-	events, _, err := r.list(quiet(ctx))
+	page, err := r.scope.List(ctx, r.api)
+	if r.narrowAfter(err) {
+		page, err = r.scope.List(ctx, r.api)
+	}
+	if err != nil {
+		return nil, r.wrap(err)
+	}
+	events, err := r.choose(ctx, page.Items)
 	return events, r.wrap(err)
 }
-
-// quiet returns a context in which client-go logs nothing.
-func quiet(ctx context.Context) context.Context { return logr.NewContext(ctx, logr.Discard()) }
 
 // reader reads the events of one query.
 type reader struct {
 	Query
-	client kubernetes.Interface
-	scope  string // the namespace that the events are read from
+	api    *kube.API
+	scope  observe.Scope
 	family *family
 }
 
-func newReader(client kubernetes.Interface, q Query) (*reader, error) {
+func newReader(ctx context.Context, client kubernetes.Interface, q Query) (*reader, error) {
 	if q.Kind == "" || q.Name == "" {
 		return nil, apierrors.NewBadRequest("events: the query needs a kind and a name")
 	}
-	if q.Clock == nil {
-		q.Clock = clock.WallClock
-	}
 	q.OwnedPods = q.OwnedPods && q.Kind != "Pod"
-	return &reader{Query: q, client: client, scope: q.Namespace}, nil
+	r := &reader{Query: q, api: kube.For(ctx, client, q.Clock)}
+	r.scope = observe.Scope{Collection: kube.MustBuiltin("", "Event").Ref(q.Namespace, ""), Fields: r.selector()}
+	r.family = newFamily(r.api, q)
+	return r, nil
+}
+
+// narrowAfter turns to the default namespace if err forbids reading all of them, and reports whether it has.
+func (r *reader) narrowAfter(err error) bool {
+	if !apierrors.IsForbidden(err) || r.scope.Collection.Namespace != "" {
+		return false
+	}
+	r.scope.Collection.Namespace = metav1.NamespaceDefault
+	return true
 }
 
 func (r *reader) wrap(err error) error {
@@ -100,42 +117,51 @@ func (r *reader) selector() string {
 	).String()
 }
 
-// list returns the wanted events and the version to watch from.
-func (r *reader) list(ctx context.Context) ([]corev1.Event, string, error) {
-	all, version, err := r.candidates(ctx)
-	if apierrors.IsForbidden(err) && r.scope == "" {
-		r.scope = metav1.NamespaceDefault
-		all, version, err = r.candidates(ctx)
+// choose returns the wanted events of a list, oldest first.
+func (r *reader) choose(ctx context.Context, items []tree.Object) ([]corev1.Event, error) {
+	var all, wanted []corev1.Event
+	for _, item := range items {
+		if e, ok := decode(item); ok {
+			all = append(all, e)
+		}
 	}
 	// Pods are read after events, so that no event is of a pod too new to be known.
-	if err == nil && r.OwnedPods {
-		r.family, err = readFamily(ctx, r.client, r.Query)
+	if r.OwnedPods {
+		if err := r.family.read(ctx, all); err != nil {
+			return nil, err
+		}
 	}
-	if err != nil {
-		return nil, "", err
+	for _, e := range all {
+		if ok, err := r.wants(ctx, &e); err != nil {
+			return nil, err
+		} else if ok {
+			wanted = append(wanted, e)
+		}
 	}
-	wanted := slices.DeleteFunc(all, func(e corev1.Event) bool {
-		return !r.isOwn(&e) && (!r.OwnedPods || !r.family.knows(e.InvolvedObject))
-	})
 	slices.SortStableFunc(wanted, func(a, b corev1.Event) int {
 		// Most times have whole seconds, but a name ends in the nanoseconds of its first occurrence.
 		return cmp.Or(cmp.Compare(a.LastTimestamp.Unix(), b.LastTimestamp.Unix()),
 			cmp.Compare(nameStamp(a.Name), nameStamp(b.Name)), a.LastTimestamp.Compare(b.LastTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
-	return wanted, version, nil
+	return wanted, nil
 }
 
-func (r *reader) candidates(ctx context.Context) ([]corev1.Event, string, error) {
-	return paged(metav1.ListOptions{FieldSelector: r.selector()}, func(opts metav1.ListOptions) ([]corev1.Event, metav1.ListMeta, error) {
-		page, err := r.client.CoreV1().Events(r.scope).List(ctx, opts)
-		if err != nil {
-			return nil, metav1.ListMeta{}, err
-		}
-		for i := range page.Items {
-			normalize(&page.Items[i])
-		}
-		return page.Items, page.ListMeta, nil
-	})
+func decode(item tree.Object) (corev1.Event, bool) {
+	var e corev1.Event
+	err := runtime.DefaultUnstructuredConverter.FromUnstructured(item, &e)
+	e.TypeMeta = metav1.TypeMeta{} // as a typed client leaves it
+	normalize(&e)
+	return e, err == nil
+}
+
+func (r *reader) wants(ctx context.Context, e *corev1.Event) (bool, error) {
+	switch about := e.InvolvedObject; {
+	case r.isOwn(e):
+		return true, nil
+	case r.OwnedPods, about.Kind == "Pod" && r.Kind == "Pod" && about.Name == r.Name: // the latter may be a static pod
+		return r.family.includes(ctx, about)
+	}
+	return false, nil
 }
 
 // isOwn reports whether a normalized event is about the object itself. It
@@ -173,24 +199,4 @@ func nameStamp(name string) string {
 		return stamp
 	}
 	return ""
-}
-
-const pageSize = 500
-
-// paged reads every page of a list, and returns its version too.
-func paged[T any](opts metav1.ListOptions, read func(metav1.ListOptions) ([]T, metav1.ListMeta, error)) ([]T, string, error) {
-	var all []T
-	for opts.Limit = pageSize; ; {
-		items, meta, err := read(opts)
-		switch {
-		case apierrors.IsResourceExpired(err) && opts.Continue != "":
-			all, opts.Continue, opts.Limit = nil, "", 0 // a single page cannot expire
-		case err != nil:
-			return nil, "", err
-		case meta.Continue == "":
-			return append(all, items...), meta.ResourceVersion, nil
-		default:
-			all, opts.Continue = append(all, items...), meta.Continue
-		}
-	}
 }

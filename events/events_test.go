@@ -190,3 +190,37 @@ func TestFollowEndsWithTheErrorOfItsFirstList(t *testing.T) {
 		t.Errorf("got %v", last)
 	}
 }
+
+func TestListIncludesTheWorkloadsInBetween(t *testing.T) {
+	client := fake.NewClientset(
+		&appsv1.ReplicaSet{ObjectMeta: ownedBy("web-1", "Deployment", "web")}, &appsv1.ReplicaSet{ObjectMeta: ownedBy("api-1", "Deployment", "api")},
+		event("no-pod", 1, "ReplicaSet", "web-1", "web-1"), event("theirs", 2, "ReplicaSet", "api-1", "api-1"), event("earlier", 0, "ReplicaSet", "web-1", "earlier"))
+	q := web
+	q.OwnedPods = true
+	wantList(t, client, web)
+	wantList(t, client, q, "no-pod*1")
+}
+
+func TestListFindsTheEventsOfAStaticPod(t *testing.T) {
+	mirror := &corev1.Pod{ObjectMeta: ownedBy("etcd", "Node", "n1")}
+	mirror.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "hash"}
+	client := fake.NewClientset(mirror, event("kubelet", 1, "Pod", "etcd", "hash"), event("controller", 2, "Pod", "etcd", "etcd"), event("earlier", 0, "Pod", "etcd", "old-hash"))
+	wantList(t, client, events.Query{Kind: "Pod", Namespace: "ns", Name: "etcd", UID: "etcd"}, "kubelet*1", "controller*1")
+	wantList(t, client, events.Query{Kind: "Pod", Namespace: "ns", Name: "etcd", UID: "an-earlier-mirror"})
+	wantList(t, client, events.Query{Kind: "Node", Name: "n1", UID: "n1", OwnedPods: true}, "kubelet*1", "controller*1")
+}
+
+func TestFollowYieldsANewWorkloadsEventsAndOutlastsASilentWatch(t *testing.T) {
+	for _, silent := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			client := fake.NewClientset()
+			client.PrependWatchReactor("events", func(clienttesting.Action) (bool, watch.Interface, error) { return silent, watch.NewFake(), nil })
+			q := web
+			q.OwnedPods = true
+			next := follow(t, events.Follow(t.Context(), client, q))
+			next()
+			add(t, client, &appsv1.ReplicaSet{ObjectMeta: ownedBy("web-2", "Deployment", "web")}, event("a", 1, "ReplicaSet", "web-2", "web-2"))
+			next("a*1")
+		})
+	}
+}

@@ -6,120 +6,154 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/tree"
 )
 
+// concurrency bounds the workloads that are read at once.
+const concurrency = 16
+
 // member identifies a pod or one of its owners.
-type member struct {
-	kind, namespace, name string
-	uid                   types.UID
+type member struct{ kind, namespace, name, uid string }
+
+func memberOf(ref corev1.ObjectReference) member {
+	return member{ref.Kind, ref.Namespace, ref.Name, string(ref.UID)}
 }
 
-// family knows which objects descend from the one in a query.
+// ref returns the address of a pod or a built-in workload, and is false for any other kind.
+func (m member) ref() (kube.Ref, bool) {
+	group, known := map[string]string{
+		"Pod": "", "ReplicationController": "", "ReplicaSet": "apps", "Deployment": "apps", "StatefulSet": "apps", "DaemonSet": "apps",
+		"Job": "batch", "CronJob": "batch",
+	}[m.kind]
+	if !known || m.namespace == "" || m.name == "" {
+		return kube.Ref{}, false
+	}
+	return kube.MustBuiltin(group, m.kind).Ref(m.namespace, m.name), true
+}
+
+// is reports whether m is obj. A kubelet knows a static pod by a UID of its
+// own, which the pod that mirrors it in the API has in an annotation.
+func (m member) is(obj tree.Object) bool {
+	static := tree.Annotation(obj, corev1.MirrorPodAnnotationKey)
+	return obj != nil && (tree.UID(obj) == m.uid || static != "" && static == m.uid)
+}
+
+// family knows which objects are, or descend from, the one in a query.
 type family struct {
-	client kubernetes.Interface
-	root   Query
-	owned  map[member]bool
+	api      *kube.API
+	root     Query
+	included map[member]bool
+	// ahead holds what was read in bulk for the events of the last list.
+	ahead map[kube.Ref]observe.Found
 }
 
-func readFamily(ctx context.Context, client kubernetes.Interface, root Query) (*family, error) {
-	pods, _, err := paged(metav1.ListOptions{LabelSelector: root.PodSelector}, func(opts metav1.ListOptions) ([]corev1.Pod, metav1.ListMeta, error) {
-		page, err := client.CoreV1().Pods(root.Namespace).List(ctx, opts)
-		if err != nil {
-			return nil, metav1.ListMeta{}, fmt.Errorf("finding its pods: %w", err)
-		}
-		return page.Items, page.ListMeta, nil
-	})
+func newFamily(api *kube.API, root Query) *family {
+	return &family{api: api, root: root, included: map[member]bool{}}
+}
+
+// read fetches in bulk the pods, and the workloads that a list of events is about.
+func (f *family) read(ctx context.Context, events []corev1.Event) error {
+	podKind := kube.MustBuiltin("", "Pod")
+	pods, err := observe.Scope{Collection: podKind.Ref(f.root.Namespace, ""), Labels: f.root.PodSelector}.List(ctx, f.api)
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("finding its pods: %w", err)
 	}
-	f := &family{client: client, root: root, owned: make(map[member]bool, len(pods))}
-	for i := range pods {
-		pod := &pods[i]
-		if f.owned[member{"Pod", pod.Namespace, pod.Name, pod.UID}], err = f.descends(ctx, pod); err != nil {
-			return nil, err
+	clear(f.included)
+	f.ahead = map[kube.Ref]observe.Found{}
+	var workloads []kube.Ref
+	for _, e := range events {
+		ref, known := memberOf(e.InvolvedObject).ref()
+		if _, seen := f.ahead[ref]; !known || seen || !f.mayInclude(ref.Kind.Kind) {
+			continue
+		}
+		if f.ahead[ref] = (observe.Found{}); ref.Kind != podKind {
+			workloads = append(workloads, ref)
 		}
 	}
-	return f, nil
+	for _, pod := range pods.Items {
+		f.ahead[podKind.Ref(tree.Namespace(pod), tree.Name(pod))] = observe.Found{Object: pod}
+	}
+	for i, found := range observe.FindAll(ctx, f.api, workloads, concurrency) {
+		f.ahead[workloads[i]] = found
+	}
+	// A pod's last events can come after it has gone.
+	for _, pod := range pods.Items {
+		if _, err := f.has(ctx, member{"Pod", tree.Namespace(pod), tree.Name(pod), tree.UID(pod)}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// knows reports whether ref is a pod that has been found to be owned.
-func (f *family) knows(ref corev1.ObjectReference) bool {
-	return ref.Kind == "Pod" && f.owned[member{ref.Kind, ref.Namespace, ref.Name, ref.UID}]
-}
+// forgetAhead makes later lookups go to the server, where a name may have come back.
+func (f *family) forgetAhead() { f.ahead = nil }
 
-// hasPod is like knows, but looks up a pod that is new.
-func (f *family) hasPod(ctx context.Context, ref corev1.ObjectReference) (bool, error) {
-	if ref.Kind != "Pod" {
+// includes reports whether the subject of an event belongs to the family. One
+// that may not be read is taken not to, since nothing says that it does.
+func (f *family) includes(ctx context.Context, about corev1.ObjectReference) (bool, error) {
+	m := memberOf(about)
+	included, err := f.has(ctx, m)
+	if apierrors.IsForbidden(err) && (m.kind != "Pod" || f.root.Kind == "Pod") {
+		f.included[m] = false
 		return false, nil
 	}
-	return f.has(ctx, member{ref.Kind, ref.Namespace, ref.Name, ref.UID})
+	return included, err
 }
 
 func (f *family) has(ctx context.Context, m member) (bool, error) {
-	if owned, known := f.owned[m]; known {
-		return owned, nil
+	ref, readable := m.ref()
+	if included, known := f.included[m]; known || !readable || !f.mayInclude(m.kind) {
+		return included, nil
 	}
-	f.owned[m] = false // also ends a cycle of owners
-	obj, err := f.get(ctx, m)
-	if err != nil && !apierrors.IsNotFound(err) {
-		return false, fmt.Errorf("finding its pods: %w", err)
+	found, read := f.ahead[ref]
+	if !read {
+		found.Object, found.Err = f.api.Find(ctx, ref)
 	}
-	if err != nil || obj == nil || obj.GetUID() != m.uid {
+	if found.Err != nil {
+		return false, fmt.Errorf("finding its pods: %w", found.Err)
+	}
+	if f.included[m] = false; !m.is(found.Object) { // which also ends a cycle of owners
 		return false, nil
 	}
-	f.owned[m], err = f.descends(ctx, obj)
-	return f.owned[m], err
+	included, err := f.descends(ctx, found.Object)
+	if f.included[m] = included; err != nil {
+		delete(f.included, m)
+	}
+	return included, err
 }
 
-func (f *family) descends(ctx context.Context, obj metav1.Object) (bool, error) {
-	for _, owner := range obj.GetOwnerReferences() {
-		if owner.Kind == f.root.Kind && owner.Name == f.root.Name && (f.root.UID == "" || owner.UID == f.root.UID) {
+func (f *family) isRoot(m member) bool {
+	return m.kind == f.root.Kind && m.name == f.root.Name && (f.root.UID == "" || m.uid == string(f.root.UID))
+}
+
+func (f *family) descends(ctx context.Context, obj tree.Object) (bool, error) {
+	if f.root.Kind == "Pod" {
+		return f.isRoot(member{kind: "Pod", name: tree.Name(obj), uid: tree.UID(obj)}), nil
+	}
+	for _, ref := range tree.Maps(obj, "metadata", "ownerReferences") {
+		owner := member{tree.String(ref, "kind"), tree.Namespace(obj), tree.String(ref, "name"), tree.String(ref, "uid")}
+		if f.isRoot(owner) {
 			return true, nil
 		}
-		if !mayOwn(f.root.Kind, owner.Kind) {
-			continue
-		}
-		if owned, err := f.has(ctx, member{owner.Kind, obj.GetNamespace(), owner.Name, owner.UID}); owned || err != nil {
-			return owned, err
+		if included, err := f.has(ctx, owner); included || err != nil {
+			return included, err
 		}
 	}
 	return false, nil
 }
 
-// mayOwn saves looking up owners that a built-in workload never has below it.
-func mayOwn(root, kind string) bool {
-	switch root {
-	case "DaemonSet", "StatefulSet", "ReplicaSet", "ReplicationController", "Job":
-		return false
+// mayInclude saves looking up kinds that a built-in workload never has below it.
+func (f *family) mayInclude(kind string) bool {
+	switch f.root.Kind {
+	case "Pod", "DaemonSet", "StatefulSet", "ReplicaSet", "ReplicationController", "Job", "Node":
+		return kind == "Pod"
 	case "Deployment":
-		return kind == "ReplicaSet"
+		return kind == "Pod" || kind == "ReplicaSet"
 	case "CronJob":
-		return kind == "Job"
+		return kind == "Pod" || kind == "Job"
 	}
 	return true
-}
-
-// get reads a pod or a built-in workload. Any other kind is nil.
-func (f *family) get(ctx context.Context, m member) (metav1.Object, error) {
-	var opts metav1.GetOptions
-	switch m.kind {
-	case "Pod":
-		return f.client.CoreV1().Pods(m.namespace).Get(ctx, m.name, opts)
-	case "ReplicaSet":
-		return f.client.AppsV1().ReplicaSets(m.namespace).Get(ctx, m.name, opts)
-	case "Deployment":
-		return f.client.AppsV1().Deployments(m.namespace).Get(ctx, m.name, opts)
-	case "StatefulSet":
-		return f.client.AppsV1().StatefulSets(m.namespace).Get(ctx, m.name, opts)
-	case "DaemonSet":
-		return f.client.AppsV1().DaemonSets(m.namespace).Get(ctx, m.name, opts)
-	case "Job":
-		return f.client.BatchV1().Jobs(m.namespace).Get(ctx, m.name, opts)
-	case "CronJob":
-		return f.client.BatchV1().CronJobs(m.namespace).Get(ctx, m.name, opts)
-	}
-	return nil, nil
 }

@@ -2,25 +2,20 @@ package events
 
 import (
 	"context"
-	"errors"
 	"iter"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/tree"
 )
 
-const (
-	// retryInterval paces reconnecting and polling.
-	retryInterval = time.Second
-	// refusalsTolerated is how often in a row a list that once worked may be
-	// refused. A server that has just restarted does not know its roles yet.
-	refusalsTolerated = 5
-)
+// maxSilence is how long a watch of events may say nothing before a list checks on it.
+const maxSilence = 30 * time.Second
 
 // Follow yields what [List] would return, then each event as it happens or
 // repeats; a repeat comes with its new count. It outlasts dropped connections
@@ -32,26 +27,27 @@ const (
 // ranged over, and leaves none behind.
 func Follow(ctx context.Context, client kubernetes.Interface, q Query) iter.Seq2[corev1.Event, error] {
 	return func(yield func(corev1.Event, error) bool) {
-		r, err := newReader(client, q)
+		r, err := newReader(ctx, client, q)
 		if err != nil {
 			yield(corev1.Event{}, err)
 			return
 		}
-		f := follower{reader: r, yield: yield}
-		if err := f.run(quiet(ctx)); ctx.Err() == nil && !errors.Is(err, errStopped) {
+		f := &follower{reader: r, yield: yield}
+		if err = f.run(ctx); f.seen == nil && r.narrowAfter(err) {
+			err = f.run(ctx)
+		}
+		if err != nil && ctx.Err() == nil {
 			yield(corev1.Event{}, r.wrap(err))
 		}
 	}
 }
 
-// errStopped means that the consumer left its loop.
-var errStopped = errors.New("stopped")
-
 type follower struct {
 	*reader
-	yield func(corev1.Event, error) bool
-	seen  map[types.NamespacedName]occurrence // nil until a list has worked
-	poll  bool
+	yield    func(corev1.Event, error) bool
+	seen     map[types.NamespacedName]occurrence // nil until a list has worked
+	refusals int                                 // to read pods or their owners, in a row
+	left     bool                                // the consumer has left its loop
 }
 
 // occurrence tells a repeat of an event from a second sight of it.
@@ -62,101 +58,69 @@ type occurrence struct {
 	message string
 }
 
-func (f *follower) run(ctx context.Context) error {
-	for refusals := 0; ; {
-		started := f.Clock.Now()
-		version, err := f.catchUp(ctx)
-		if err == nil {
-			refusals, err = 0, f.watch(ctx, version)
-		} else if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
-			refusals++
+// run yields events until the consumer leaves, ctx ends or an error is final.
+func (f *follower) run(ctx context.Context) (final error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	feed := &observe.Feed{API: f.api, Scope: f.scope, MaxSilence: maxSilence, Handle: func(u observe.Update) error {
+		err := f.handle(ctx, u)
+		if f.refusals++; !observe.IsRefusal(err) {
+			f.refusals = 0
 		}
-		if errors.Is(err, errStopped) || f.seen == nil || refusals > refusalsTolerated {
-			return err
+		if err != nil && ctx.Err() == nil && (u.Err != nil || f.seen == nil || f.refusals > observe.RefusalsTolerated) {
+			final = err
 		}
-		if err := f.sleepUntil(ctx, started.Add(retryInterval)); err != nil {
-			return err
+		if final != nil || f.left {
+			stop()
 		}
-	}
+		return err
+	}}
+	feed.Run(ctx)
+	return final
 }
 
-func (f *follower) sleepUntil(ctx context.Context, t time.Time) error {
-	alarm := f.Clock.NewAlarm(t)
-	defer alarm.Stop()
-	select {
-	case <-alarm.Chan():
-	case <-ctx.Done():
+func (f *follower) handle(ctx context.Context, u observe.Update) error {
+	switch {
+	case u.Err != nil:
+		return u.Err
+	case u.Change == "":
+		return f.catchUp(ctx, u.Items)
 	}
-	return ctx.Err()
+	e, ok := decode(u.Items[0])
+	if !ok || u.Change == watch.Deleted {
+		delete(f.seen, keyOf(e))
+		return nil
+	}
+	wanted, err := f.wants(ctx, &e)
+	if wanted {
+		f.offer(e, f.seen)
+	}
+	return err
 }
 
-// catchUp lists, and yields what is new.
-func (f *follower) catchUp(ctx context.Context) (version string, err error) {
-	events, version, err := f.list(ctx)
-	if err != nil {
-		return "", err
+// catchUp yields what is new in a list.
+func (f *follower) catchUp(ctx context.Context, items []tree.Object) error {
+	events, err := f.choose(ctx, items)
+	if f.family.forgetAhead(); err != nil {
+		return err
 	}
 	before := f.seen
 	f.seen = make(map[types.NamespacedName]occurrence, len(events))
-	for i := range events {
-		if err := f.offer(&events[i], before); err != nil {
-			return "", err
-		}
-	}
-	return version, nil
-}
-
-func (f *follower) offer(e *corev1.Event, seen map[types.NamespacedName]occurrence) error {
-	key := types.NamespacedName{Namespace: e.Namespace, Name: e.Name}
-	this := occurrence{e.UID, e.Count, e.LastTimestamp.Unix(), e.Message}
-	repeated := seen[key] == this
-	f.seen[key] = this
-	if !repeated && !f.yield(*e, nil) {
-		return errStopped
+	for _, e := range events {
+		f.offer(e, before)
 	}
 	return nil
 }
 
-// watch yields events until the stream ends.
-func (f *follower) watch(ctx context.Context, version string) error {
-	if f.poll {
-		return nil
-	}
-	stream, err := f.client.CoreV1().Events(f.scope).Watch(ctx, metav1.ListOptions{FieldSelector: f.selector(), ResourceVersion: version})
-	if err != nil {
-		f.poll = apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err)
-		return err
-	}
-	defer stream.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case change := <-stream.ResultChan():
-			e, ok := change.Object.(*corev1.Event)
-			if !ok {
-				return nil // closed, or expired
-			}
-			if err := f.handle(ctx, change.Type, e.DeepCopy()); err != nil {
-				return err
-			}
-		}
+func (f *follower) offer(e corev1.Event, seen map[types.NamespacedName]occurrence) {
+	this := occurrence{e.UID, e.Count, e.LastTimestamp.Unix(), e.Message}
+	repeated := seen[keyOf(e)] == this
+	f.seen[keyOf(e)] = this
+	if !repeated && !f.left {
+		f.left = !f.yield(e, nil)
 	}
 }
 
-func (f *follower) handle(ctx context.Context, change watch.EventType, e *corev1.Event) error {
-	if change == watch.Deleted {
-		delete(f.seen, types.NamespacedName{Namespace: e.Namespace, Name: e.Name})
-		return nil
-	}
-	normalize(e)
-	if !f.isOwn(e) {
-		if !f.OwnedPods {
-			return nil
-		}
-		if owned, err := f.family.hasPod(ctx, e.InvolvedObject); !owned {
-			return err
-		}
-	}
-	return f.offer(e, f.seen)
+func keyOf(e corev1.Event) types.NamespacedName {
+	return types.NamespacedName{Namespace: e.Namespace, Name: e.Name}
 }

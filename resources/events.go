@@ -31,41 +31,34 @@ func (n Namespace) toEvents(o *EventsOptions)   { o.Namespace = string(n) }
 func (c ClockOption) toEvents(o *EventsOptions) { o.Clock = c.clock }
 
 // OwnedPods adds the events of the pods that the object owns, directly or
-// through built-in workloads.
+// through built-in workloads, and those of the workloads in between.
 type OwnedPods bool
 
 func (p OwnedPods) toEvents(o *EventsOptions) { o.OwnedPods = bool(p) }
 
 func (c core) events(ctx context.Context, client kubernetes.Interface, o EventsOptions) ([]corev1.Event, error) {
-	api, query, err := c.eventsQuery(ctx, client, o)
+	query, err := c.eventsQuery(ctx, client, o)
 	if err != nil {
 		return nil, err
 	}
-	var list []corev1.Event
-	err = api.Try(ctx, func() (err error) {
-		list, err = events.List(ctx, client, query)
-		return err
-	})
-	if err != nil {
-		return nil, kube.Classify(err)
-	}
-	return list, nil
+	list, err := events.List(ctx, client, query)
+	return list, kube.Classify(err)
 }
 
 // eventsQuery reads the live object, since only its UID tells its events from
 // those of an earlier one.
-func (c core) eventsQuery(ctx context.Context, client kubernetes.Interface, o EventsOptions) (*kube.API, events.Query, error) {
+func (c core) eventsQuery(ctx context.Context, client kubernetes.Interface, o EventsOptions) (events.Query, error) {
 	api, ref, err := c.locate(kube.WithSession(ctx), client, o.CommonOptions)
 	if err != nil {
-		return nil, events.Query{}, c.named(ref, err)
+		return events.Query{}, c.named(ref, err)
 	}
 	live, err := api.Get(ctx, ref)
 	if err != nil {
-		return nil, events.Query{}, c.named(ref, err)
+		return events.Query{}, c.named(ref, err)
 	}
 	obj := observe.Decode(live)
 	selector, _ := observe.PodSelector(obj)
-	return api, events.Query{
+	return events.Query{
 		Kind: ref.Kind.Kind, Namespace: ref.Namespace, Name: ref.Name,
 		UID: obj.GetUID(), Created: obj.GetCreationTimestamp().Time,
 		OwnedPods: o.OwnedPods, PodSelector: selector, Clock: o.Clock,
@@ -84,7 +77,7 @@ func FollowEvents(ctx context.Context, client kubernetes.Interface, r Resource, 
 			yield(corev1.Event{}, jujuerrors.WithType(errors.New("only the events of davit's own resources can be followed"), jujuerrors.NotSupported))
 			return
 		}
-		_, query, err := own.core().eventsQuery(ctx, client, ResolveEvents(opts...))
+		query, err := own.core().eventsQuery(ctx, client, ResolveEvents(opts...))
 		if err != nil {
 			yield(corev1.Event{}, err)
 			return

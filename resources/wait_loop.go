@@ -123,9 +123,9 @@ func (w *wait) loop(ctx context.Context) error {
 	if over, err := w.outcome(ctx, now, false); over {
 		return err
 	}
-	refs := make(map[int]kube.Ref)
+	refs := make(map[int]observe.Subject)
 	for _, a := range w.where((*awaited).isWatched) {
-		refs[a.Index] = a.ref
+		refs[a.Index] = observe.Subject{Ref: a.ref, PodSelector: a.selector}
 	}
 	watcher := w.observer.Watch(ctx, refs)
 	defer watcher.Close()

@@ -29,6 +29,7 @@ type awaited struct {
 	heard    bool      // it has been read at least once
 	uid      types.UID // of the object awaited; for WaitActive, of the last one seen
 	knowsUID bool
+	selector string
 	expires  bool  // a Job with a time to live
 	mayLapse bool  // a workload, which can stop being active
 	missing  error // the NotFound, while it is absent
@@ -178,7 +179,8 @@ func (w *wait) towardsActive(ctx context.Context, a *awaited, seen observe.Obser
 	}
 	if seen.Object != nil {
 		job, isJob := seen.Object.(*batchv1.Job)
-		_, hasPods := observe.PodSelector(seen.Object)
+		selector, hasPods := observe.PodSelector(seen.Object)
+		a.selector = selector
 		a.uid, a.mayLapse = seen.Object.GetUID(), hasPods && !isJob
 		a.expires = isJob && job.Spec.TTLSecondsAfterFinished != nil
 		return judged(seen.Report)

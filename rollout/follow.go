@@ -27,10 +27,10 @@ func finish(err error) step {
 // which cost no request but may lag, so a step is taken only if next asks for
 // it again after a direct read.
 func (c *call) follow(ctx context.Context, ids []resources.ID, next func([]*Snapshot) step) error {
-	mirror := observe.NewMirror(ctx, c.api)
+	mirror := observe.NewCaches(ctx, c.api)
 	defer mirror.Close()
 	for {
-		snapshots, err := c.snapshots(ctx, ids)
+		snapshots, err := c.snapshots(observe.NewServer(ctx, c.api), ids)
 		if err != nil {
 			return err
 		}
@@ -48,9 +48,9 @@ func (c *call) follow(ctx context.Context, ids []resources.ID, next func([]*Snap
 
 // awaitStep returns when the watches show something to do, or cannot tell.
 // next never sees them differ from the direct read in a spec or a canary's state.
-func (c *call) awaitStep(ctx context.Context, mirror *observe.Mirror, ids []resources.ID, read []*Snapshot, next func([]*Snapshot) step) error {
+func (c *call) awaitStep(ctx context.Context, mirror *observe.Caches, ids []resources.ID, read []*Snapshot, next func([]*Snapshot) step) error {
 	pollAt := c.now().Add(observe.PollInterval)
-	_, _ = c.mirrored(mirror, ids) // starts the watches
+	_, _ = c.snapshots(mirror, ids) // starts the watches
 	for {
 		timer := c.api.Clock().NewTimer(tick)
 		select {
@@ -62,7 +62,7 @@ func (c *call) awaitStep(ctx context.Context, mirror *observe.Mirror, ids []reso
 		if err := ctx.Err(); err != nil {
 			return kube.Classify(err)
 		}
-		snapshots, err := c.mirrored(mirror, ids)
+		snapshots, err := c.snapshots(mirror, ids)
 		if err != nil && c.now().Before(pollAt) {
 			continue
 		}

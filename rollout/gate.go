@@ -10,6 +10,7 @@ import (
 	jujuerrors "github.com/juju/errors"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/status"
 )
@@ -49,7 +50,7 @@ func Ready(ctx context.Context, client kubernetes.Interface, ids []resources.ID,
 	if err != nil {
 		return Gate{}, err
 	}
-	snapshots, err := c.snapshots(ctx, ids)
+	snapshots, err := c.snapshots(observe.NewServer(ctx, c.api), ids)
 	if err != nil {
 		return Gate{}, err
 	}

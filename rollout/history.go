@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/canary"
+	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/status"
@@ -100,10 +101,10 @@ func (c *call) readHistory(ctx context.Context, id resources.ID) (reading, error
 	if err != nil {
 		return reading{}, err
 	}
-	all, err := c.listRevisions(ctx, id.Namespace, selector)
-	r.revisions = ownedBy(r.ds, all)
+	all := observe.NewServer(ctx, c.api).List(revisionsOf(id, selector))[0]
+	r.revisions = ownedBy(r.ds, observe.OfType[*appsv1.ControllerRevision](all))
 	slices.SortFunc(r.revisions, func(a, b *appsv1.ControllerRevision) int { return cmp.Compare(a.Revision, b.Revision) })
-	return r, err
+	return r, all.Err
 }
 
 // awaitHistory is readHistory once the latest template has its revision.

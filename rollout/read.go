@@ -8,22 +8,15 @@ import (
 	"time"
 
 	jujuerrors "github.com/juju/errors"
-	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
-	"github.com/davit-k8s/davit/status"
 )
-
-// listTimeout ends a list that a dead link would hold for ever. The server gives up after a minute.
-const listTimeout = 70 * time.Second
 
 // reading is what was read of one DaemonSet. The lists may hold what others own.
 type reading struct {
@@ -51,16 +44,17 @@ func (c *call) snapshot(ctx context.Context, id resources.ID) (*Snapshot, error)
 	if err != nil {
 		return nil, named(id, err)
 	}
-	return c.readAround(ctx, id, raw, &nodeList{})
+	s, err := c.readAround(id, raw, observe.NewServer(ctx, c.api))
+	return s, named(id, err)
 }
 
 // snapshots reads several DaemonSets, and the nodes once. An absent one is nil.
-func (c *call) snapshots(ctx context.Context, ids []resources.ID) ([]*Snapshot, error) {
-	found, nodes := make([]*Snapshot, len(ids)), &nodeList{}
+func (c *call) snapshots(from observe.Lister, ids []resources.ID) ([]*Snapshot, error) {
+	found := make([]*Snapshot, len(ids))
 	for i, id := range ids {
-		raw, err := c.api.Find(ctx, refOf(id))
+		raw, err := from.Find(refOf(id))
 		if err == nil && raw != nil {
-			found[i], err = c.readAround(ctx, id, raw, nodes)
+			found[i], err = c.readAround(id, raw, from)
 		}
 		if err != nil {
 			return nil, named(id, err)
@@ -69,40 +63,27 @@ func (c *call) snapshots(ctx context.Context, ids []resources.ID) ([]*Snapshot, 
 	return found, nil
 }
 
-// nodeList is the nodes, once they have been read.
-type nodeList struct {
-	read  bool
-	items []*corev1.Node
-	err   error
-}
-
-// readAround sends three lists. They are not paged, so that their number does
-// not grow with the cluster, and typed, since protobuf takes a fraction of the time.
-func (c *call) readAround(ctx context.Context, id resources.ID, raw tree.Object, nodes *nodeList) (*Snapshot, error) {
+func (c *call) readAround(id resources.ID, raw tree.Object, from observe.Lister) (*Snapshot, error) {
 	r, selector, err := newReading(id, raw)
 	if err != nil {
-		return nil, named(id, err)
+		return nil, err
 	}
-	lists, ctx := errgroup.WithContext(ctx)
-	lists.Go(func() (err error) {
-		r.revisions, err = c.listRevisions(ctx, id.Namespace, selector)
-		return err
-	})
-	lists.Go(func() (err error) {
-		r.pods, err = list(ctx, c, "pods", metav1.ListOptions{LabelSelector: selector}, c.client.CoreV1().Pods(id.Namespace).List,
-			func(l *corev1.PodList) []corev1.Pod { return l.Items })
-		return err
-	})
-	if !nodes.read {
-		nodes.items, nodes.err = list(ctx, c, "nodes", metav1.ListOptions{}, c.client.CoreV1().Nodes().List,
-			func(l *corev1.NodeList) []corev1.Node { return l.Items })
-		nodes.read = true
+	lists := from.List(
+		revisionsOf(id, selector),
+		observe.Scope{Collection: kube.MustBuiltin("", "Pod").Ref(id.Namespace, ""), Labels: selector},
+		observe.Scope{Collection: kube.MustBuiltin("", "Node").Ref("", "")},
+	)
+	revisions, pods, nodes := lists[0], lists[1], lists[2]
+	if err := cmp.Or(revisions.Err, pods.Err, unlessForbidden(nodes.Err)); err != nil {
+		return nil, err
 	}
-	if err := cmp.Or(lists.Wait(), unlessForbidden(nodes.err)); err != nil {
-		return nil, named(id, err)
-	}
-	r.nodes, r.nodesErr = nodes.items, nodes.err
+	r.revisions, r.pods = observe.OfType[*appsv1.ControllerRevision](revisions), observe.OfType[*corev1.Pod](pods)
+	r.nodes, r.nodesErr = observe.OfType[*corev1.Node](nodes), nodes.Err
 	return r.snapshot(c.now()), nil
+}
+
+func revisionsOf(id resources.ID, selector string) observe.Scope {
+	return observe.Scope{Collection: kube.MustBuiltin(appsv1.GroupName, "ControllerRevision").Ref(id.Namespace, ""), Labels: selector}
 }
 
 func unlessForbidden(err error) error {
@@ -112,45 +93,17 @@ func unlessForbidden(err error) error {
 	return err
 }
 
-func (c *call) listRevisions(ctx context.Context, namespace, selector string) ([]*appsv1.ControllerRevision, error) {
-	return list(ctx, c, "controller revisions", metav1.ListOptions{LabelSelector: selector}, c.client.AppsV1().ControllerRevisions(namespace).List,
-		func(l *appsv1.ControllerRevisionList) []appsv1.ControllerRevision { return l.Items })
-}
-
 // eventsAbout reads the events of a few objects. They only add detail, so what cannot be read is left out.
 func (c *call) eventsAbout(ctx context.Context, namespace string, names []string) []*corev1.Event {
+	scopes := make([]observe.Scope, len(names))
+	for i, name := range names {
+		scopes[i] = observe.EventsAbout(namespace, name)
+	}
 	var events []*corev1.Event
-	for _, name := range names {
-		opts := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("involvedObject.name", name).String()}
-		found, err := list(ctx, c, "events", opts, c.client.CoreV1().Events(namespace).List,
-			func(l *corev1.EventList) []corev1.Event { return l.Items })
-		if err != nil {
-			break
-		}
-		events = append(events, found...)
+	for _, list := range observe.NewServer(ctx, c.api).List(scopes...) {
+		events = append(events, observe.OfType[*corev1.Event](list)...)
 	}
 	return events
-}
-
-// list retries what is transient.
-func list[List, Item any](
-	ctx context.Context, c *call, what string, opts metav1.ListOptions,
-	send func(context.Context, metav1.ListOptions) (List, error), itemsOf func(List) []Item,
-) ([]*Item, error) {
-	var answer List
-	err := c.retry(ctx, func(ctx context.Context) (err error) {
-		answer, err = send(ctx, opts)
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("listing %s: %w", what, err)
-	}
-	items := itemsOf(answer)
-	pointers := make([]*Item, len(items))
-	for i := range items {
-		pointers[i] = &items[i]
-	}
-	return pointers, nil
 }
 
 // retry is kube's Try for a request of the typed clients.
@@ -159,43 +112,8 @@ func (c *call) retry(ctx context.Context, send func(context.Context) error) erro
 		if err := ctx.Err(); err != nil {
 			return kube.Classify(err)
 		}
-		bounded, cancel := context.WithTimeout(kube.Quiet(ctx), listTimeout)
+		bounded, cancel := context.WithTimeout(kube.Quiet(ctx), time.Minute)
 		defer cancel()
 		return kube.Classify(send(bounded))
 	})
-}
-
-// mirrored is snapshots from watches, with no request.
-func (c *call) mirrored(m *observe.Mirror, ids []resources.ID) ([]*Snapshot, error) {
-	found := make([]*Snapshot, len(ids))
-	for i, id := range ids {
-		raw, err := m.Find(refOf(id))
-		if err != nil {
-			return nil, err
-		}
-		if raw == nil {
-			continue
-		}
-		r, selector, err := newReading(id, raw)
-		revisions, revisionsErr := m.List(kube.MustBuiltin(appsv1.GroupName, "ControllerRevision"), id.Namespace, selector)
-		pods, podsErr := m.List(kube.MustBuiltin("", "Pod"), id.Namespace, selector)
-		nodes, nodesErr := m.List(kube.MustBuiltin("", "Node"), "", "")
-		if err := cmp.Or(err, revisionsErr, podsErr, unlessForbidden(nodesErr)); err != nil {
-			return nil, err
-		}
-		r.revisions, r.pods = typed[*appsv1.ControllerRevision](revisions), typed[*corev1.Pod](pods)
-		r.nodes, r.nodesErr = typed[*corev1.Node](nodes), nodesErr
-		found[i] = r.snapshot(c.now())
-	}
-	return found, nil
-}
-
-func typed[T status.Object](objects []status.Object) []T {
-	out := make([]T, 0, len(objects))
-	for _, obj := range objects {
-		if t, ok := obj.(T); ok {
-			out = append(out, t)
-		}
-	}
-	return out
 }

@@ -2,7 +2,6 @@ package observe
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -15,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/davit-k8s/davit/internal/kube"
@@ -28,39 +26,47 @@ type gatherer struct {
 	src   source
 	judge status.Judge
 	kind  kube.Kind
+	item  *Item
 	obj   status.Object
 
 	status.Related
-	err error // there is no judgement: the context ended, or a cache is still filling
+	podItems   []*Item
+	incomplete bool // something has not been read yet, so there is no judgement
+	failed     bool // a read has failed
 }
 
 // report judges in two steps, so that a healthy object costs few reads.
-func (g *gatherer) report(ctx context.Context, now time.Time) status.Report {
-	judge := func() status.Report { return g.judge.Compute(g.obj, g.Related, now) }
+func (g *gatherer) report(now time.Time) status.Report {
+	judge := func() status.Report {
+		if g.incomplete {
+			return status.Report{}
+		}
+		return g.judge.Compute(g.obj, g.Related, now)
+	}
 	if g.obj.GetDeletionTimestamp() != nil {
-		g.readHolders(ctx)
+		g.readHolders()
 		return judge()
 	}
 	_, isJob := g.obj.(*batchv1.Job)
 	if first := judge(); g.judge.Rules[g.kind.GroupKind()] != nil || isJob && first.Status == status.Active {
 		return first
 	}
-	g.readPods(ctx)
-	g.readDefinition(ctx)
+	g.readPods()
+	g.readDefinition()
 	if g.judge.SkipNotReadyNodes {
-		g.readNodes(ctx)
+		g.readNodes()
 	}
-	if report := judge(); report.Status == status.Active && len(report.Causes) == 0 || g.err != nil {
+	if report := judge(); g.incomplete || report.Status == status.Active && len(report.Causes) == 0 {
 		return report
 	}
-	g.readRevisions(ctx)
+	g.readRevisions()
 	if !g.judge.SkipNotReadyNodes {
-		g.readNodes(ctx)
+		g.readNodes()
 	}
-	g.readClaims(ctx)
-	g.readEvents(ctx)
+	g.readClaims()
+	g.readEvents()
 	report := judge()
-	if g.readArrivals(ctx, report.Causes); len(g.Arrived) > 0 {
+	if g.readArrivals(report.Causes); len(g.Arrived) > 0 {
 		return judge()
 	}
 	return report
@@ -68,7 +74,7 @@ func (g *gatherer) report(ctx context.Context, now time.Time) status.Report {
 
 // readArrivals looks for the objects that causes call missing. One that may
 // not be read stays missing.
-func (g *gatherer) readArrivals(ctx context.Context, causes []status.Cause) {
+func (g *gatherer) readArrivals(causes []status.Cause) {
 	groups := map[string]string{
 		"Secret": "", "ConfigMap": "", "ServiceAccount": "", "PriorityClass": "scheduling.k8s.io", "RuntimeClass": "node.k8s.io",
 	}
@@ -79,44 +85,15 @@ func (g *gatherer) readArrivals(ctx context.Context, causes []status.Cause) {
 			continue
 		}
 		q := query{collection: kube.MustBuiltin(group, kind).Ref(g.obj.GetNamespace(), ""), keys: []key{named(name)}, polled: true}
-		if found, err := g.src.find(ctx, q); len(found) > 0 {
+		if found, _ := g.find(q); len(found) > 0 {
 			g.Arrived = append(g.Arrived, cause.Object)
-		} else if err != nil && ctx.Err() != nil {
-			g.err = err
 		}
 	}
 }
 
-// PodSelector returns the label selector of a built-in workload's pods, and
-// whether obj is such a workload. The selector may be empty.
-func PodSelector(obj status.Object) (string, bool) {
-	var selector *metav1.LabelSelector
-	switch obj := obj.(type) {
-	case *appsv1.DaemonSet:
-		selector = obj.Spec.Selector
-	case *appsv1.Deployment:
-		selector = obj.Spec.Selector
-	case *appsv1.StatefulSet:
-		selector = obj.Spec.Selector
-	case *appsv1.ReplicaSet:
-		selector = obj.Spec.Selector
-	case *batchv1.Job:
-		selector = obj.Spec.Selector
-	case *corev1.ReplicationController:
-		selector = &metav1.LabelSelector{MatchLabels: obj.Spec.Selector}
-	default:
-		return "", false
-	}
-	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	if err != nil || selector == nil {
-		parsed = labels.Everything()
-	}
-	return parsed.String(), true
-}
-
-func (g *gatherer) readPods(ctx context.Context) {
-	if pod, ok := g.obj.(*corev1.Pod); ok {
-		g.Pods = []*corev1.Pod{pod}
+func (g *gatherer) readPods() {
+	if _, ok := g.obj.(*corev1.Pod); ok {
+		g.setPods([]*Item{g.item})
 	}
 	selector, ok := PodSelector(g.obj)
 	if !ok {
@@ -124,43 +101,45 @@ func (g *gatherer) readPods(ctx context.Context) {
 	}
 	owners := []string{g.obj.GetName()}
 	if _, ok := g.obj.(*appsv1.Deployment); ok {
-		g.ReplicaSets = find[*appsv1.ReplicaSet](ctx, g, kube.MustBuiltin("apps", "ReplicaSet"), selector, byController, owners)
+		g.ReplicaSets = find[*appsv1.ReplicaSet](g, kube.MustBuiltin("apps", "ReplicaSet"), selector, byController, owners)
 		owners = namesOf(g.ReplicaSets)
 	}
-	g.Pods = find[*corev1.Pod](ctx, g, kube.MustBuiltin("", "Pod"), selector, byController, owners)
+	g.setPods(g.findItems(kube.MustBuiltin("", "Pod"), selector, byController, owners))
 }
 
+func (g *gatherer) setPods(items []*Item) { g.podItems, g.Pods = items, objectsOf[*corev1.Pod](items) }
+
 // readHolders reads what may hold up a deletion.
-func (g *gatherer) readHolders(ctx context.Context) {
+func (g *gatherer) readHolders() {
 	if _, ok := g.obj.(*corev1.PersistentVolumeClaim); ok {
-		g.Pods = find[*corev1.Pod](ctx, g, kube.MustBuiltin("", "Pod"), "", byClaim, []string{g.obj.GetName()})
+		g.Pods = find[*corev1.Pod](g, kube.MustBuiltin("", "Pod"), "", byClaim, []string{g.obj.GetName()})
 	} else if slices.Contains(g.obj.GetFinalizers(), metav1.FinalizerDeleteDependents) {
-		g.readPods(ctx)
+		g.readPods()
 	}
 }
 
 // readDefinition reads the CRD of a custom resource that has no conditions yet.
-func (g *gatherer) readDefinition(ctx context.Context) {
+func (g *gatherer) readDefinition() {
 	custom, ok := g.obj.(*unstructured.Unstructured)
 	if _, builtin := kube.Builtin(g.kind.GroupVersionKind); !ok || builtin || scheme.Scheme.IsGroupRegistered(g.kind.Group) ||
 		len(tree.Maps(tree.Map(custom.Object, "status"), "conditions")) > 0 {
 		return
 	}
-	if found := find[*unstructured.Unstructured](ctx, g, kube.CRDs(), "", byName, []string{g.kind.Resource + "." + g.kind.Group}); len(found) > 0 {
+	if found := find[*unstructured.Unstructured](g, kube.CRDs(), "", byName, []string{g.kind.Resource + "." + g.kind.Group}); len(found) > 0 {
 		g.Definition = found[0]
 	}
 }
 
-func (g *gatherer) readRevisions(ctx context.Context) {
+func (g *gatherer) readRevisions() {
 	if _, ok := g.obj.(*appsv1.DaemonSet); ok {
 		selector, _ := PodSelector(g.obj)
-		g.Revisions = find[*appsv1.ControllerRevision](ctx, g, kube.MustBuiltin("apps", "ControllerRevision"), selector, byController, []string{g.obj.GetName()})
+		g.Revisions = find[*appsv1.ControllerRevision](g, kube.MustBuiltin("apps", "ControllerRevision"), selector, byController, []string{g.obj.GetName()})
 	}
 }
 
 // readNodes reads the nodes of a DaemonSet's pods. Other workloads' pods are
 // moved off a node that is down.
-func (g *gatherer) readNodes(ctx context.Context) {
+func (g *gatherer) readNodes() {
 	if _, ok := g.obj.(*appsv1.DaemonSet); !ok {
 		return
 	}
@@ -171,20 +150,20 @@ func (g *gatherer) readNodes(ctx context.Context) {
 		}
 	}
 	unread := g.Unread
-	g.Nodes = find[*corev1.Node](ctx, g, kube.MustBuiltin("", "Node"), "", byName, names)
+	g.Nodes = find[*corev1.Node](g, kube.MustBuiltin("", "Node"), "", byName, names)
 	if !g.judge.SkipNotReadyNodes {
 		g.Unread = unread // few who deploy may read nodes, and the pods say nearly as much
 	}
 }
 
-func (g *gatherer) readClaims(ctx context.Context) {
+func (g *gatherer) readClaims() {
 	var names []string
-	for _, pod := range g.Pods {
-		if pod.Status.Phase == corev1.PodPending || pod.Status.Phase == "" {
-			names = append(names, claimsOf(pod)...)
+	for _, pod := range g.podItems {
+		if phase := tree.String(pod.Tree, "status", "phase"); phase == string(corev1.PodPending) || phase == "" {
+			names = append(names, claimsOf(pod.Tree)...)
 		}
 	}
-	g.Claims = find[*corev1.PersistentVolumeClaim](ctx, g, kube.MustBuiltin("", "PersistentVolumeClaim"), "", byName, names)
+	g.Claims = find[*corev1.PersistentVolumeClaim](g, kube.MustBuiltin("", "PersistentVolumeClaim"), "", byName, names)
 	if claim, ok := g.obj.(*corev1.PersistentVolumeClaim); ok {
 		g.Claims = append(g.Claims, claim)
 	}
@@ -196,14 +175,14 @@ func (g *gatherer) readClaims(ctx context.Context) {
 			classes = append(classes, *class)
 		}
 	}
-	g.StorageClasses = find[*storagev1.StorageClass](ctx, g, kube.MustBuiltin("storage.k8s.io", "StorageClass"), "", byName, classes)
+	g.StorageClasses = find[*storagev1.StorageClass](g, kube.MustBuiltin("storage.k8s.io", "StorageClass"), "", byName, classes)
 }
 
 func (g *gatherer) unboundClaims() []*corev1.PersistentVolumeClaim {
 	return slices.DeleteFunc(slices.Clone(g.Claims), func(c *corev1.PersistentVolumeClaim) bool { return c.Status.Phase == corev1.ClaimBound })
 }
 
-func (g *gatherer) readEvents(ctx context.Context) {
+func (g *gatherer) readEvents() {
 	if _, custom := g.obj.(*unstructured.Unstructured); custom || !g.kind.Namespaced {
 		return // their conditions say it all
 	}
@@ -218,7 +197,7 @@ func (g *gatherer) readEvents(ctx context.Context) {
 			names = append(names, pod.Name)
 		}
 	}
-	g.Events = find[*corev1.Event](ctx, g, kube.MustBuiltin("", "Event"), "", bySubject, names)
+	g.Events = find[*corev1.Event](g, kube.MustBuiltin("", "Event"), "", bySubject, names)
 }
 
 // troubled reports whether a pod is anything but ready or done.
@@ -230,7 +209,11 @@ func troubled(pod *corev1.Pod) bool {
 }
 
 // find reads the objects of a kind that are filed under the names.
-func find[T status.Object](ctx context.Context, g *gatherer, kind kube.Kind, selector string, by index, names []string) []T {
+func find[T status.Object](g *gatherer, kind kube.Kind, selector string, by index, names []string) []T {
+	return objectsOf[T](g.findItems(kind, selector, by, names))
+}
+
+func (g *gatherer) findItems(kind kube.Kind, selector string, by index, names []string) []*Item {
 	if len(names) == 0 {
 		return nil
 	}
@@ -238,21 +221,23 @@ func find[T status.Object](ctx context.Context, g *gatherer, kind kube.Kind, sel
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		q.keys = append(q.keys, key{by, name})
 	}
-	objects, err := g.src.find(ctx, q)
-	switch {
-	case errors.Is(err, errFilling), err != nil && ctx.Err() != nil:
-		g.err = err
-	case err != nil:
+	items, err := g.find(q)
+	if err != nil {
 		why := cmp.Or(strings.ToLower(string(apierrors.ReasonForError(err))), "no answer")
 		g.Unread = append(g.Unread, kind.Resource+" ("+why+")")
 	}
-	found := make([]T, 0, len(objects))
-	for _, obj := range objects {
-		if typed, ok := obj.(T); ok {
-			found = append(found, typed)
-		}
+	return items
+}
+
+// find returns an error only for a read that has failed.
+func (g *gatherer) find(q query) ([]*Item, error) {
+	items, err := g.src.find(q)
+	if errors.Is(err, ErrNotRead) {
+		g.incomplete = true
+		return nil, nil
 	}
-	return found
+	g.failed = g.failed || err != nil
+	return items, err
 }
 
 func namesOf[T metav1.Object](objects []T) []string {

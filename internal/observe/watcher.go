@@ -8,16 +8,19 @@ import (
 	"sync"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/watch"
-
 	"github.com/davit-k8s/davit/internal/kube"
-	"github.com/davit-k8s/davit/status"
 )
 
-// errFilling means that a cache has not had its first list yet.
-var errFilling = errors.New("the cache is still filling")
+// watchedByName is how many objects of a kind that may be large get a watch
+// each, which spares them the changes of all the others.
+const watchedByName = 8
+
+// Subject is an object that a [Watcher] keeps judging.
+type Subject struct {
+	Ref kube.Ref
+	// PodSelector is that of a workload that has been read. It may be empty.
+	PodSelector string
+}
 
 // Watcher keeps judging a set of objects. It opens one watch per kind and
 // namespace, when a judgement first needs it, and judges an object again only
@@ -25,186 +28,186 @@ var errFilling = errors.New("the cache is still filling")
 //
 // Its methods are for one goroutine.
 type Watcher struct {
+	*Caches
 	observer Observer
-	refs     map[int]kube.Ref
-	// perNamespace and perCollection count the objects. One that is alone gets
-	// watches with selectors, which cost what it has, not what its namespace has.
-	perNamespace  map[string]int
-	perCollection map[kube.Ref]int
+	subjects map[int]Subject
+	// perNamespace, names and selectors describe the subjects, so that the
+	// watches cost what these have and not what their namespaces have.
+	perNamespace map[string]int
+	names        map[kube.Ref][]string
+	selectors    map[podSelector]string // the one that each workload shares
 
-	caches map[scope]*cache
-	dirty  map[int]bool
+	readers map[Scope]map[key]map[int]bool // who has read which part of a cache
+	dirty   map[int]bool
 	// definitions holds CRDs, which are large and rarely change, so are not watched.
-	definitions *snapshot
+	definitions *reader
 	// polls answers what is not watched, until it is a PollInterval old.
-	polls    *snapshot
+	polls    *reader
 	polledAt time.Time
 
-	startFeed func(scope)
-	stop      context.CancelFunc
-	feeds     sync.WaitGroup
-	wake      chan struct{}
-	mu        sync.Mutex // guards inbox
-	inbox     []update
+	mu      sync.Mutex // guards changes
+	changes map[change]bool
 }
 
-// cache is the state of one scope, and who has read which part of it.
-type cache struct {
-	table   // nil until the first list
-	err     error
-	readers map[key]map[int]bool
-	final   map[string]status.Object
+// change names a part of a cache that has changed. Without a key it is the whole.
+type change struct {
+	scope Scope
+	key   key
 }
 
-// Watch returns a Watcher of refs, whose keys name the objects from then on.
-// Close it.
-func (o Observer) Watch(ctx context.Context, refs map[int]kube.Ref) *Watcher {
-	ctx, stop := context.WithCancel(ctx)
+// Watch returns a Watcher of subjects, whose keys name them from then on. Close it.
+func (o Observer) Watch(ctx context.Context, subjects map[int]Subject) *Watcher {
 	w := &Watcher{
-		observer: o, refs: maps.Clone(refs), stop: stop, definitions: newSnapshot(o.API),
-		perNamespace: map[string]int{}, perCollection: map[kube.Ref]int{},
-		caches: map[scope]*cache{}, dirty: map[int]bool{}, wake: make(chan struct{}, 1),
+		Caches: NewCaches(ctx, o.API), observer: o, subjects: maps.Clone(subjects), definitions: newReader(o.API),
+		perNamespace: map[string]int{}, names: map[kube.Ref][]string{}, selectors: map[podSelector]string{},
+		readers: map[Scope]map[key]map[int]bool{}, dirty: map[int]bool{}, changes: map[change]bool{},
 	}
-	w.startFeed = func(s scope) {
-		f := &feed{scope: s, api: o.API, send: w.receive}
-		w.feeds.Go(func() { f.run(ctx) })
-	}
-	for i, ref := range refs {
-		w.perNamespace[ref.Namespace]++
-		w.perCollection[ref.Ref(ref.Namespace, "")]++
+	w.onChange = w.noteChange
+	selectors := map[string][]string{}
+	for i, s := range subjects {
 		w.dirty[i] = true
+		w.perNamespace[s.Ref.Namespace]++
+		w.names[collectionOf(s.Ref)] = append(w.names[collectionOf(s.Ref)], s.Ref.Name)
+		if s.PodSelector != "" {
+			selectors[s.Ref.Namespace] = append(selectors[s.Ref.Namespace], s.PodSelector)
+		}
+	}
+	for namespace, own := range selectors {
+		covering := coveringSelector(own)
+		for _, selector := range own {
+			w.selectors[podSelector{namespace, selector}] = covering
+		}
 	}
 	return w
 }
 
-// Close ends every watch and waits for its goroutine.
-func (w *Watcher) Close() {
-	w.stop()
-	w.feeds.Wait()
-}
-
-// Changed signals that [Watcher.Judge] may have news.
-func (w *Watcher) Changed() <-chan struct{} { return w.wake }
+// podSelector is the selector of a workload in a namespace.
+type podSelector struct{ namespace, labels string }
 
 // Touch has an object judged again, for what depends on the time or is polled.
 func (w *Watcher) Touch(i int) { w.dirty[i] = true }
 
 // Forget stops judging an object.
-func (w *Watcher) Forget(i int) { delete(w.refs, i) }
+func (w *Watcher) Forget(i int) { delete(w.subjects, i) }
 
-// receive never blocks a feed: the fake's watch panics when it is not read.
-func (w *Watcher) receive(u update) {
+func (w *Watcher) noteChange(scope Scope, before, after *Item) {
 	w.mu.Lock()
-	w.inbox = append(w.inbox, u)
-	w.mu.Unlock()
-	select {
-	case w.wake <- struct{}{}:
-	default:
+	defer w.mu.Unlock()
+	if before == nil && after == nil {
+		w.changes[change{scope: scope}] = true
 	}
+	for _, k := range append(keysOf(before), keysOf(after)...) {
+		w.changes[change{scope, k}] = true
+	}
+}
+
+// takeChanges marks the objects for which something that has changed was read.
+func (w *Watcher) takeChanges() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for c := range w.changes {
+		if c.key != (key{}) {
+			maps.Copy(w.dirty, w.readers[c.scope][c.key])
+			continue
+		}
+		for _, readers := range w.readers[c.scope] {
+			maps.Copy(w.dirty, readers)
+		}
+	}
+	clear(w.changes)
 }
 
 // Judge returns new observations of the objects that were touched by a change.
 // It leaves out those for which something is still being listed.
 func (w *Watcher) Judge(ctx context.Context, now time.Time) map[int]Observation {
-	w.mu.Lock()
-	updates := w.inbox
-	w.inbox = nil
-	w.mu.Unlock()
-	for _, u := range updates {
-		w.apply(u)
-	}
-
-	found := make(map[int]Observation, len(w.dirty))
+	w.takeChanges()
 	if w.polls == nil || now.Sub(w.polledAt) >= PollInterval {
-		w.polls, w.polledAt = newSnapshot(w.observer.API), now
+		w.polls, w.polledAt = newReader(w.observer.API), now
 	}
-	for i := range w.dirty {
-		ref, wanted := w.refs[i]
-		if !wanted {
-			continue
-		}
-		v := &view{Watcher: w, reader: i}
-		if o := w.observer.observe(ctx, v, ref, now); !errors.Is(o.Err, errFilling) {
-			if o.Object == nil {
-				o.Final = v.final
+	maps.DeleteFunc(w.dirty, func(i int, _ bool) bool { return w.subjects[i] == Subject{} })
+	found := make(map[int]Observation, len(w.dirty))
+	for first := true; first || w.definitions.fetch(ctx) || w.polls.fetch(ctx); first = false {
+		for i := range w.dirty {
+			v := &view{Watcher: w, reader: i}
+			if seen := w.observer.observe(ctx, v, w.subjects[i].Ref, now); !errors.Is(seen.Err, ErrNotRead) {
+				if seen.Object == nil && v.final != nil {
+					seen.Final = v.final.Object()
+				}
+				found[i] = seen
+				delete(w.dirty, i)
 			}
-			found[i] = o
 		}
 	}
 	clear(w.dirty)
 	return found
 }
 
-func (w *Watcher) apply(u update) {
-	c := w.caches[u.scope]
-	var changed []key
-	if u.change == "" {
-		c.table, c.err = tableOf(u.items), u.err
-		changed = slices.Collect(maps.Keys(c.readers))
-	} else if obj := Decode(u.items[0]); u.change == watch.Deleted {
-		changed = c.remove(obj.GetName())
-		if _, isJob := obj.(*batchv1.Job); isJob && c.readers[named(obj.GetName())] != nil {
-			c.final[obj.GetName()] = obj
-		}
-	} else {
-		changed = c.put(obj)
-	}
-	for _, k := range changed {
-		maps.Copy(w.dirty, c.readers[k])
-	}
-}
-
 // view is the caches as a source for one object's judgement.
 type view struct {
 	*Watcher
 	reader int
-	final  status.Object
+	final  *Item
 }
 
-func (v *view) find(ctx context.Context, q query) ([]status.Object, error) {
+func (v *view) find(q query) ([]*Item, error) {
 	if q.collection.Kind == kube.CRDs() && !q.subject {
-		return v.definitions.find(ctx, q)
+		return v.definitions.find(q)
 	}
 	if q.polled {
-		return v.polls.find(ctx, q)
+		return v.polls.find(q)
 	}
-	c := v.cache(v.scopeOf(q))
-	for _, k := range q.keys {
-		if c.readers[k] == nil {
-			c.readers[k] = make(map[int]bool, 1)
-		}
-		c.readers[k][v.reader] = true
-	}
+	scope, names := v.scopeOf(q)
+	v.noteReader(scope, q.keys)
+	cache := v.Of(scope, names...)
+	items, err := cache.find(q.keys)
 	if q.subject {
-		v.final = c.final[q.keys[0].name]
+		if v.final = cache.lastState(q.keys[0].name); IsRefusal(err) {
+			return v.polls.find(q) // getting it may be allowed where listing is not
+		}
 	}
+	return items, err
+}
+
+func (v *view) noteReader(scope Scope, keys []key) {
+	if v.readers[scope] == nil {
+		v.readers[scope] = map[key]map[int]bool{}
+	}
+	for _, k := range keys {
+		if v.readers[scope][k] == nil {
+			v.readers[scope][k] = make(map[int]bool, 1)
+		}
+		v.readers[scope][k][v.reader] = true
+	}
+}
+
+// scopeOf returns the watch that answers a query, and the names that it keeps if not all.
+func (v *view) scopeOf(q query) (Scope, []string) {
+	scope, names := Scope{Collection: q.collection}, v.names[q.collection]
 	switch {
-	case c.table == nil:
-		return nil, errFilling
-	case q.subject && IsRefusal(c.err):
-		return v.polls.find(ctx, q) // getting it may be allowed where listing is not
+	case !q.subject:
+		scope.Labels = v.labelsFor(q)
+	case isReadForOthers(q.collection.Kind) && v.perNamespace[q.collection.Namespace] > 1:
+	case len(names) == 1, len(names) <= watchedByName && mayBeLarge(q.collection.Kind):
+		name := q.keys[0].name
+		return ScopeOf(q.collection.Ref(q.collection.Namespace, name)), []string{name}
+	default:
+		return scope, names
 	}
-	return c.find(q.keys), c.err
+	return scope, nil
 }
 
-func (v *view) scopeOf(q query) scope {
-	s := scope{collection: q.collection}
+// labelsFor returns the selector of the watch that a workload shares with the others of its namespace.
+func (v *view) labelsFor(q query) string {
+	if covering, shared := v.selectors[podSelector{q.collection.Namespace, q.labels}]; shared {
+		return covering
+	}
 	if v.perNamespace[q.collection.Namespace] == 1 {
-		s.labels = q.labels
+		return q.labels
 	}
-	// Pods and claims are read for other objects too, which share the watch.
-	shared := v.perNamespace[q.collection.Namespace] > 1 &&
-		slices.Contains([]string{"Pod", "ReplicaSet", "PersistentVolumeClaim", "Node"}, q.collection.Kind.Kind)
-	if q.subject && v.perCollection[q.collection] == 1 && !shared {
-		s.fields = fields.OneTermEqualSelector("metadata.name", q.keys[0].name).String()
-	}
-	return s
+	return ""
 }
 
-func (w *Watcher) cache(s scope) *cache {
-	if w.caches[s] == nil {
-		w.caches[s] = &cache{readers: map[key]map[int]bool{}, final: map[string]status.Object{}}
-		w.startFeed(s)
-	}
-	return w.caches[s]
+// isReadForOthers reports whether judging other objects reads this kind too, so that one watch must hold it all.
+func isReadForOthers(kind kube.Kind) bool {
+	return slices.Contains([]string{"Pod", "ReplicaSet", "ControllerRevision", "PersistentVolumeClaim", "StorageClass", "Node", "Event"}, kind.Kind)
 }

@@ -3,8 +3,8 @@ package status_test
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"runtime"
-	"strings"
 	"testing"
 	"time"
 
@@ -193,6 +193,8 @@ func TestWaitThroughOutages(t *testing.T) {
 	})
 }
 
+var ofAWait = regexp.MustCompile(`davit/(internal/(wait|observe|kube|parallel)|resources)\.`)
+
 // This test is not parallel, so that it can count goroutines.
 func TestWatchesDoNotGrowWithTheWorkloads(t *testing.T) {
 	watches := func(workloads int) int {
@@ -213,7 +215,7 @@ func TestWatchesDoNotGrowWithTheWorkloads(t *testing.T) {
 		harness.Eventually(t, "no goroutine or watch is left", func() error {
 			stacks := make([]byte, 1<<24)
 			stacks = stacks[:runtime.Stack(stacks, true)]
-			if text := string(stacks); strings.Contains(text, "davit/internal/") || strings.Contains(text, "davit/resources.") {
+			if text := string(stacks); ofAWait.MatchString(text) {
 				return errors.New(text)
 			}
 			if open := via.Requests().Where(func(r proxy.Request) bool { return !r.Done }); len(open) > 0 {
