@@ -14,10 +14,16 @@ func (m *merger) atomic(f *schema.Field, live, intent []any, was record.Fields) 
 	if covers(f, intent, own) && m.restIsDefaults(f, own, intent, was) {
 		return live, false
 	}
-	if gone == nil {
-		return intent, true
+	merged := intent
+	if gone != nil {
+		merged = arrange(live, wanted, gone, true)
 	}
-	return arrange(live, wanted, gone, true), true
+	// To the server the list may be a set, or keyed by a CRD, and then appliers own parts of it.
+	if applied := m.path.in(m.respected); applied.HasMembers() {
+		merged = asList(applied.Keep(merged, live))
+		return merged, !tree.Equal(merged, live)
+	}
+	return merged, true
 }
 
 // restIsDefaults reports whether what live has beyond the intent may stay. It may
@@ -27,7 +33,7 @@ func (m *merger) restIsDefaults(f *schema.Field, live, intent []any, was record.
 	if _, same := was.Lookup(shape); nested && !same {
 		return tree.Equal(live, intent)
 	}
-	return !hasAdditions(f, intent, live) || !m.owners.foreign(m.path, m.manager)
+	return !hasAdditions(f, intent, live) || !m.owners.isForeign(m.path)
 }
 
 // hasAdditions reports whether have, which covers want, has a field that the server does not default.
@@ -38,19 +44,36 @@ func hasAdditions(f *schema.Field, want, have any) bool {
 	switch have := have.(type) {
 	case tree.Object:
 		declared, _ := want.(tree.Object)
-		for name, v := range have {
-			member := f.Field(name)
-			_, ok := declared[name]
-			inner := ok || member.Shape == schema.Struct && !member.Pointer
-			if !member.Ignored && (inner && hasAdditions(member, declared[name], v) ||
-				!inner && !member.Defaulted && !member.Omits(v) && member.Shape != schema.Any) {
+		for name, value := range have {
+			if isAddition(f.Field(name), declared, name, value) {
 				return true
 			}
 		}
 	case []any:
-		return !slices.EqualFunc(asList(want), have, func(w, h any) bool { return !hasAdditions(f.Elem, w, h) })
+		declared := asList(want)
+		return !slices.EqualFunc(declared, withoutAppended(f, have, len(declared)), func(w, h any) bool { return !hasAdditions(f.Elem, w, h) })
 	}
 	return false
+}
+
+// isAddition reports whether a live member is, or holds, something that is neither declared nor a default.
+func isAddition(f *schema.Field, declared tree.Object, name string, value any) bool {
+	want, isDeclared := declared[name]
+	switch {
+	case f.Ignored:
+		return false
+	case isDeclared || f.Shape == schema.Struct && !f.Pointer:
+		return hasAdditions(f, want, value)
+	}
+	return !f.Defaulted && !f.Omits(value) && f.Shape != schema.Any
+}
+
+// withoutAppended returns a list less what the server may have put after its declared entries.
+func withoutAppended(f *schema.Field, list []any, declared int) []any {
+	if f.Appended && declared > 0 && len(list) > declared {
+		return list[:declared]
+	}
+	return list
 }
 
 // ownEntries leaves out the entries that others added to a custom resource's
@@ -61,27 +84,20 @@ func (m *merger) ownEntries(f *schema.Field, live, intent []any, was record.Fiel
 	if f.Shape != schema.Any || f.Opaque || len(live) == 0 {
 		return live, nil, nil
 	}
-	key := m.owners.keyOfList(m.path)
+	key := m.owners.keyOfSharedList(m.path)
 	if key == nil {
 		return live, nil, nil
 	}
 	wanted, gone = make([]placed, len(intent)), make([]bool, len(live))
 	for i, entry := range intent {
-		// A key field that the intent leaves to its default matches any value.
-		wanted[i] = placed{entry, slices.IndexFunc(live, func(other any) bool {
-			declared, _ := entry.(tree.Object)
-			fields, _ := other.(tree.Object)
-			return !slices.ContainsFunc(key, func(name string) bool { return declared[name] != nil && !tree.Equal(declared[name], fields[name]) })
-		})}
-		if at := wanted[i].at; at >= 0 && !gone[at] {
-			gone[at] = true
-		} else {
-			wanted[i].at = -1
+		wanted[i] = placed{entry, -1}
+		at := slices.IndexFunc(live, func(other any) bool { return hasSameKey(key, entry, other) })
+		if at >= 0 && !gone[at] {
+			wanted[i].at, gone[at] = at, true
 		}
 	}
 	for at, entry := range live {
-		_, recorded := was.Lookup(entryName(entry))
-		if gone[at] = gone[at] || recorded || !m.owners.addedEntry(m.path, entry, m.manager); gone[at] {
+		if gone[at] = gone[at] || !m.isOthersEntry(entry, was); gone[at] {
 			own = append(own, entry)
 		}
 	}
@@ -91,7 +107,22 @@ func (m *merger) ownEntries(f *schema.Field, live, intent []any, was record.Fiel
 	return own, wanted, gone
 }
 
-// covers reports whether have holds all that want says. Lists must have the same length.
+// hasSameKey compares two entries. A key field that the declared one leaves to its default matches any value.
+func hasSameKey(key []string, declared, live any) bool {
+	want, _ := declared.(tree.Object)
+	have, _ := live.(tree.Object)
+	return !slices.ContainsFunc(key, func(name string) bool { return want[name] != nil && !tree.Equal(want[name], have[name]) })
+}
+
+// isOthersEntry reports whether an undeclared entry of the list at the current path is another writer's.
+func (m *merger) isOthersEntry(entry any, was record.Fields) bool {
+	if _, recorded := was.Lookup(entryName(entry)); recorded {
+		return false
+	}
+	return m.path.in(m.respected).Entry(entry).Self || m.owners.hasAddedEntry(m.path, entry)
+}
+
+// covers reports whether have holds all that want says. Lists must have the same length, but for what the server appends.
 func covers(f *schema.Field, want, have any) bool {
 	switch want := want.(type) {
 	case tree.Object:
@@ -99,15 +130,18 @@ func covers(f *schema.Field, want, have any) bool {
 		for name, v := range want {
 			member := f.Field(name)
 			got, present := fields[name]
-			absent := !present && (member.Omits(v) || member.Opaque && tree.IsZero(v))
-			if v != nil && !absent && !covers(member, v, got) {
+			isLeftOut := !present && (member.Omits(v) || member.Opaque && tree.IsZero(v))
+			if v != nil && !isLeftOut && !covers(member, v, got) {
 				return false
 			}
 		}
 		return ok
 	case []any:
 		entries, ok := have.([]any)
-		return (ok || f.Shape != schema.Any) && slices.EqualFunc(want, entries, func(w, h any) bool { return covers(f.Elem, w, h) })
+		if !ok && f.Shape == schema.Any {
+			return false
+		}
+		return slices.EqualFunc(want, withoutAppended(f, entries, len(want)), func(w, h any) bool { return covers(f.Elem, w, h) })
 	}
 	return f.Same(want, have)
 }

@@ -3,8 +3,8 @@ package merge
 import (
 	"maps"
 	"slices"
-	"strings"
 
+	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -45,12 +45,12 @@ func Effective(changes []Change) []Change {
 func Conflicts(read, fresh, target tree.Object) []Change {
 	theirs := Fields(Changes(read, fresh))
 	return slices.DeleteFunc(Effective(Changes(fresh, target)), func(mine Change) bool {
-		return !mine.overlaps(theirs)
+		return !overlaps(mine.Path.String(), theirs)
 	})
 }
 
-func (c Change) overlaps(fields []string) bool {
-	path := c.Path.String()
+// overlaps reports whether a path is one of the fields, or lies above or below one.
+func overlaps(path string, fields []string) bool {
 	return slices.ContainsFunc(fields, func(other string) bool { return Within(path, other) || Within(other, path) })
 }
 
@@ -59,28 +59,29 @@ func (c Change) overlaps(fields []string) bool {
 // made of it and without what others have written since.
 func Landed(before, target, live tree.Object, manager string) (from, to tree.Object, landed bool) {
 	mine, key := Fields(Changes(before, target)), record.Key(manager)
-	landed = tree.Annotation(before, key) != tree.Annotation(target, key) && tree.Annotation(live, key) == tree.Annotation(target, key)
+	hasNewRecord := tree.Annotation(before, key) != tree.Annotation(target, key) && tree.Annotation(live, key) == tree.Annotation(target, key)
+	landed = hasNewRecord || movedOwnership(before, target, live)
 	var foreign, overwritten bool
 	for _, c := range Changes(before, live) {
 		theirs := c.to != nil && len(Managers(live, []Change{c}, manager)) > 0
 		foreign = foreign || theirs
-		if c.overlaps(mine) {
+		if overlaps(c.Path.String(), mine) {
 			landed, overwritten = landed || !theirs, overwritten || theirs
 		}
 	}
 	switch {
 	case overwritten:
-		return before, target, landed
+		return before, managed.Of(live).Store(target), landed
 	case foreign:
-		return Replay(target, before, live), live, landed
+		return managed.Of(before).Store(Replay(target, before, live)), live, landed
 	}
 	return before, live, landed
 }
 
-// Within reports whether path is parent or lies below it.
-func Within(path, parent string) bool {
-	rest, ok := strings.CutPrefix(path, parent)
-	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
+// movedOwnership reports whether a write set out to change managedFields, and live has them as it wanted.
+func movedOwnership(before, target, live tree.Object) bool {
+	wanted := managed.Of(target)
+	return !wanted.Same(managed.Of(before)) && wanted.Same(managed.Of(live))
 }
 
 type differ struct {
@@ -117,9 +118,14 @@ func (d *differ) walk(f *schema.Field, from, to any) {
 		}
 	case f.Key != nil:
 		d.keyed(f, asList(from), asList(to))
-	case from == nil || to == nil || !covers(f, from, to) || !covers(f, to, from): // a null is as good as absent
+	case !differOnlyInNulls(f, from, to):
 		d.add(f, from, to)
 	}
+}
+
+// differOnlyInNulls reports whether two values are the same, where a null member is as good as an absent one.
+func differOnlyInNulls(f *schema.Field, a, b any) bool {
+	return a != nil && b != nil && covers(f, a, b) && covers(f, b, a)
 }
 
 func (d *differ) keyed(f *schema.Field, from, to []any) {

@@ -4,7 +4,8 @@ package merge
 
 import (
 	"fmt"
-	"strconv"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/davit-k8s/davit/internal/record"
@@ -34,33 +35,87 @@ func (d *Declaration) Fresh() tree.Object {
 	return tree.With(d.intent, d.record, "metadata", "annotations", d.key)
 }
 
-// FixedError is a change that the server would silently ignore.
-type FixedError struct{ Field string }
+// FixedError lists the changes that the server would silently ignore.
+type FixedError struct {
+	Field  string // the first of Fields
+	Fields []string
+}
 
-func (e *FixedError) Error() string { return e.Field + " cannot be changed in place" }
+func (e *FixedError) Error() string {
+	return strings.Join(e.Fields, ", ") + " cannot be changed in place"
+}
 
-// Onto returns what live should become, and whether that differs from live.
-// autoscaled is asked, only when replicas left the intent, whether an
-// autoscaler targets the object.
+// Options says how a merge treats other writers. Its zero value is the default.
+type Options struct {
+	// Autoscaled is asked, only when replicas left the intent, whether an autoscaler targets the object.
+	Autoscaled func() bool
+	// TakeOver names the field managers whose fields count as declared before, and whose ownership ends.
+	TakeOver []string
+	// RespectOwners leaves a dropped field in place while a server-side applier declares it,
+	// and keeps managedFields such that the applier does the same for this manager.
+	RespectOwners bool
+}
+
+// Result is the outcome of a merge.
+type Result struct {
+	Target  tree.Object // what live should become
+	Changed bool        // whether that differs from live
+	// Grown lists the quantities that stay larger than declared, since another writer has raised them.
+	Grown []string
+}
+
+// Onto is Merge with no option but Autoscaled.
 func (d *Declaration) Onto(live tree.Object, autoscaled func() bool) (tree.Object, bool, error) {
+	result, err := d.Merge(live, Options{Autoscaled: autoscaled})
+	return result.Target, result.Changed, err
+}
+
+// Merge works out what live should become.
+func (d *Declaration) Merge(live tree.Object, o Options) (Result, error) {
 	was, err := d.previous(live)
 	if err != nil {
-		return nil, false, err
+		return Result{}, err
 	}
-	m := merger{owners: ownersOf(live), manager: d.manager, autoscaled: autoscaled}
-	m.shared = sync.OnceValues(func() (record.Fields, error) { return d.othersFields(live) })
-	target, changed := m.object(d.root, live, d.intent, was)
+	start, err := d.takeOver(live, o.TakeOver)
+	if err != nil {
+		return Result{}, err
+	}
+	m := merger{owners: ownersOf(start.entries, d.manager), autoscaled: o.Autoscaled}
+	if o.RespectOwners || start.changed {
+		m.respected = start.entries.Appliers(d.manager).Owned()
+	}
+	m.shared = sync.OnceValues(func() (record.Fields, error) {
+		recorded, err := d.othersFields(start.object)
+		return recorded.Union(appliedFields(d.root, live, m.respected)), err
+	})
+	target, changed := m.object(d.root, start.object, d.intent, was.Union(start.fields))
+	if changed && d.IsRecordedIn(live) {
+		target = withoutStaleLabels(d.root, live, d.intent, target)
+	}
 	if !record.Same(tree.Annotation(target, d.key), d.record) {
 		target, changed = tree.With(target, d.record, "metadata", "annotations", d.key), true
 	}
-	return target, changed, m.err
+	if o.RespectOwners {
+		if shared := d.shareOwnership(start.entries, live); !shared.Same(start.entries) {
+			target, changed = shared.Store(target), true
+		}
+	}
+	if slices.Sort(m.immutable); len(m.immutable) > 0 && m.err == nil {
+		m.err = &FixedError{Field: m.immutable[0], Fields: m.immutable}
+	}
+	return Result{Target: target, Changed: changed || start.changed, Grown: m.grown}, m.err
+}
+
+// IsRecordedIn reports whether this manager has applied live before. Otherwise an Apply adopts it.
+func (d *Declaration) IsRecordedIn(live tree.Object) bool {
+	return tree.At(live, "metadata", "annotations", d.key) != nil
 }
 
 // previous returns the fields that were declared last time.
 func (d *Declaration) previous(live tree.Object) (record.Fields, error) {
 	text, ok := tree.Map(live, "metadata", "annotations")[d.key].(string)
 	if !ok {
-		return adopted(live), nil
+		return lastApplied(live), nil
 	}
 	if text == d.record {
 		return d.fields, nil
@@ -90,8 +145,8 @@ func (d *Declaration) othersFields(live tree.Object) (all record.Fields, err err
 	return all, nil
 }
 
-// adopted returns what kubectl declared, unless davit has taken over from it already.
-func adopted(live tree.Object) record.Fields {
+// lastApplied returns what kubectl declared, unless davit has taken over from it already.
+func lastApplied(live tree.Object) record.Fields {
 	for key := range tree.Map(live, "metadata", "annotations") {
 		if record.IsKey(key) {
 			return nil
@@ -110,132 +165,24 @@ func withMoved(was record.Fields, live tree.Object) record.Fields {
 	out := was
 	for _, pair := range schema.Moved(tree.GVK(live).GroupKind().String()) {
 		for i, from := range pair {
-			if holds(was, from) {
-				out = out.Union(only(pair[1-i]))
+			if hasPath(was, from) {
+				out = out.Union(fieldsAt(pair[1-i]))
 			}
 		}
 	}
 	return out
 }
 
-func holds(f record.Fields, path []string) bool {
+// hasPath reports whether the name at the end of a path was declared.
+func hasPath(f record.Fields, path []string) bool {
 	sub, ok := f.Lookup(path[0])
-	return ok && (len(path) == 1 || holds(sub, path[1:]))
+	return ok && (len(path) == 1 || hasPath(sub, path[1:]))
 }
 
-func only(path []string) record.Fields {
+// fieldsAt returns the tree that holds one path.
+func fieldsAt(path []string) record.Fields {
 	if len(path) == 0 {
 		return nil
 	}
-	return record.Fields{path[0]: only(path[1:])}
-}
-
-// declaredFields is fieldsOf less the object's identity, which cannot be dropped.
-func declaredFields(root *schema.Field, intent tree.Object) record.Fields {
-	fields := fieldsOf(root, intent)
-	if fields == nil {
-		return record.Fields{}
-	}
-	delete(fields, "apiVersion")
-	delete(fields, "kind")
-	delete(fields["metadata"], "name")
-	delete(fields["metadata"], "namespace")
-	if len(fields["metadata"]) == 0 {
-		delete(fields, "metadata")
-	}
-	return fields
-}
-
-// alternateMark starts the other name of a list entry, by which it is found when its key has been edited.
-const alternateMark = "#="
-
-// declaredNull marks a field of a custom resource that was declared as null.
-const declaredNull = "#null"
-
-// fieldsOf returns the names that v declares.
-func fieldsOf(f *schema.Field, v any) record.Fields {
-	var fields record.Fields
-	switch v := v.(type) {
-	case nil:
-		fields = record.Fields{declaredNull: nil}
-	case tree.Object:
-		fields = make(record.Fields, len(v))
-		for name, member := range v {
-			fields[name] = fieldsOf(f.Field(name), member)
-		}
-	case []any:
-		if f.Key == nil {
-			return atomicFields(f, v)
-		}
-		fields = make(record.Fields, len(v))
-		for i, key := range keysOf(f.Key, v) {
-			fields[key] = fieldsOf(f.Elem, v[i])
-			for _, name := range f.Key.Fields {
-				delete(fields[key], name)
-			}
-			if alternate := alternateOf(f.Key, v[i]); alternate != "" {
-				fields[alternateMark+alternate] = nil
-			}
-		}
-	}
-	return fields
-}
-
-// atomicFields records a list that is one value: the digest of the names in
-// it and, in a custom resource, the name of each entry.
-func atomicFields(f *schema.Field, list []any) record.Fields {
-	shape, nested := shapeOf(list)
-	if !nested {
-		return nil
-	}
-	fields := record.Fields{shape: nil}
-	if f.Shape == schema.Any && !f.Opaque {
-		for _, entry := range list {
-			if name := entryName(entry); name != "" {
-				fields[name] = nil
-			}
-		}
-	}
-	return fields
-}
-
-func entryName(entry any) string {
-	m, _ := entry.(tree.Object)
-	if name := tree.String(m, "name"); name != "" {
-		return "name=" + name
-	}
-	return ""
-}
-
-// shapeOf digests the field names and lengths in a list, and none of its
-// values. While it stays the same, no field has left the list, so what live has
-// beyond the intent was defaulted or added. It is false for a list of scalars.
-func shapeOf(list []any) (string, bool) {
-	for _, entry := range list {
-		switch entry.(type) {
-		case tree.Object, []any:
-			return "#" + record.Digest(appendShape(make([]byte, 0, 256), list)), true
-		}
-	}
-	return "", false
-}
-
-func appendShape(out []byte, v any) []byte {
-	switch v := v.(type) {
-	case tree.Object:
-		out = append(out, '{')
-		for _, name := range sortedNames(v) {
-			out = appendShape(append(append(strconv.AppendInt(out, int64(len(name)), 10), ':'), name...), v[name])
-		}
-		return append(out, '}')
-	case []any:
-		out = append(out, '[')
-		for _, entry := range v {
-			out = appendShape(out, entry)
-		}
-		return append(out, ']')
-	case nil:
-		return append(out, '_')
-	}
-	return append(out, '.')
+	return record.Fields{path[0]: fieldsAt(path[1:])}
 }

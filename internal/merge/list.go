@@ -117,19 +117,20 @@ func (m *merger) keyed(f *schema.Field, live, intent []any, was record.Fields) (
 			changed = true
 			continue
 		}
-		m.path = append(m.path, Step{Key: keys[i], Entry: live[w.at]})
-		have, yielded := withoutClaimed(f.Key, live[w.at], w.entry, intent)
+		m.enter(Step{Key: keys[i], Entry: live[w.at]})
+		have, reassigned := withoutReassigned(f.Key, live[w.at], w.entry, intent)
 		merged, differs := m.value(f.Elem, have, w.entry, entryFields(f.Key, was, liveKeys[w.at], keys[i]))
-		m.path = m.path[:len(m.path)-1]
+		m.leave()
 		wanted[i].entry = merged
-		changed, last = changed || differs || yielded || w.at < last && !f.Key.Unordered, w.at
+		outOfOrder := w.at < last && !f.Key.Unordered
+		changed, last = changed || differs || reassigned || outOfOrder, w.at
 	}
 	gone, rest := make([]bool, len(live)), live
 	for i, key := range liveKeys {
-		if taken[i] || !isOwn(f.Key, live[i], key, keys, was) {
+		if taken[i] || !wasDeclared(f.Key, live[i], key, keys, was) {
 			continue
 		}
-		m.path = append(m.path, Step{Key: key, Entry: live[i]})
+		m.enter(Step{Key: key, Entry: live[i]})
 		if gone[i] = !m.isShared(); gone[i] {
 			changed = true
 		} else if entry, ok := live[i].(tree.Object); ok {
@@ -138,7 +139,7 @@ func (m *merger) keyed(f *schema.Field, live, intent []any, was record.Fields) (
 				rest[i] = left
 			}
 		}
-		m.path = m.path[:len(m.path)-1]
+		m.leave()
 	}
 	if !changed {
 		return live, false
@@ -154,15 +155,12 @@ func entryFields(key *schema.Key, was record.Fields, liveKey, declaredKey string
 		return fields
 	}
 	own, _ := was.Lookup(declaredKey)
-	for _, name := range key.Fields {
-		own = own.Union(only([]string{name}))
-	}
-	return fields.Union(own)
+	return fields.Union(withKey(key, own))
 }
 
-// isOwn reports whether a live entry that the intent lacks was declared, perhaps
+// wasDeclared reports whether a live entry that the intent lacks was declared, perhaps
 // under a key that has been edited since, or overrides one that is or was.
-func isOwn(key *schema.Key, entry any, name string, declared []string, was record.Fields) bool {
+func wasDeclared(key *schema.Key, entry any, name string, declared []string, was record.Fields) bool {
 	recorded := func(name string) bool {
 		_, ok := was.Lookup(name)
 		return ok
@@ -173,14 +171,15 @@ func isOwn(key *schema.Key, entry any, name string, declared []string, was recor
 	return recorded(name) || key.Alternate != "" && recorded(alternateMark+alternateOf(key, entry))
 }
 
-// withoutClaimed returns a live entry less an allocation that another entry of the intent declares.
-func withoutClaimed(key *schema.Key, live, declared any, intent []any) (any, bool) {
+// withoutReassigned returns a live entry less an allocation that another entry of the intent declares.
+func withoutReassigned(key *schema.Key, live, declared any, intent []any) (any, bool) {
 	allocation := func(entry any) any {
 		fields, _ := entry.(tree.Object)
 		return fields[key.Allocated]
 	}
 	claims := func(other any) bool { return allocation(other) == allocation(live) }
-	if key.Allocated == "" || allocation(live) == nil || allocation(declared) != nil || !slices.ContainsFunc(intent, claims) {
+	isLeftToServer := key.Allocated != "" && allocation(live) != nil && allocation(declared) == nil
+	if !isLeftToServer || !slices.ContainsFunc(intent, claims) {
 		return live, false
 	}
 	return tree.Without(live.(tree.Object), key.Allocated), true
@@ -189,6 +188,11 @@ func withoutClaimed(key *schema.Key, live, declared any, intent []any) (any, boo
 func alternateOf(key *schema.Key, entry any) string {
 	fields, _ := entry.(tree.Object)
 	return tree.String(fields, key.Alternate)
+}
+
+// hasAlternate reports whether an entry can be found by something other than its key.
+func hasAlternate(key *schema.Key, entry any) bool {
+	return key.Alternate != "" && (key.BlankAlternate || alternateOf(key, entry) != "")
 }
 
 // match finds the live entry of each declared one, by key or else by its alternate.
@@ -202,7 +206,7 @@ func match(key *schema.Key, live, intent []any, liveKeys, keys []string) (wanted
 		}
 	}
 	for i, w := range wanted {
-		if w.at >= 0 || key.Alternate == "" || alternateOf(key, w.entry) == "" && !key.BlankAlternate {
+		if w.at >= 0 || !hasAlternate(key, w.entry) {
 			continue
 		}
 		for at, entry := range live {

@@ -4,10 +4,12 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -19,7 +21,7 @@ func Patch(live, target tree.Object) (types.PatchType, []byte, error) {
 	root := schema.For(tree.GVK(live))
 	p := patcher{strategic: root.Shape != schema.Any}
 	patch := p.object(root, live, target)
-	if p.unsayable {
+	if p.needsJSONPatch {
 		return TestedPatch(live, target)
 	}
 	if version := tree.Version(live); version != "" {
@@ -34,7 +36,8 @@ func Patch(live, target tree.Object) (types.PatchType, []byte, error) {
 
 type patcher struct {
 	strategic bool
-	unsayable bool // it stores a null, which a merge patch takes for a removal, or an entry with no merge key
+	// needsJSONPatch means that the target has a null, which a merge patch takes for a removal, or an entry with no merge key.
+	needsJSONPatch bool
 }
 
 func (p *patcher) object(parent *schema.Field, live, target tree.Object) tree.Object {
@@ -57,10 +60,10 @@ func (p *patcher) object(parent *schema.Field, live, target tree.Object) tree.Ob
 			patch[name] = p.object(f, haveMap, wantMap)
 		case f.Merges && p.strategic && have != nil:
 			replaceList(patch, f, name, asList(have), asList(want))
-			p.unsayable = p.unsayable || lacksKey(f, have) || lacksKey(f, want)
+			p.needsJSONPatch = p.needsJSONPatch || lacksKey(f, have) || lacksKey(f, want)
 		default:
 			patch[name] = want
-			p.unsayable = p.unsayable || f.Shape == schema.Any && holdsNull(want)
+			p.needsJSONPatch = p.needsJSONPatch || f.Shape == schema.Any && holdsNull(want)
 		}
 	}
 	return patch
@@ -120,12 +123,29 @@ func TestedPatch(live, target tree.Object) (types.PatchType, []byte, error) {
 		section("/metadata/"+name, tree.At(live, "metadata", name), tree.At(target, "metadata", name))
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(sortedNames(live), sortedNames(target)...)))) {
-		if name != "metadata" && name != "status" && name != "kind" && name != "apiVersion" {
+		if !slices.Contains([]string{"metadata", "status", "kind", "apiVersion"}, name) {
 			section("/"+pointerEscape(name), live[name], target[name])
 		}
 	}
-	body, err := json.Marshal(append(tests, edits...))
+	body, err := json.Marshal(slices.Concat(tests, ownershipOperations(live, target), edits))
 	return types.JSONPatchType, body, err
+}
+
+// ownershipOperations replaces managedFields, if the target has others. It tests each entry
+// but those for status, which change with every write of it.
+func ownershipOperations(live, target tree.Object) []operation {
+	const path = "/metadata/managedFields"
+	have, want := tree.List(live, "metadata", "managedFields"), tree.List(target, "metadata", "managedFields")
+	if want == nil || tree.Equal(have, want) {
+		return nil
+	}
+	var operations []operation
+	for i, entry := range managed.Of(live) {
+		if !entry.IsStatus() {
+			operations = append(operations, operation{"test", path + "/" + strconv.Itoa(i), have[i]})
+		}
+	}
+	return append(operations, operation{"add", path, want})
 }
 
 func pointerEscape(name string) string {

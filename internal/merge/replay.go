@@ -22,9 +22,9 @@ func Revert(before, after, live tree.Object) tree.Object { return yield.replay(a
 type replayer uint8
 
 const (
-	overwrite replayer = iota
-	extend
-	yield
+	overwrite replayer = iota // the edit wins
+	extend                    // the edit wins, and brings along the parents that the object lacks
+	yield                     // the object wins
 )
 
 func (r replayer) replay(base, edited, onto tree.Object) tree.Object {
@@ -42,24 +42,50 @@ func (r replayer) value(f *schema.Field, base, edited, onto any) any {
 		return onto
 	case f.Key != nil:
 		return emptyToNil(r.keyed(f, asList(base), asList(edited), asList(onto)))
-	case f.Shape == schema.Any && !f.Opaque && allNamed(base, edited, onto) && !tree.Equal(base, onto):
-		byName := *f
-		byName.Key = &schema.Key{Fields: []string{"name"}}
-		if list := r.keyed(&byName, asList(base), asList(edited), asList(onto)); len(list) > 0 || edited != nil {
-			return list
-		}
-		return nil
-	case isMap && (f.Piecewise() && f.Shape != schema.Struct || edited == nil && (f.Piecewise() || f.Shape == schema.Any)):
+	case isCustom(f) && allNamed(base, edited, onto) && !tree.Equal(base, onto):
+		return r.byName(f, base, edited, onto)
+	case isMap && goesWhenEmpty(f, edited):
 		return emptyToNil(r.object(f, baseMap, editedMap, ontoMap))
-	case isMap && edited != nil && (onto != nil || base != nil && (r == extend || f.Piecewise())):
+	case isMap && edited != nil && r.editsMembers(f, base, onto):
 		if merged := r.object(f, baseMap, editedMap, ontoMap); merged != nil {
 			return merged
 		}
 		return nil // nothing was added to what is absent
-	case r == yield && (base == nil && onto != nil || !stillHolds(f, base, onto)):
+	case r == yield && changedSince(f, base, onto):
 		return onto
 	}
 	return edited
+}
+
+// isCustom reports whether a field lies in a custom resource, outside its metadata.
+func isCustom(f *schema.Field) bool { return f.Shape == schema.Any && !f.Opaque }
+
+// goesWhenEmpty reports whether an object is edited member by member, and is absent when none is left.
+func goesWhenEmpty(f *schema.Field, edited any) bool {
+	if edited == nil {
+		return f.Piecewise() || f.Shape == schema.Any
+	}
+	return f.Piecewise() && f.Shape != schema.Struct
+}
+
+// editsMembers reports whether an edit to an object is replayed member by member, and not as a whole.
+func (r replayer) editsMembers(f *schema.Field, base, onto any) bool {
+	return onto != nil || base != nil && (r == extend || f.Piecewise())
+}
+
+// changedSince reports whether someone has set, changed or removed a value since it was written.
+func changedSince(f *schema.Field, written, live any) bool {
+	return written == nil && live != nil || !stillHolds(f, written, live)
+}
+
+// byName replays an edit to a custom resource's list as if it were keyed by name.
+func (r replayer) byName(f *schema.Field, base, edited, onto any) any {
+	keyed := *f
+	keyed.Key = &schema.Key{Fields: []string{"name"}}
+	if list := r.keyed(&keyed, asList(base), asList(edited), asList(onto)); len(list) > 0 || edited != nil {
+		return list
+	}
+	return nil
 }
 
 // allNamed is true when each value is absent, or a list whose entries have names.
@@ -106,13 +132,13 @@ func (r replayer) object(parent *schema.Field, base, edited, onto tree.Object) t
 		}
 	}
 	if d.Changed {
-		r.settle(parent.Type, &d, onto, wanted)
+		r.clearIncompatible(parent.Type, &d, onto, wanted)
 	}
 	return d.Object
 }
 
-// settle resolves exclusive fields. When yielding, an arm that someone else has set wins.
-func (r replayer) settle(t *schema.Type, d *tree.Draft, onto, wanted tree.Object) {
+// clearIncompatible resolves exclusive fields. When yielding, an arm that someone else has set wins.
+func (r replayer) clearIncompatible(t *schema.Type, d *tree.Draft, onto, wanted tree.Object) {
 	if r == yield {
 		theirs := tree.Object{}
 		for name, v := range d.Object {
@@ -125,7 +151,7 @@ func (r replayer) settle(t *schema.Type, d *tree.Draft, onto, wanted tree.Object
 			wanted[name] = d.Object[name]
 		}
 	}
-	settle(t, d, onto, wanted, false)
+	clearIncompatible(t, d, onto, wanted)
 }
 
 func (r replayer) keyed(f *schema.Field, base, edited, onto []any) []any {

@@ -155,18 +155,28 @@ func (w *walker) member(d *tree.Draft, parent, f *Field, name string, v any) {
 	switch {
 	case v == nil && parent.Shape == Map && (f.Shape == String || f.Shape == Bytes):
 		d.Set(name, "") // as the server decodes it
-	case v == nil && f.Shape == Any && !f.Opaque && parent.Shape == Any && len(w.path) > 1:
+	case v == nil && w.sendsNull(parent, f):
 	case v == nil, f.Ignored, f.Placeholder && isBlank(v):
 		d.Remove(name)
 	default:
 		v, changed := w.value(f, v)
-		meant := f.Pointer || f.Shape == Any || !f.Defaulted && w.origin == Manifest
-		if !meant && (tree.IsZero(v) || f.Shape == Quantity && v == "0") {
+		isZero := tree.IsZero(v) || f.Shape == Quantity && v == "0"
+		if isZero && !w.declaresZero(f) {
 			d.Remove(name)
 		} else if changed {
 			d.Set(name, v)
 		}
 	}
+}
+
+// sendsNull reports whether a null is a value at the current path, as it is inside a custom resource.
+func (w *walker) sendsNull(parent, f *Field) bool {
+	return f.Shape == Any && !f.Opaque && parent.Shape == Any && len(w.path) > 1
+}
+
+// declaresZero reports whether a zero value in the field was meant, and is kept by the server.
+func (w *walker) declaresZero(f *Field) bool {
+	return f.Pointer || f.Shape == Any || w.origin == Manifest && !f.Defaulted
 }
 
 // isBlank reports whether v is white space, plain or in base64.

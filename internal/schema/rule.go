@@ -11,6 +11,12 @@ type FieldRules struct {
 	Whole bool
 	// Defaulted means that the server fills in a zero value, so declaring one declares nothing.
 	Defaulted bool
+	// Default is the constant that the server fills in, where defaults.go lists it.
+	Default any
+	// Appended means that the server may add entries to the end of a list that is one value.
+	Appended bool
+	// GrowsOnly means that a quantity cannot be lowered once another writer has raised it.
+	GrowsOnly bool
 	// Ignored means that the server writes it, so it is never declared.
 	Ignored bool
 	// CreateOnly means that the server silently ignores a change.
@@ -55,7 +61,10 @@ type StructRules struct {
 	Mirrors   [][2]string // the server fills in each of a pair from the other
 	Derived   []Derived   // defaults that are computed from other fields
 	Overruled []Overruled // fields that the server or a controller writes over
+	Resolved  []Resolved  // fields that a controller looks up from other fields
 
+	// LabelsFrom is the path of the labels that the server gives to an object that has none.
+	LabelsFrom []string
 	// Independent marks an optional struct whose members stand alone, as a map's do.
 	Independent bool
 	oneOf       bool // all its fields are one exclusive group
@@ -74,6 +83,9 @@ type Derived struct {
 	Field   string
 	Default func(parent tree.Object) any
 }
+
+// Resolved names fields that describe what the fields in From refer to, and go stale when one of those changes.
+type Resolved struct{ Fields, From []string }
 
 // Overruled is a field that is neither set nor removed while When holds of the declared struct.
 type Overruled struct {
@@ -96,7 +108,7 @@ func (r *StructRules) add(more StructRules, fields []string) {
 // kindRule changes the field at a path, for one kind alone.
 type kindRule struct {
 	kind string // Kind.group, or untyped
-	path string
+	path string // with * for the members of a list or map, and empty for the object itself
 	edit func(*Field)
 }
 

@@ -6,15 +6,15 @@ import (
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// This file is the one place for what the server's merge gets wrong. Rows name
-// Go types of k8s.io/api, so each holds in every version and wherever the type is nested.
+// This file has the table of what the server's merge gets wrong. Rows name Go types of k8s.io/api,
+// so each holds in every version and wherever the type is nested. kinds.go has the rows for one
+// kind alone, and defaults.go what the server fills in.
 
 func keyed(fields ...string) FieldRules { return FieldRules{Key: &Key{Fields: fields}} }
 
 func fieldRules() map[string]FieldRules {
 	tcp := tree.Object{"protocol": "TCP"}
 	allocated := FieldRules{Keep: KeepAlways, Defaulted: true}
-	address := FieldRules{Keep: KeepAlways, Defaulted: true, Fixed: leavesHeadless}
 	rules := map[string]FieldRules{
 		// Lists whose merge key does not identify an entry.
 		"Container.ports":                   {Key: &Key{Fields: []string{"containerPort", "protocol"}, Defaults: tcp, Alternate: "name"}},
@@ -40,9 +40,9 @@ func fieldRules() map[string]FieldRules {
 		"ReplicaSetSpec.replicas":            {Keep: KeepAutoscaled},
 		"ReplicationControllerSpec.replicas": {Keep: KeepAutoscaled},
 		"WebhookClientConfig.caBundle":       caBundle(),
-		"ServiceSpec.clusterIP":              address,
-		"ServiceSpec.clusterIPs":             address,
-		"ServiceSpec.ipFamilies":             allocated,
+		"ServiceSpec.clusterIP":              {Keep: KeepAlways, Defaulted: true, Fixed: leavesHeadless},
+		"ServiceSpec.clusterIPs":             {Keep: KeepAlways, Defaulted: true, Fixed: leavesHeadless, Appended: true},
+		"ServiceSpec.ipFamilies":             {Keep: KeepAlways, Defaulted: true, Appended: true},
 		"ServiceSpec.healthCheckNodePort":    allocated,
 		"ServicePort.nodePort":               allocated,
 		"NodeSpec.podCIDR":                   allocated,
@@ -56,6 +56,11 @@ func fieldRules() map[string]FieldRules {
 	}
 	for name := range strings.FieldsSeq(defaulted) {
 		rules[name] = FieldRules{Defaulted: true}
+	}
+	for name, value := range defaultValues() {
+		rule := rules[name]
+		rule.Default = value
+		rules[name] = rule
 	}
 	return rules
 }
@@ -72,34 +77,17 @@ const keyedByName = `
 	MutatingAdmissionPolicySpec.matchConditions
 	JobSchedulingConfiguration.resourceClaims PodGroupTemplate.resourceClaims PodGroupSpec.resourceClaims`
 
-// defaulted lists the fields that the server fills in: all that are not
-// pointers, and the pointers inside lists that are one value.
-const defaulted = `
-	Container.imagePullPolicy Container.terminationMessagePath Container.terminationMessagePolicy
-	ContainerPort.protocol ObjectFieldSelector.apiVersion HTTPGetAction.path HTTPGetAction.scheme
-	Probe.timeoutSeconds Probe.periodSeconds Probe.successThreshold Probe.failureThreshold
-	PodSpec.dnsPolicy PodSpec.restartPolicy PodSpec.schedulerName PodSpec.serviceAccount
-	ImageVolumeSource.pullPolicy
-	RBDVolumeSource.pool RBDVolumeSource.user RBDVolumeSource.keyring
-	RBDPersistentVolumeSource.pool RBDPersistentVolumeSource.user RBDPersistentVolumeSource.keyring
-	ISCSIVolumeSource.iscsiInterface ISCSIPersistentVolumeSource.iscsiInterface
-	ScaleIOVolumeSource.storageMode ScaleIOVolumeSource.fsType
-	ScaleIOPersistentVolumeSource.storageMode ScaleIOPersistentVolumeSource.fsType
-	ServiceSpec.type ServiceSpec.sessionAffinity ServiceSpec.externalTrafficPolicy
-	ServicePort.protocol ServicePort.targetPort EndpointPort.protocol
-	Secret.type PersistentVolumeSpec.persistentVolumeReclaimPolicy ReplicationControllerSpec.selector
-	DeploymentStrategy.type DaemonSetUpdateStrategy.type StatefulSetUpdateStrategy.type
-	StatefulSetSpec.podManagementPolicy StatefulSetPersistentVolumeClaimRetentionPolicy.whenDeleted
-	StatefulSetPersistentVolumeClaimRetentionPolicy.whenScaled
-	CronJobSpec.concurrencyPolicy PodFailurePolicyOnPodConditionsPattern.status
-	HorizontalPodAutoscalerSpec.metrics NetworkPolicySpec.policyTypes CSIDriverSpec.volumeLifecycleModes
-	RoleRef.apiGroup Subject.apiGroup FlowSchemaSpec.matchingPrecedence
-	QueuingConfiguration.handSize QueuingConfiguration.queues QueuingConfiguration.queueLengthLimit
-	ExactDeviceRequest.allocationMode ExactDeviceRequest.count
-	DeviceSubRequest.allocationMode DeviceSubRequest.count DeviceToleration.operator
-	ServiceAccountTokenProjection.expirationSeconds PodCertificateProjection.maxExpirationSeconds ResourceFieldSelector.divisor
-	NetworkPolicyPort.protocol Rule.scope PersistentVolumeClaimSpec.volumeMode EndpointPort.name
-	LimitRangeItem.default LimitRangeItem.defaultRequest`
+// atomicStructs and atomicMaps list what server-side apply treats as one value, so that
+// managedFields names it and none of its members.
+const (
+	atomicStructs = `
+	LabelSelector OwnerReference ObjectReference LocalObjectReference TypedLocalObjectReference SecretReference
+	ConfigMapKeySelector SecretKeySelector FileKeySelector ObjectFieldSelector ResourceFieldSelector
+	NodeSelector ScopeSelector EvictionResponder RoleRef ServiceBackendPort MatchResources ParamKind ParamRef Variable`
+	atomicMaps = `PodSpec.nodeSelector Scheduling.nodeSelector ServiceSpec.selector ReplicationControllerSpec.selector`
+	// granularReference is the one use of an atomic struct whose members have owners of their own.
+	granularReference = "PersistentVolumeSpec.claimRef"
+)
 
 func structRules() map[string]StructRules {
 	oneOf, independent := StructRules{oneOf: true}, StructRules{Independent: true}
@@ -155,6 +143,7 @@ func structRules() map[string]StructRules {
 
 		"ServiceSpec": {
 			Mirrors: [][2]string{{"clusterIP", "clusterIPs"}},
+			Derived: []Derived{{"ipFamilyPolicy", derivedIPFamilyPolicy}},
 			Overruled: []Overruled{
 				{"sessionAffinityConfig", func(spec tree.Object) bool { return spec["sessionAffinity"] == "None" }},
 				{"internalTrafficPolicy", func(spec tree.Object) bool { return spec["type"] == "ExternalName" }},
@@ -196,72 +185,6 @@ func structRules() map[string]StructRules {
 	}
 }
 
-func kindRules() []kindRule {
-	const crd = "CustomResourceDefinition.apiextensions.k8s.io"
-	set := func(rules FieldRules) func(*Field) { return func(f *Field) { f.FieldRules = rules } }
-	ignored := set(FieldRules{Ignored: true})
-	// A pod's image can change and its pull policy cannot.
-	underived := func(f *Field) { f.Elem = override(f.Elem, nil, func(c *Field) { c.Derived = nil }) }
-	return []kindRule{
-		{untyped, "spec.replicas", set(FieldRules{Keep: KeepAutoscaled})},
-		{"APIService.apiregistration.k8s.io", "spec.caBundle", set(caBundle())},
-		{crd, "spec.conversion.webhook.clientConfig.caBundle", set(caBundle())},
-		{crd, "spec.conversion.webhook.clientConfig", func(f *Field) { f.Exclusive = [][]string{{"url", "service"}} }},
-		{crd, "spec.conversion.webhook", func(f *Field) { f.Whole = true }},
-		{crd, "spec.conversion", func(f *Field) {
-			f.Modes = []Mode{{Field: "strategy", Member: "webhook", Allows: "Webhook", Default: "None"}}
-		}},
-		// A claim keeps these, and a template of one does not.
-		{"PersistentVolumeClaim", "spec.storageClassName", set(FieldRules{Keep: KeepAlways})},
-		{"PersistentVolumeClaim", "spec.volumeName", set(FieldRules{Keep: KeepAlways, Defaulted: true})},
-		{"StatefulSet.apps", "spec.volumeClaimTemplates.apiVersion", ignored},
-		{"StatefulSet.apps", "spec.volumeClaimTemplates.kind", ignored},
-		{"StatefulSet.apps", "spec.volumeClaimTemplates.status", ignored},
-		// Admission and the scheduler write these on a pod, and never on a template.
-		{"Pod", "spec.tolerations", set(FieldRules{Key: &Key{Fields: []string{"key", "value", "effect"}, Unordered: true}})},
-		{"Pod", "spec.nodeName", set(FieldRules{Keep: KeepAlways, Defaulted: true})},
-		{"Pod", "spec.serviceAccountName", set(FieldRules{Defaulted: true})},
-		{"Pod", "spec.priorityClassName", set(FieldRules{Defaulted: true})},
-		{"Pod", "spec.containers", underived},
-		{"Pod", "spec.initContainers", underived},
-	}
-}
-
-// Moved lists, for a kind, the paths that hold the same setting in different versions.
-func Moved(kind string) [][2][]string {
-	if kind != "HorizontalPodAutoscaler.autoscaling" {
-		return nil
-	}
-	annotation := func(name string) []string {
-		return []string{"metadata", "annotations", "autoscaling.alpha.kubernetes.io/" + name}
-	}
-	return [][2][]string{
-		{{"spec", "metrics"}, {"spec", "targetCPUUtilizationPercentage"}},
-		{{"spec", "metrics"}, annotation("metrics")},
-		{{"spec", "behavior"}, annotation("behavior")},
-	}
-}
-
-// Generated lists the fields that the server wrote into obj for its UID, and refuses or misreads in a new object.
-func Generated(obj tree.Object) [][]string {
-	switch tree.GVK(obj).GroupKind().String() {
-	case "Job.batch":
-		if tree.At(obj, "spec", "manualSelector") == true {
-			return nil
-		}
-		paths := [][]string{{"spec", "selector"}}
-		for _, key := range []string{"controller-uid", "batch.kubernetes.io/controller-uid", "job-name", "batch.kubernetes.io/job-name"} {
-			paths = append(paths, []string{"spec", "template", "metadata", "labels", key}, []string{"metadata", "labels", key})
-		}
-		return paths
-	case "PersistentVolumeClaim":
-		return [][]string{{"metadata", "annotations", "pv.kubernetes.io/bind-completed"}}
-	case "Pod":
-		return [][]string{{"spec", "ephemeralContainers"}}
-	}
-	return nil
-}
-
 func valueAt(path ...string) func(tree.Object) any {
 	return func(o tree.Object) any { return tree.At(o, path...) }
 }
@@ -293,6 +216,15 @@ func defaultIPFamilyPolicy(spec tree.Object) any {
 		return "RequireDualStack"
 	}
 	return "SingleStack"
+}
+
+// derivedIPFamilyPolicy leaves the policy alone while a Service's address changes, which clears clusterIPs.
+// The server refuses that change, and fails with an internal error if it comes with a second family.
+func derivedIPFamilyPolicy(spec tree.Object) any {
+	if spec["clusterIPs"] == nil {
+		spec = tree.Without(spec, "clusterIP")
+	}
+	return defaultIPFamilyPolicy(spec)
 }
 
 func leavesHeadless(live, intent tree.Object) bool {

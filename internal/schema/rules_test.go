@@ -115,6 +115,10 @@ func TestEveryRuleNamesAFieldThatExists(t *testing.T) {
 			check(owner, o.Field)
 		}
 	}
+	for name := range strings.FieldsSeq(atomicMaps) {
+		owner, field, _ := strings.Cut(name, ".")
+		check(owner, field)
+	}
 }
 
 // The API's own documentation says which fields exclude each other.

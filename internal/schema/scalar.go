@@ -22,13 +22,23 @@ func (f *Field) Same(a, b any) bool {
 		return roundsTo(a, b) || roundsTo(b, a)
 	}
 	if f.Shape == Quantity {
-		qa, okA := parseQuantity(a)
-		qb, okB := parseQuantity(b)
-		return okA && okB && qa.Cmp(qb) == 0
+		order, ok := f.CompareQuantities(a, b)
+		return ok && order == 0
 	}
 	ca, okA := f.canonical(a)
 	cb, okB := f.canonical(b)
 	return okA && okB && ca == cb
+}
+
+// CompareQuantities orders two quantities as the server stores them. It is false unless both are valid.
+func (f *Field) CompareQuantities(a, b any) (int, bool) {
+	qa, okA := parseQuantity(a)
+	qb, okB := parseQuantity(b)
+	if f.Rounded {
+		qa.RoundUp(resource.Milli)
+		qb.RoundUp(resource.Milli)
+	}
+	return qa.Cmp(qb), okA && okB
 }
 
 // roundsTo reports whether b is the integer a, after a float64 has held it.
@@ -63,7 +73,6 @@ func (t *Type) canonical(v any) (string, bool) {
 	return s, true
 }
 
-// parseQuantity rounds up to thousandths, as the server does.
 func parseQuantity(v any) (resource.Quantity, bool) {
 	var s string
 	switch v := tree.Narrow(v).(type) {
@@ -74,13 +83,17 @@ func parseQuantity(v any) (resource.Quantity, bool) {
 	case float64:
 		s = strconv.FormatFloat(v, 'f', -1, 64)
 	}
-	// ParseQuantity computes ten to any power that it is given.
-	if i := strings.IndexAny(s, "eE"); i >= 0 && len(s)-i > len("e-100") || len(s) > 400 {
+	if isCostlyToParse(s) {
 		return resource.Quantity{}, false
 	}
 	q, err := resource.ParseQuantity(s)
-	q.RoundUp(resource.Milli)
 	return q, err == nil
+}
+
+// isCostlyToParse guards ParseQuantity, which computes ten to any power that it is given.
+func isCostlyToParse(quantity string) bool {
+	exponent := strings.IndexAny(quantity, "eE")
+	return len(quantity) > 400 || exponent >= 0 && len(quantity)-exponent > len("e-100")
 }
 
 // accepts reports whether a scalar type can hold v.

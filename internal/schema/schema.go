@@ -56,6 +56,8 @@ type Field struct {
 	Opaque    bool // the server has a Go type for it, which may leave out zero values, and davit has none
 	Merges    bool // a list that the server merges, unless told to replace it
 	Replaces  bool // a struct that the server replaces whole
+	Atomic    bool // a struct or map that is one value to server-side apply
+	Rounded   bool // a quantity that the server rounds up to thousandths
 	FieldRules
 }
 
@@ -81,7 +83,10 @@ func (f *Field) Omits(v any) bool {
 // Piecewise reports whether the field's members stand alone, so that dropping
 // the field removes only the members that were declared.
 func (f *Field) Piecewise() bool {
-	return f.Shape == Map || f.Key != nil || f.Shape == Struct && (!f.Pointer || f.Independent)
+	if f.Shape == Struct {
+		return !f.Pointer || f.Independent
+	}
+	return f.Shape == Map || f.Key != nil
 }
 
 var described sync.Map // kschema.GroupVersionKind to *Field
@@ -99,7 +104,7 @@ func For(gvk kschema.GroupVersionKind) *Field {
 	}
 	for _, rule := range kindRules() {
 		if rule.kind == gvk.GroupKind().String() || rule.kind == untyped && root.Shape == Any {
-			root = override(root, strings.Split(rule.path, "."), rule.edit)
+			root = override(root, strings.FieldsFunc(rule.path, func(r rune) bool { return r == '.' }), rule.edit)
 		}
 	}
 	known, _ := described.LoadOrStore(gvk, root)
@@ -111,12 +116,17 @@ type builder struct {
 	seen    map[reflect.Type]*Type
 	structs map[string]StructRules
 	fields  map[string]FieldRules
+	atomic  map[string]bool
 	free    *Field // anything, stored as given
 	opaque  *Field
 }
 
 func newBuilder() *builder {
 	b := &builder{structs: structRules(), fields: fieldRules(), free: anyField(false), opaque: anyField(true)}
+	b.atomic = map[string]bool{}
+	for name := range strings.FieldsSeq(atomicStructs + " " + atomicMaps) {
+		b.atomic[name] = true
+	}
 	b.seen = map[reflect.Type]*Type{
 		reflect.TypeFor[[]byte]():               {Shape: Bytes},
 		reflect.TypeFor[resource.Quantity]():    {Shape: Quantity},
@@ -159,7 +169,8 @@ func (b *builder) describe(goType reflect.Type) *Type {
 		t.Name, t.Fields = goType.Name(), map[string]*Field{}
 		b.addFields(t, goType)
 	case Map, List:
-		t.Elem = &Field{Type: b.describe(goType.Elem()), Pointer: true}
+		t.Elem = &Field{Type: b.describe(goType.Elem()), Pointer: true, Rounded: goType.Name() == "ResourceList"}
+		t.Elem.Atomic = b.atomic[t.Elem.Name]
 	}
 	return t
 }
@@ -199,13 +210,15 @@ func (b *builder) addFields(t *Type, goType reflect.Type) {
 		}
 		strategy := field.Tag.Get("patchStrategy")
 		own = append(own, name)
+		member, qualified := b.describe(field.Type), ruleName(goType)+"."+name
 		t.Fields[name] = &Field{
-			Type:       b.describe(field.Type),
+			Type:       member,
+			Atomic:     (b.atomic[member.Name] || b.atomic[qualified]) && qualified != granularReference,
 			Pointer:    field.Type.Kind() == reflect.Pointer,
 			OmitEmpty:  strings.Contains(options, "omit"),
 			Merges:     strings.Contains(strategy, "merge"),
 			Replaces:   strategy == "replace",
-			FieldRules: b.fields[ruleName(goType)+"."+name],
+			FieldRules: b.fields[qualified],
 		}
 	}
 	t.add(b.structs[ruleName(goType)], own)
@@ -226,8 +239,8 @@ func override(f *Field, path []string, edit func(*Field)) *Field {
 	switch {
 	case len(path) == 0:
 		edit(&field)
-	case described.Shape == List:
-		described.Elem = override(f.Elem, path, edit)
+	case path[0] == "*":
+		described.Elem = override(f.Elem, path[1:], edit)
 	default:
 		described.Fields = map[string]*Field{path[0]: override(f.Field(path[0]), path[1:], edit)}
 		for name, other := range f.Fields {

@@ -21,6 +21,11 @@ func object(apiVersion, kind, body string) string {
 	return fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: web}, %s}", apiVersion, kind, body)
 }
 
+// job returns a suspended Job, with more fields of its spec and its container.
+func job(spec, container string) string {
+	return object("batch/v1", "Job", "spec: {"+spec+"suspend: true, template: {spec: {restartPolicy: Never, "+Container(container)+"}}}")
+}
+
 func inPod(patch string) string { return "{spec: {template: {spec: {" + patch + "}}}}" }
 
 func inContainer(patch string) string { return inPod("containers: [{name: app, " + patch + "}]") }
@@ -55,6 +60,11 @@ func TestResultEqualsAFreshCreate(t *testing.T) {
 	}
 	exported := Workload("StatefulSet", "web", "replicas: 0, volumeClaimTemplates: [{apiVersion: v1, kind: PersistentVolumeClaim, status: {phase: ''}, "+
 		"metadata: {name: d, creationTimestamp: null, annotations: {}}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1024Mi}}}}]", "")
+	controller := func(labels string) string {
+		return object("v1", "ReplicationController", "spec: {replicas: 0, template: {metadata: {labels: {"+labels+"}}, spec: {"+Container("")+"}}}")
+	}
+	keyedPod := object("v1", "Pod", "spec: {automountServiceAccountToken: false, hostNetwork: true, "+Container("ports: [{containerPort: 1, hostPort: 0}]")+
+		", affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, matchLabelKeys: [rev], labelSelector: {matchExpressions: [{key: a, operator: Exists}]}}]}}}")
 	const peers = ", ingress: [{from: [{podSelector: {}}], ports: [{port: 80}]}]"
 	const deployment, service = "deployment/web", "service/web"
 	for name, c := range map[string]struct{ object, first, other, last string }{
@@ -110,6 +120,14 @@ func TestResultEqualsAFreshCreate(t *testing.T) {
 		"a renumbered port is dropped":         {service, Service("web", "ports: [{name: a, port: 1}, {name: b, port: 2}]"), "{spec: {ports: [{name: a, port: 1}, {name: b, port: 3}, {$patch: replace}]}}", Service("web", "ports: [{name: a, port: 1}]")},
 		"an overridden variable is dropped":    {deployment, web("", Container("env: [{name: A}]")), inContainer("env: [{name: A}, {name: A, value: b}, {$patch: replace}]"), web("", Container("env: [{name: B}]"))},
 		"a field added inside an atomic list":  {"networkpolicy/web", policy(peers), "{spec: {ingress: [{from: [{podSelector: {}, namespaceSelector: {}}], ports: [{port: 80}]}]}}", policy(peers)},
+		"a headless Service gains a selector":  {service, Service("web", "clusterIP: None"), "", Service("web", "clusterIP: None, selector: {a: b}")},
+		"a headless Service loses it":          {service, Service("web", "clusterIP: None, selector: {a: b}"), "", Service("web", "clusterIP: None")},
+		"a second family is dropped":           {service, Service("web", "clusterIP: None, ipFamilyPolicy: RequireDualStack, ipFamilies: [IPv4, IPv6]"), "", Service("web", "clusterIP: None, ipFamilyPolicy: SingleStack, ipFamilies: [IPv4]")},
+		"a size below a thousandth":            {deployment, web("", "volumes: [{name: v, emptyDir: {sizeLimit: 100u}}]"), "", web("", "volumes: [{name: v, emptyDir: {sizeLimit: 200u}}]")},
+		"a Job gains labels":                   {"job/web", job("", ""), "", WithMetadata(job("", ""), "labels: {a: b}")},
+		"a controller's labels follow":         {"replicationcontroller/web", controller("a: b"), "", controller("c: d")},
+		"a reference that the server trims":    {"serviceaccount/web", object("v1", "ServiceAccount", "secrets: [{name: a}]"), "", object("v1", "ServiceAccount", "secrets: [{name: a, kind: Secret, namespace: other}]")},
+		"a pod's affinity has label keys":      {"pod/web", WithMetadata(keyedPod, "labels: {rev: a}"), "", WithMetadata(keyedPod, "labels: {rev: a, b: c}")},
 		"a bare pod beside admission":          {"pod/web", object("v1", "Pod", "spec: {tolerations: [{key: a, operator: Exists}], automountServiceAccountToken: false, "+Container("")+"}"), "", WithMetadata(object("v1", "Pod", "spec: {tolerations: [{key: a, operator: Exists}], automountServiceAccountToken: false, "+Container("")+"}"), "labels: {a: b}")},
 	} {
 		t.Run(name, func(t *testing.T) {

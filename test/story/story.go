@@ -162,7 +162,8 @@ func (s *Story) collection(object string) (dynamic.ResourceInterface, string, er
 	kind, err := s.mapper.KindFor(resource)
 	if err != nil {
 		s.mapper.Reset()
-		if kind, err = s.mapper.KindFor(resource); err != nil {
+		withShortNames := restmapper.NewShortcutExpander(s.mapper, s.Client.Discovery(), nil)
+		if kind, err = withShortNames.KindFor(resource); err != nil {
 			return nil, "", err
 		}
 	}
