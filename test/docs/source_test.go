@@ -30,9 +30,10 @@ var (
 var knownImports = map[string]string{
 	"context": "context", "errors": "errors", "fmt": "fmt", "log": "log", "maps": "maps", "os": "os",
 	"slices": "slices", "slog": "log/slog", "strings": "strings", "testing": "testing", "time": "time",
+	"synctest": "testing/synctest",
 
 	"applier": davit + "/applier", "events": davit + "/events", "manifest": davit + "/manifest", "mocks": davit + "/mocks",
-	"resources": davit + "/resources", "rollout": davit + "/rollout", "status": davit + "/status",
+	"davittest": davit + "/davittest", "resources": davit + "/resources", "rollout": davit + "/rollout", "status": davit + "/status",
 
 	"gomock":     "go.uber.org/mock/gomock",
 	"jujuerrors": "github.com/juju/errors",
