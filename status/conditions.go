@@ -15,11 +15,14 @@ import (
 type condition struct {
 	kind, status, reason, message string
 	since                         time.Time
-	// stale is true if the condition is about an earlier generation.
-	stale bool
+	// stale is true if the condition is about an earlier generation, and
+	// current if it says that it is about this one. Many say neither.
+	stale, current bool
 }
 
 func (c condition) isTrue() bool { return strings.EqualFold(c.status, "True") }
+
+func (c condition) isFalse() bool { return strings.EqualFold(c.status, "False") }
 
 func (c condition) finding(v verdict) finding {
 	f := v.of(cmp.Or(c.reason, c.kind), c.kind+" is "+cmp.Or(c.status, "Unknown"), c.message)
@@ -28,8 +31,13 @@ func (c condition) finding(v verdict) finding {
 }
 
 func conditionsOf(obj *unstructured.Unstructured) map[string]condition {
+	return conditionsIn(mapAt(obj.Object, "status"), obj.GetGeneration())
+}
+
+// conditionsIn reads the conditions of a status, or of a part of one, by type.
+func conditionsIn(part map[string]any, generation int64) map[string]condition {
 	conditions := make(map[string]condition)
-	for _, fields := range mapsAt(obj.Object, "status", "conditions") {
+	for _, fields := range mapsAt(part, "conditions") {
 		c := condition{
 			kind: textAt(fields, "type"), status: textAt(fields, "status"),
 			reason: textAt(fields, "reason"), message: textAt(fields, "message"),
@@ -38,68 +46,11 @@ func conditionsOf(obj *unstructured.Unstructured) map[string]condition {
 			c.since = since
 		}
 		observed, ok := numberAt(fields, "observedGeneration")
-		c.stale = ok && observed > 0 && observed < obj.GetGeneration()
+		c.stale = ok && observed > 0 && observed < generation
+		c.current = ok && observed > 0 && !c.stale
 		conditions[c.kind] = c
 	}
 	return conditions
-}
-
-// custom judges a resource by the conventions that most controllers follow.
-func (s *scene) custom(obj *unstructured.Unstructured) Report {
-	conditions := conditionsOf(obj)
-	health, hasHealth := conditions["Ready"]
-	if !hasHealth {
-		health, hasHealth = conditions["Available"]
-	}
-	observed, hasObserved := numberAt(obj.Object, "status", "observedGeneration")
-	stalled, reconciling := conditions["Stalled"], conditions["Reconciling"]
-	switch {
-	case hasObserved && observed < obj.GetGeneration(), health.stale:
-		f := progress("NotObserved", "the controller has not finished with the latest change")
-		// Some controllers advance the generation only on success.
-		if hasHealth && !health.isTrue() && !health.stale {
-			return explain("", f, health.finding(verdict{status: Waiting}))
-		}
-		return explain("", f)
-	case stalled.isTrue() && !stalled.stale:
-		return explain("", stalled.finding(verdict{Error, ClassStalled}))
-	case reconciling.isTrue():
-		return explain("", reconciling.finding(verdict{status: Waiting}))
-	case hasHealth && !health.isTrue():
-		return explain("", health.finding(verdict{status: Waiting}))
-	case hasHealth:
-		return Report{Status: Active, Message: join(": ", strings.ToLower(health.kind), shorten(health.message)), Since: health.since}
-	case !hasStatus(obj) && declaresStatus(s.Definition, obj.GroupVersionKind().Version):
-		f := progress("NotObserved", "no controller has reported its status yet")
-		f.since = obj.GetCreationTimestamp().Time
-		return explain("", f)
-	}
-	return withoutHealth(s, obj)
-}
-
-func hasStatus(obj *unstructured.Unstructured) bool {
-	fields, _ := valueAt(obj.Object, "status").(map[string]any)
-	for _, value := range fields {
-		if list, isList := value.([]any); value != nil && (!isList || len(list) > 0) {
-			return true
-		}
-	}
-	return false
-}
-
-// declaresStatus reports whether a CRD's schema promises conditions or an
-// observed generation. An empty version stands for any.
-func declaresStatus(crd *unstructured.Unstructured, version string) bool {
-	if crd == nil {
-		return false
-	}
-	for _, v := range mapsAt(crd.Object, "spec", "versions") {
-		fields, _ := valueAt(v, "schema", "openAPIV3Schema", "properties", "status", "properties").(map[string]any)
-		if (version == "" || textAt(v, "name") == version) && (fields["conditions"] != nil || fields["observedGeneration"] != nil) {
-			return true
-		}
-	}
-	return false
 }
 
 func (s *scene) definition(crd *unstructured.Unstructured) Report {
@@ -142,6 +93,11 @@ func textAt(fields map[string]any, path ...string) string {
 func numberAt(fields map[string]any, path ...string) (int64, bool) {
 	n, err := strconv.ParseFloat(textAt(fields, path...), 64)
 	return int64(n), err == nil
+}
+
+func mapAt(fields map[string]any, path ...string) map[string]any {
+	m, _ := valueAt(fields, path...).(map[string]any)
+	return m
 }
 
 func mapsAt(fields map[string]any, path ...string) []map[string]any {

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/davit-k8s/davit/internal/builtin"
 )
 
 // Object is a typed or unstructured Kubernetes object. A type from k8s.io/api
@@ -34,6 +36,14 @@ type Judge struct {
 	// available on every node that is ready, and names the others. It needs
 	// the pods and nodes in [Related], and at least one ready node.
 	SkipNotReadyNodes bool
+	// BasicRules judges a custom resource only by its observed generation and
+	// the conditions Ready, Available, Reconciling and Stalled, and a Pod
+	// without regard to its observed generation. Use it where the rules that
+	// read other conditions, phases and counters misjudge an operator.
+	BasicRules bool
+	// Health says when single objects are ready and when they have failed. It
+	// wins over an object's annotations, and both win over Rules.
+	Health map[ObjectID]Health
 }
 
 // Compute judges obj as it was at the time now. It takes time in proportion
@@ -44,7 +54,7 @@ func Compute(obj Object, related Related, now time.Time) Report {
 
 // Compute is like the function [Compute], with j's settings.
 func (j Judge) Compute(obj Object, related Related, now time.Time) Report {
-	s := &scene{Related: related, now: now, skipNotReadyNodes: j.SkipNotReadyNodes}
+	s := &scene{Related: related, now: now, skipNotReadyNodes: j.SkipNotReadyNodes, basicRules: j.BasicRules}
 	return s.finish(j.judge(obj, s))
 }
 
@@ -56,10 +66,29 @@ func (j Judge) judge(obj Object, s *scene) Report {
 	if obj.GetDeletionTimestamp() != nil {
 		return s.deletion(obj, kind.GroupKind())
 	}
-	if rule := j.Rules[kind.GroupKind()]; rule != nil {
-		return s.byRule(rule, obj, kind)
+	if declared := j.healthOf(obj, kind.GroupKind()); declared != (Health{}) {
+		return byHealth(declared, obj, kind.GroupKind(), func() Report { return j.byKind(obj, kind, s) })
+	}
+	return j.byKind(obj, kind, s)
+}
+
+func (j Judge) byKind(obj Object, kind schema.GroupVersionKind, s *scene) Report {
+	if rule, ruled := j.ruleOf(obj, kind); rule != nil {
+		return s.byRule(rule, obj, ruled)
 	}
 	return judgeOf(kind.GroupKind())(s, obj)
+}
+
+// ruleOf finds the embedder's rule for an object. The kind of an embedder's own
+// type with an empty TypeMeta is known only to the scheme that it was registered
+// in, so client-go's global one is asked, for this purpose alone.
+func (j Judge) ruleOf(obj Object, kind schema.GroupVersionKind) (Rule, schema.GroupVersionKind) {
+	if kind.Empty() && len(j.Rules) > 0 {
+		if kinds, _, err := scheme.Scheme.ObjectKinds(obj); err == nil {
+			kind = kinds[0]
+		}
+	}
+	return j.Rules[kind.GroupKind()], kind
 }
 
 // judgeFunc judges an object that is not being deleted.
@@ -93,13 +122,13 @@ func judgeOf(kind schema.GroupKind) judgeFunc {
 	case "Namespace":
 		return typed((*scene).namespace)
 	case "Node":
-		return untyped((*scene).custom)
+		return untyped((*scene).basic)
 	case "CustomResourceDefinition.apiextensions.k8s.io":
 		return untyped((*scene).definition)
 	case "APIService.apiregistration.k8s.io":
 		return untyped((*scene).apiService)
 	}
-	if kind.Kind != "" && scheme.Scheme.IsGroupRegistered(kind.Group) {
+	if kind.Kind != "" && builtin.IsGroup(kind.Group) {
 		return withoutHealth
 	}
 	return untyped((*scene).custom)
@@ -178,7 +207,7 @@ func kindOf(obj Object) schema.GroupVersionKind {
 	if kind := obj.GetObjectKind().GroupVersionKind(); kind.Kind != "" && kind.Version != "" {
 		return kind
 	}
-	if kinds, _, err := scheme.Scheme.ObjectKinds(obj); err == nil {
+	if kinds, _, err := builtin.Scheme().ObjectKinds(obj); err == nil {
 		return kinds[0]
 	}
 	// These two types live in modules that davit does not depend on.

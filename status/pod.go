@@ -47,6 +47,8 @@ func (s *scene) pod(pod *corev1.Pod) Report {
 	switch {
 	case pod.Status.Phase == corev1.PodSucceeded:
 		return Report{Status: Active, Message: "completed", Since: since}
+	case !s.basicRules && !isFailed(pod) && kubeletIsBehind(pod):
+		return explain("", progress("NotObserved", "the kubelet has not seen the latest change"))
 	case len(findings) == 0:
 		return Report{Status: Active, Message: "running and ready", Since: since}
 	case pod.Status.Phase == corev1.PodFailed:
@@ -55,6 +57,14 @@ func (s *scene) pod(pod *corev1.Pod) Report {
 		}
 	}
 	return explain("", findings...)
+}
+
+// kubeletIsBehind reports whether a pod's status describes an earlier spec, such
+// as the image before. Older kubelets report no generation at all. Before a pod
+// has a node the scheduler reports one, and only when it has something new to say.
+func kubeletIsBehind(pod *corev1.Pod) bool {
+	observed := pod.Status.ObservedGeneration
+	return pod.Spec.NodeName != "" && observed > 0 && observed < pod.Generation
 }
 
 func (s *scene) podsFindings(pods []*corev1.Pod) []finding {

@@ -8,6 +8,7 @@ import (
 
 // This file holds what the kubelet, the scheduler, admission and the
 // controllers mean by their reasons, and every match on their wording.
+// Check each against the sources of the oldest and the newest supported release.
 
 // verdict is what a reason means.
 type verdict struct {
@@ -96,7 +97,7 @@ func setupVerdict(reason, message string) (stage, verdict) {
 	case "NetworkNotReady":
 		return stageNetwork, verdict{Blocked, ClassCapacity} // a new node, whose network agent is still to come
 	case "FailedAttachVolume":
-		if strings.Contains(message, "Multi-Attach") {
+		if containsAny(message, "Multi-Attach", "Waiting for detach") { // the wordings of 1.29 and of 1.37
 			return stageAttach, verdict{status: Blocked} // lasts until the other node lets go
 		}
 		return stageAttach, verdict{Blocked, ClassStorage}
@@ -125,7 +126,8 @@ func setupVerdict(reason, message string) (stage, verdict) {
 func harmless(reason string) bool {
 	switch reason {
 	case "MissingClusterDNS", "DNSConfigForming", "FailedToRetrieveImagePullSecret", "ProbeWarning",
-		"AlreadyMountedVolume", "PossibleMemoryBackedVolumesOnDisk", "NodeNotReady", "InvalidEnvironmentVariableNames":
+		"AlreadyMountedVolume", "PossibleMemoryBackedVolumesOnDisk", "NodeNotReady", "InvalidEnvironmentVariableNames",
+		"CheckLimitsForResolvConf", "HostIPsIPFamilyMismatch", "LifecycleHTTPFallback":
 		return true
 	}
 	return false
@@ -169,7 +171,7 @@ var (
 	// refusalPreamble comes before the reason for a refused pod, and holds a
 	// generated name that differs with each attempt.
 	refusalPreamble = regexp.MustCompile(
-		`^(?:\(combined from similar events\): )?(?:Error creating: |\w+ Pod \S+ in StatefulSet \S+ failed error: )?` +
+		`^(?:\(combined from similar events\): )?(?:Error creating: |\w+ (?:Claim \S+ for )?Pod \S+ in StatefulSet \S+ failed error: )?` +
 			`(?:pods "[^"]*" is forbidden: |Pod "[^"]*" is invalid: )?`)
 	// statefulSetPod finds the pod in a StatefulSet's event.
 	statefulSetPod = regexp.MustCompile(`Pod (\S+) in StatefulSet`)

@@ -47,6 +47,9 @@ type scene struct {
 	Related
 	now               time.Time
 	skipNotReadyNodes bool
+	basicRules        bool
+	// withoutOperators switches the table of operators off, to measure the common rules alone.
+	withoutOperators bool
 
 	events   map[subject][]*corev1.Event
 	claims   map[types.NamespacedName]*corev1.PersistentVolumeClaim

@@ -19,6 +19,7 @@ type waitFlags struct {
 	wait         bool
 	timeout      time.Duration
 	skipNotReady bool
+	basicRules   bool
 }
 
 func (w *waitFlags) addWaitFlags(cmd *cobra.Command, until string) {
@@ -26,6 +27,7 @@ func (w *waitFlags) addWaitFlags(cmd *cobra.Command, until string) {
 	cmd.Flags().DurationVar(&w.timeout, "timeout", 5*time.Minute, "how long a wait may take")
 	if until == "active" {
 		cmd.Flags().BoolVar(&w.skipNotReady, "skip-not-ready-nodes", false, "judge a DaemonSet without the nodes that are NotReady")
+		cmd.Flags().BoolVar(&w.basicRules, "basic-rules", false, "judge a custom resource only by Ready, Available, Reconciling and Stalled")
 	}
 }
 
@@ -95,6 +97,7 @@ func (a *app) run(ctx context.Context, c cluster, queue applier.Applier, f *batc
 		applier.Concurrency(f.concurrency), applier.DryRun(f.dryRun), applier.NoRollback(f.noRollback),
 		applier.Recreate(f.recreate), applier.AllowDataLoss(f.allowDataLoss), applier.AllowEmpty(f.allowEmpty),
 		applier.Wait(f.wait), applier.Timeout(f.timeout), applier.WithWaitOption(resources.SkipNotReadyNodes(f.skipNotReady)),
+		applier.WithWaitOption(resources.BasicRules(f.basicRules)),
 		applier.WithWaitOption(resources.OnProgress(a.showWait)),
 		applier.OnProgress(func(i applier.Item) {
 			if i.Action == applier.Waiting {

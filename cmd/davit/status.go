@@ -53,18 +53,19 @@ With --wait it ends early on a cause that time will not mend.`,
 
 func (a *app) judge(ctx context.Context, c cluster, objects []resources.Resource, w waitFlags) ([]item, error) {
 	namespace, skip := resources.Namespace(c.namespace), resources.SkipNotReadyNodes(w.skipNotReady)
+	basic := resources.BasicRules(w.basicRules)
 	items := make([]item, len(objects))
 	if w.wait {
 		for i, r := range objects {
 			items[i] = item{identity: identityOf(r.ID()), Status: status.Unknown, Message: "not read"}
 		}
-		_, err := resources.WaitActive(ctx, c.Client, objects, namespace, skip, resources.Timeout(w.timeout),
+		_, err := resources.WaitActive(ctx, c.Client, objects, namespace, skip, basic, resources.Timeout(w.timeout),
 			resources.OnProgress(a.showWait),
 			resources.OnProgress(func(p resources.Progress) { items[p.Index] = reportItem(p.ID, p.Report) }))
 		return items, err
 	}
 	var failure error
-	for i, result := range resources.ComputeStatuses(ctx, c.Client, objects, time.Now(), namespace, skip) {
+	for i, result := range resources.ComputeStatuses(ctx, c.Client, objects, time.Now(), namespace, skip, basic) {
 		switch {
 		case errors.Is(result.Err, jujuerrors.NotFound):
 			result.Report = status.Report{Status: status.Unknown, Message: "not found"}

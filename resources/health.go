@@ -1,0 +1,33 @@
+package resources
+
+import "github.com/davit-k8s/davit/status"
+
+// BasicRules makes a status or a wait judge a custom resource only by its
+// observed generation and the conditions Ready, Available, Reconciling and
+// Stalled. See [status.Judge].
+type BasicRules bool
+
+func (b BasicRules) toStatus(o *StatusOptions) { o.Judge.BasicRules = bool(b) }
+func (b BasicRules) toWait(o *waitOptions)     { o.status = append(o.status, b) }
+
+// Health tells a status or a wait when one object is ready and when it has
+// failed. It is the Go form of the annotations davit-k8s.github.io/ready and
+// davit-k8s.github.io/failed, wins over them, and leaves the object alone.
+// See [status.Health] for the syntax.
+//
+// An ID without a namespace stands for every namespace, and one without a name
+// for every object of its kind. Another implementation of [Resource] finds the
+// option in the Judge that [ResolveStatus] returns.
+type Health struct {
+	ID            ID
+	Ready, Failed string
+}
+
+func (h Health) toStatus(o *StatusOptions) {
+	if o.Judge.Health == nil {
+		o.Judge.Health = map[status.ObjectID]status.Health{}
+	}
+	o.Judge.Health[status.ObjectID(h.ID)] = status.Health{Ready: h.Ready, Failed: h.Failed}
+}
+
+func (h Health) toWait(o *waitOptions) { o.status = append(o.status, h) }
