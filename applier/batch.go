@@ -22,7 +22,7 @@ type batch struct {
 	api         *kube.API
 	applies     []resources.ApplyOption
 	deletes     []resources.DeleteOption
-	hooks       run.Hooks
+	hooks       run.Run
 	ops         []*op
 	applied     map[resources.ID]*op // the first apply of each object
 	definitions map[string]*op       // the CRD that the batch applies, by the kind that it defines
@@ -78,10 +78,11 @@ func idOf(ref kube.Ref) resources.ID {
 }
 
 func newBatch(ctx context.Context, client kubernetes.Interface, o Options) *batch {
-	b := &batch{Options: o, client: client, api: kube.For(ctx, client, o.Clock)}
+	b := &batch{Options: o, client: client, api: run.API(ctx, client, o.Clock)}
 	if !o.DryRun { // whose diffs compare what was listed with what a dry run answers
 		b.api = b.api.Compact()
 	}
+	b.DryRun = o.DryRun || run.From(ctx).DryRun
 	b.applies, b.deletes = o.forResources()
 	b.Namespace = cmp.Or(o.Namespace, metav1.NamespaceDefault)
 	b.Concurrency = cmp.Or(o.Concurrency, defaultConcurrency)
@@ -89,12 +90,12 @@ func newBatch(ctx context.Context, client kubernetes.Interface, o Options) *batc
 	if b.Logger == nil {
 		b.Logger = slog.New(slog.DiscardHandler)
 	}
-	b.hooks = run.Hooks{DryRun: o.DryRun, Autoscaled: b.autoscaled, Restored: &sync.Map{}}
+	b.hooks = run.Run{DryRun: o.DryRun, Autoscaled: b.autoscaled}
 	return b
 }
 
 func runBatch(ctx context.Context, client kubernetes.Interface, entries []entry, o Options) (Result, error) {
-	ctx, cancel := context.WithCancelCause(kube.WithSession(ctx))
+	ctx, cancel := context.WithCancelCause(run.Begin(ctx))
 	defer cancel(nil)
 	b := newBatch(ctx, client, o)
 	err := b.prepare(ctx, entries)

@@ -16,7 +16,7 @@ import (
 // call is the one write path: Apply or Delete on the value that was queued.
 func (b *batch) call(ctx context.Context, o *op) (resources.Change, error) {
 	if b.hooks.Gate != nil {
-		if err := b.hooks.Gate(ctx); err != nil {
+		if err := b.hooks.Gate(ctx, o.ref()); err != nil {
 			return resources.Change{}, err
 		}
 	}

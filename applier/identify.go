@@ -10,7 +10,6 @@ import (
 	jujuerrors "github.com/juju/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -28,7 +27,7 @@ func (b *batch) resolve(ctx context.Context) error {
 			answers[tree.GVK(o.intent())] = &answer{}
 		}
 		if o.verb == apply && kindOf(o.ID).String() == crdKind {
-			b.definitions[guard.Defines(o.intent()).String()] = o
+			b.definitions[kube.Defines(o.intent()).String()] = o
 		}
 	}
 	err := eachErr(slices.Collect(maps.Keys(answers)), b.Concurrency, func(gvk schema.GroupVersionKind) error {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )
@@ -24,7 +25,7 @@ import (
 // that someone else has deleted is no longer a member. A set that does not exist
 // is NotFound. Of the options, [Namespace], [Concurrency] and [WithClock] count.
 func Members(ctx context.Context, client kubernetes.Interface, set string, opts ...Option) ([]resources.Resource, error) {
-	ctx = kube.WithSession(ctx)
+	ctx = run.Begin(ctx)
 	b := newBatch(ctx, client, Resolve(append(slices.Clone(opts), Set(set))...))
 	if client == nil {
 		return nil, notValid("the client is nil")

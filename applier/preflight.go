@@ -20,7 +20,6 @@ import (
 func (b *batch) preflight(ctx context.Context) ([]error, error) {
 	var problems []error
 	crds := map[kube.Kind]tree.Object{}
-	ctx = guard.WithCache(ctx)
 	for _, o := range b.ops {
 		var more []error
 		var err error
@@ -59,7 +58,7 @@ func (b *batch) checkData(ctx context.Context, o *op) ([]error, error) {
 	if o.liveObject() == nil || !guarded && !mayOwnClaims {
 		return nil, nil
 	}
-	lost, err := guard.HoldsData(ctx, b.api, o.liveObject())
+	lost, err := guard.Guard{API: b.api}.HoldsData(ctx, o.liveObject())
 	if o.lost = lost; lost == "" || !guarded {
 		return nil, err
 	}

@@ -35,7 +35,7 @@ func (s *setRun) planPrunes(ctx context.Context, labelled map[resources.ID]tree.
 	b.ops = append(b.ops, left...)
 	s.keepHolders(left)
 	s.wanted = s.remaining()
-	return s.guardData(guard.WithCache(ctx), where(left, func(o *op) bool { return o.Action != Kept }))
+	return s.guardData(ctx, where(left, func(o *op) bool { return o.Action != Kept }))
 }
 
 // judge keeps an object that is not the set's to delete.
@@ -115,14 +115,15 @@ func (s *setRun) guardData(ctx context.Context, prunes []*op) ([]error, error) {
 	expendable := func(obj tree.Object) bool {
 		return s.Has(obj) || tree.Namespace(obj) == s.Namespace && tree.Name(obj) == s.Parent
 	}
+	g := guard.Guard{API: s.b.api, Owners: &guard.Owners{}}
 	var problems []error
 	for _, o := range where(prunes, func(o *op) bool { return !tree.Terminating(o.liveObject()) }) {
 		var lost string
 		var err error
 		if s.b.DeleteSet {
-			lost, err = guard.TakesAlong(ctx, s.b.api, o.liveObject(), expendable)
+			lost, err = g.TakesAlong(ctx, o.liveObject(), expendable)
 		} else {
-			lost, err = guard.HoldsData(ctx, s.b.api, o.liveObject())
+			lost, err = g.HoldsData(ctx, o.liveObject())
 		}
 		if err != nil {
 			return problems, fmt.Errorf("%s: %w", o.ID, err)

@@ -7,7 +7,6 @@ import (
 
 	jujuerrors "github.com/juju/errors"
 
-	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -62,7 +61,7 @@ func servedKinds(crd tree.Object) []kube.Kind {
 	for _, version := range tree.Maps(crd, "spec", "versions") {
 		if version["served"] == true {
 			kinds = append(kinds, kube.Kind{
-				GroupVersionKind: guard.Defines(crd).WithVersion(tree.String(version, "name")),
+				GroupVersionKind: kube.Defines(crd).WithVersion(tree.String(version, "name")),
 				Resource:         tree.String(crd, "spec", "names", "plural"),
 				Namespaced:       tree.String(crd, "spec", "scope") == "Namespaced",
 			})

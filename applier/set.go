@@ -127,7 +127,7 @@ func (s *setRun) begin(ctx context.Context, stop context.CancelCauseFunc) error 
 	if err := s.lease.Acquire(ctx, b.Timeout, s.waiting, stop); err != nil {
 		return err
 	}
-	s.locked, b.hooks.Gate = true, s.lease.Check
+	s.locked, b.hooks.Gate = true, func(ctx context.Context, _ kube.Ref) error { return s.lease.Check(ctx) }
 	if s.busy { // the other run may have installed a CRD
 		if err := b.resolve(ctx); err != nil {
 			return err
@@ -160,7 +160,7 @@ func (s *setRun) waiting(holder string) {
 
 // writeParent stores a scope. An empty one deletes the parent.
 func (s *setRun) writeParent(ctx context.Context, scope set.Scope) (resources.Change, error) {
-	ctx = run.With(ctx, run.Hooks{Gate: s.b.hooks.Gate})
+	ctx = run.With(ctx, run.Run{Gate: s.b.hooks.Gate})
 	parent, clock := resources.New(&unstructured.Unstructured{Object: s.Encode(scope)}), resources.WithClock(s.b.Clock)
 	if len(scope.Kinds()) == 0 {
 		return parent.Delete(ctx, s.b.client, clock)

@@ -22,7 +22,9 @@ func (b *batch) runStep(ctx context.Context, ops []*op) error {
 	b.journal = append(b.journal, nil)
 	giveUp := make(chan struct{})
 	stop := sync.OnceFunc(func() { close(giveUp) })
-	stepCtx := kube.WithGiveUp(run.With(ctx, b.hooks), giveUp)
+	hooks := b.hooks
+	hooks.GiveUp = giveUp
+	stepCtx := run.With(ctx, hooks)
 	each(byObject(ops), b.Concurrency, func(chain []*op) bool {
 		for _, o := range chain {
 			if ctx.Err() != nil || !b.runOp(stepCtx, o) {

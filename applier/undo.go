@@ -22,7 +22,7 @@ func (b *batch) fail(ctx context.Context, cause error) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), b.UndoTimeout)
 	defer cancel()
-	ctx = guard.WithCache(ctx)
+	b.hooks.Owners = &guard.Owners{}
 	for _, step := range slices.Backward(b.journal) {
 		// The set's own namespace was made before its parent and Lease, and goes after them.
 		if b.set != nil && b.set.home != nil && b.set.home.verb == apply && slices.Contains(step, b.set.home) {
@@ -92,7 +92,7 @@ func (b *batch) undoOp(ctx context.Context, o *op) {
 		err = errors.New("its deletion has begun and cannot be stopped")
 	default:
 		if b.hooks.Gate != nil {
-			err = b.hooks.Gate(ctx)
+			err = b.hooks.Gate(ctx, o.ref())
 		}
 		if err == nil {
 			err = o.undo(ctx, b.client)

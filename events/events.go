@@ -28,6 +28,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -84,7 +85,7 @@ func newReader(ctx context.Context, client kubernetes.Interface, q Query) (*read
 		return nil, apierrors.NewBadRequest("events: the query needs a kind and a name")
 	}
 	q.OwnedPods = q.OwnedPods && q.Kind != "Pod"
-	r := &reader{Query: q, api: kube.For(ctx, client, q.Clock)}
+	r := &reader{Query: q, api: run.API(ctx, client, q.Clock)}
 	r.scope = observe.Scope{Collection: kube.MustBuiltin("", "Event").Ref(q.Namespace, ""), Fields: r.selector()}
 	r.family = newFamily(r.api, q)
 	return r, nil

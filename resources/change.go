@@ -2,15 +2,20 @@ package resources
 
 import (
 	"context"
+	"slices"
 
 	"github.com/aymanbagabas/go-udiff"
+	"github.com/juju/clock"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/yaml"
 
+	"github.com/davit-k8s/davit/internal/journal"
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/secret"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/write"
 )
 
 // Action is what happened to an object. Later releases may add values.
@@ -40,9 +45,46 @@ type Change struct {
 	declared *unstructured.Unstructured // After without defaults, for a new object
 }
 
-func newChange(action Action, before, after tree.Object) Change {
+// changeOf sums up the writes of a call. err is how they ended, and clk is for their undo.
+func changeOf(result write.Result, clk clock.Clock, err error) Change {
+	entries, change := result.Entries, Change{Warnings: result.Warnings}
+	before, after := result.Live, result.Live
+	switch {
+	case len(entries) > 0:
+		before, after = entries[0].Before, entries[len(entries)-1].After
+		change.Action = actionOf(result)
+	case err == nil:
+		change.Action = Unchanged
+	default:
+		return change
+	}
 	before, after = secret.Mask(before, after)
-	return Change{Action: action, Before: wrap(before), After: wrap(after)}
+	change.Before, change.After = wrap(before), wrap(after)
+	if change.Action == Created {
+		declared, _ := secret.Mask(result.Declared, nil)
+		change.declared = wrap(declared)
+	}
+	if len(entries) > 0 && !result.DryRun {
+		change.Undo = func(ctx context.Context, client kubernetes.Interface) error {
+			return named(idOf(entries[0].Ref), nil, write.Undo(ctx, run.API(ctx, client, clk), entries))
+		}
+	}
+	return change
+}
+
+func actionOf(result write.Result) Action {
+	first, last := result.Entries[0], result.Entries[len(result.Entries)-1]
+	switch {
+	case last.IsDelete():
+		return Deleted
+	case first.IsCreate():
+		return Created
+	case slices.ContainsFunc(result.Entries, journal.Entry.IsDelete):
+		return Recreated
+	case result.DryRun && tree.Equal(schema.Writable(first.Before), schema.Writable(last.After)):
+		return Unchanged
+	}
+	return Configured
 }
 
 func wrap(obj tree.Object) *unstructured.Unstructured {

@@ -61,7 +61,7 @@ func (c core) id() ID {
 
 // locate returns the API and the object's address in it. Its error does not name the object.
 func (c core) locate(ctx context.Context, client kubernetes.Interface, o CommonOptions) (*kube.API, kube.Ref, error) {
-	api, gvk := kube.For(ctx, client, o.Clock), c.gvk()
+	api, gvk := run.API(ctx, client, o.Clock), c.gvk()
 	if err := c.checkIdentity(); err != nil {
 		return api, kube.Ref{}, err
 	}

@@ -1,21 +1,15 @@
 package resources
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"net/http"
-	"regexp"
-	"slices"
 	"strings"
 
 	jujuerrors "github.com/juju/errors"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/kube"
-	"github.com/davit-k8s/davit/internal/secret"
-	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/write"
 )
 
 // davit's own kinds of error. Errors also answer errors.Is for NotFound,
@@ -37,26 +31,17 @@ type ConflictError struct {
 	reason   string
 }
 
-func (e *ConflictError) Error() string { return e.ID.String() + ": " + e.cause() }
+func (e *ConflictError) Error() string { return e.internal().Error() }
 
-func (e *ConflictError) cause() string {
-	if len(e.Fields) == 0 {
-		return "conflict: " + cmp.Or(e.reason, "another writer changed it since it was read")
-	}
-	who := "another writer"
-	if len(e.Managers) > 0 {
-		who = strings.Join(e.Managers, " and ")
-	}
-	return "conflict: " + who + " changed " + someOf(e.Fields) + " since it was read"
+func (e *ConflictError) internal() *write.ConflictError {
+	return &write.ConflictError{ID: kube.ID(e.ID), Fields: e.Fields, Managers: e.Managers, Reason: e.reason}
 }
 
 // Is makes the error [ErrConflict].
 func (*ConflictError) Is(target error) bool { return target == ErrConflict }
 
 // Status returns the error as the API server would word it.
-func (e *ConflictError) Status() metav1.Status {
-	return metav1.Status{Status: metav1.StatusFailure, Code: http.StatusConflict, Reason: metav1.StatusReasonConflict, Message: e.Error()}
-}
+func (e *ConflictError) Status() metav1.Status { return e.internal().Status() }
 
 // ImmutableError is the detail of [ErrImmutable]. It is NotValid as well.
 type ImmutableError struct {
@@ -65,14 +50,10 @@ type ImmutableError struct {
 	detail string // the server's words
 }
 
-func (e *ImmutableError) Error() string { return e.ID.String() + ": " + e.cause() }
+func (e *ImmutableError) Error() string { return e.internal().Error() }
 
-func (e *ImmutableError) cause() string {
-	text := cmp.Or(someOf(e.Fields), "it") + " cannot be changed in place, only by recreating the object"
-	if e.detail != "" {
-		text += " (" + e.detail + ")"
-	}
-	return text
+func (e *ImmutableError) internal() *write.ImmutableError {
+	return &write.ImmutableError{ID: kube.ID(e.ID), Fields: e.Fields, Detail: e.detail}
 }
 
 // Is makes the error [ErrImmutable] and NotValid.
@@ -81,28 +62,34 @@ func (*ImmutableError) Is(target error) bool {
 }
 
 // Status returns the error as the API server would word it.
-func (e *ImmutableError) Status() metav1.Status {
-	return metav1.Status{Status: metav1.StatusFailure, Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid, Message: e.Error()}
-}
+func (e *ImmutableError) Status() metav1.Status { return e.internal().Status() }
 
-func someOf(fields []string) string {
-	const most = 5
-	if len(fields) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(fields[:most], ", "), len(fields)-most)
+// exported returns an error of the write engine with its detail in this package's own type.
+func exported(err error) error {
+	if e, ok := errors.AsType[*write.ConflictError](err); ok {
+		return &detailed{err, &ConflictError{ID: ID(e.ID), Fields: e.Fields, Managers: e.Managers, reason: e.Reason}}
 	}
-	return strings.Join(fields, ", ")
+	if e, ok := errors.AsType[*write.ImmutableError](err); ok {
+		return &detailed{err, &ImmutableError{ID: ID(e.ID), Fields: e.Fields, detail: e.Detail}}
+	}
+	return err
 }
 
-func notValid(format string, args ...any) error {
-	return jujuerrors.WithType(fmt.Errorf(format, args...), jujuerrors.NotValid)
-}
+// detailed is an error that errors.As also finds a detail in.
+type detailed struct{ err, detail error }
+
+func (d *detailed) Error() string   { return d.err.Error() }
+func (d *detailed) Unwrap() []error { return []error{d.detail, d.err} }
+
+func notValid(format string, args ...any) error { return kube.NotValid(format, args...) }
 
 // named puts the object, and where it was written down, before an error.
 func named(id ID, source Source, err error) error {
 	if err == nil {
 		return nil
 	}
-	field, prefix := faultyField(err), id.String()+": "
+	err = exported(err)
+	field, prefix := kube.FaultyField(err), id.String()+": "
 	if immutable, ok := errors.AsType[*ImmutableError](err); ok && len(immutable.Fields) > 0 {
 		field = immutable.Fields[0]
 	}
@@ -113,39 +100,4 @@ func named(id ID, source Source, err error) error {
 		prefix = source.Locate(field) + ": " + prefix
 	}
 	return fmt.Errorf("%s%w", prefix, err)
-}
-
-var (
-	unknownField = regexp.MustCompile(`unknown field "([^"]+)"`)
-	// The server quotes a patch that it cannot decode, or the object that results, in full.
-	quotedPatch = regexp.MustCompile(`(?s)^.*?patch: Invalid value: "(?:[^"\\]|\\.)*": `)
-)
-
-// faultyField returns the first field that the server's refusal names.
-func faultyField(err error) string {
-	status := kube.StatusOf(err)
-	if match := unknownField.FindStringSubmatch(status.Message); match != nil {
-		return match[1]
-	}
-	if causes := status.Details.Causes; len(causes) > 0 && causes[0].Field != "patch" {
-		return causes[0].Field
-	}
-	return ""
-}
-
-// sanitized rebuilds the server's refusal of a write without the objects that
-// it quotes and without Secret values, so that no way of unwrapping finds them.
-func sanitized(err error, objects ...tree.Object) error {
-	status := kube.StatusOf(err)
-	if status.Code == 0 {
-		return err
-	}
-	scrub := secret.Scrubber(objects...)
-	details := *status.Details
-	details.Causes = slices.DeleteFunc(slices.Clone(details.Causes), func(c metav1.StatusCause) bool { return c.Field == "patch" })
-	for i := range details.Causes {
-		details.Causes[i].Message = scrub(details.Causes[i].Message)
-	}
-	status.Details, status.Message = &details, scrub(quotedPatch.ReplaceAllString(status.Message, ""))
-	return kube.Classify(&apierrors.StatusError{ErrStatus: status})
 }

@@ -48,7 +48,7 @@ func (c core) events(ctx context.Context, client kubernetes.Interface, o EventsO
 // eventsQuery reads the live object, since only its UID tells its events from
 // those of an earlier one.
 func (c core) eventsQuery(ctx context.Context, client kubernetes.Interface, o EventsOptions) (events.Query, error) {
-	api, ref, err := c.locate(kube.WithSession(ctx), client, o.CommonOptions)
+	api, ref, err := c.locate(run.Begin(ctx), client, o.CommonOptions)
 	if err != nil {
 		return events.Query{}, c.named(ref, err)
 	}

@@ -12,44 +12,34 @@ import (
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/write"
 )
 
-// wish is what a value asks of Apply.
-type wish struct {
-	intent   tree.Object // of a declaration; for an observation, the value as it is now
-	base     tree.Object // of an observation: the value before its edits
-	read     tree.Object // what Get returned, when this write must not overwrite later ones
-	version  string      // a resource version that the caller set by hand
-	uid      string      // the one object that the caller means
-	problems []schema.Problem
-}
-
-// wish works out what the value declares, from what it holds now and held after its last exchange.
-func (c core) wish() wish {
-	var w wish
+// request works out what the value asks of Apply, from what it holds now and held after its last exchange.
+func (c core) request() (write.Request, []schema.Problem) {
 	last := c.last
 	if last != nil && last.intent != nil && reflect.DeepEqual(c.value, last.filled) {
-		return wish{intent: last.intent}
+		return write.Request{Intent: last.intent}, nil
 	}
-	w.version, w.uid = c.preconditions()
-	w.intent, w.problems = c.content(c.value)
+	intent, problems := c.content(c.value)
+	r := write.Request{Intent: intent, Precondition: c.precondition()}
 	if last == nil && c.bare {
-		w.problems = append(w.problems, schema.Problem{Message: "holds only a name; Get it before Apply"})
+		problems = append(problems, schema.Problem{Message: "holds only a name; Get it before Apply"})
 	}
 	if last == nil {
-		return w
+		return r, problems
 	}
 	base, _ := c.content(last.filled)
 	switch {
 	case last.intent != nil:
-		w.intent = merge.Extend(base, w.intent, last.intent)
+		r.Intent = merge.Extend(base, r.Intent, last.intent)
 	case c.renamed(): // a copy under a new name declares all that it holds
 	case last.read:
-		w.base, w.read, w.uid = base, last.answer, cmp.Or(w.uid, tree.UID(last.answer))
+		r.Base, r.Read, r.UID = base, last.answer, cmp.Or(r.UID, tree.UID(last.answer))
 	default:
-		w.base = base
+		r.Base = base
 	}
-	return w
+	return r, problems
 }
 
 // own returns an intent that shares nothing with the value, whose maps the caller may hold on to.
@@ -64,16 +54,16 @@ func (c core) renamed() bool {
 	return c.value.GetName() != c.last.filled.GetName() || c.value.GetNamespace() != c.last.filled.GetNamespace()
 }
 
-// preconditions returns the resource version and UID, where the caller set them by hand.
-func (c core) preconditions() (version, uid string) {
-	version, uid = c.value.GetResourceVersion(), string(c.value.GetUID())
-	if c.last != nil && version == tree.Version(c.last.answer) {
-		version = ""
+// precondition returns the resource version and UID, where the caller set them by hand.
+func (c core) precondition() write.Precondition {
+	p := write.Precondition{UID: string(c.value.GetUID()), Version: c.value.GetResourceVersion()}
+	if c.last != nil && p.Version == tree.Version(c.last.answer) {
+		p.Version = ""
 	}
-	if c.last != nil && uid == tree.UID(c.last.answer) {
-		uid = ""
+	if c.last != nil && p.UID == tree.UID(c.last.answer) {
+		p.UID = ""
 	}
-	return version, uid
+	return p
 }
 
 // content returns the fields that a value of c's kind states.
@@ -90,10 +80,10 @@ func (c core) content(value APIObject) (tree.Object, []schema.Problem) {
 }
 
 func (c core) inspect() Inspection {
-	w := c.wish()
-	in := Inspection{Intent: wrap(w.intent), Observation: w.base != nil, Source: c.source}
-	in.Err = errors.Join(named(c.id(), c.source, c.checkIdentity()), c.refusal(w.problems, false))
-	for _, p := range w.problems {
+	request, problems := c.request()
+	in := Inspection{Intent: wrap(request.Intent), Observation: request.Base != nil, Source: c.source}
+	in.Err = errors.Join(named(c.id(), c.source, c.checkIdentity()), c.refusal(problems, false))
+	for _, p := range problems {
 		if p.Unknown {
 			in.UnknownFields = append(in.UnknownFields, p.Field)
 		}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/run"
 )
 
 // Lookup returns a Resource for an object whose kind is named as kubectl names
@@ -20,7 +21,7 @@ import (
 // An unknown kind is NotSupported.
 func Lookup(ctx context.Context, client kubernetes.Interface, kind, name string, opts ...GetOption) (*Object[*unstructured.Unstructured], error) {
 	o := ResolveGet(opts...)
-	served, err := kube.For(ctx, client, o.Clock).Resources(ctx)
+	served, err := run.API(ctx, client, o.Clock).Resources(ctx)
 	// A group that is down matters only when the kind is found in no other.
 	i := slices.IndexFunc(served, func(r kube.Resource) bool { return answersTo(r, strings.ToLower(kind)) })
 	if i < 0 {

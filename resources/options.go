@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/write"
 )
 
 // ApplyOption is an option of Apply: [Namespace], [WithClock], [FieldManager], a
@@ -99,7 +100,7 @@ func (c ClockOption) toDelete(o *DeleteOptions) { o.Clock = c.clock }
 // so a new name does not remove what the old one declared.
 type FieldManager string
 
-const defaultManager = "davit"
+const defaultManager = write.DefaultManager
 
 func (m FieldManager) toApply(o *ApplyOptions)   { o.FieldManager = string(m) }
 func (m FieldManager) toDelete(o *DeleteOptions) { o.FieldManager = string(m) }
@@ -142,6 +143,15 @@ func (l Live) toDelete(o *DeleteOptions) { o.Live = &l }
 // tells reports whether l, which may be nil, says what is at ref.
 func (l *Live) tells(ref kube.Ref) bool {
 	return l != nil && l.ID == idOf(ref) && (l.Object == nil || l.Object.GroupVersionKind() == ref.GroupVersionKind)
+}
+
+// forWrite returns the options as the write engine takes them, for the object at ref.
+func (o WriteOptions) forWrite(ref kube.Ref) write.Options {
+	opts := write.Options{Manager: o.FieldManager, Conflicts: write.Policy(o.Conflicts), DryRun: o.DryRun, WasRead: o.Live.tells(ref)}
+	if opts.WasRead && o.Live.Object != nil {
+		opts.Live = o.Live.Object.Object
+	}
+	return opts
 }
 
 // Recreate lets Apply delete and create an object that cannot be changed in

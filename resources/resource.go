@@ -2,7 +2,6 @@ package resources
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,13 +18,9 @@ import (
 type ID struct{ Group, Kind, Namespace, Name string }
 
 // String gives "Kind namespace/name".
-func (id ID) String() string {
-	return id.Kind + " " + strings.TrimPrefix(id.Namespace+"/"+id.Name, "/")
-}
+func (id ID) String() string { return kube.ID(id).String() }
 
-func idOf(ref kube.Ref) ID {
-	return ID{Group: ref.Group, Kind: ref.Kind.Kind, Namespace: ref.Namespace, Name: ref.Name}
-}
+func idOf(ref kube.Ref) ID { return ID(ref.ID()) }
 
 // Resource is one Kubernetes object. The interface never gains a method.
 type Resource interface {

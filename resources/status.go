@@ -86,7 +86,7 @@ type StatusResult struct {
 // follows the kinds and namespaces, not the objects. Any other [Resource], one
 // that embeds a type of this package included, is asked through its own method.
 func ComputeStatuses(ctx context.Context, client kubernetes.Interface, rs []Resource, now time.Time, opts ...StatusOption) []StatusResult {
-	ctx, o := kube.WithSession(ctx), ResolveStatus(opts...)
+	ctx, o := run.Begin(ctx), ResolveStatus(opts...)
 	results := make([]StatusResult, len(rs))
 	var refs []kube.Ref
 	var places []int
@@ -111,7 +111,7 @@ func ComputeStatuses(ctx context.Context, client kubernetes.Interface, rs []Reso
 		}
 	}
 	if len(refs) > 0 {
-		observer := observe.Observer{API: kube.For(ctx, client, o.Clock), Judge: o.Judge}
+		observer := observe.Observer{API: run.API(ctx, client, o.Clock), Judge: o.Judge}
 		for n, seen := range observer.Read(ctx, refs, now) {
 			c, _ := coreOf(rs[places[n]])
 			results[places[n]].Report, results[places[n]].Err = c.reportOf(refs[n], seen)

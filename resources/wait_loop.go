@@ -49,7 +49,7 @@ func newWait(client kubernetes.Interface, untilGone bool, opts []WaitOption) *wa
 }
 
 func (w *wait) run(ctx context.Context, rs []Resource) ([]status.Report, error) {
-	ctx, cancel := context.WithCancelCause(kube.WithSession(ctx))
+	ctx, cancel := context.WithCancelCause(run.Begin(ctx))
 	defer cancel(nil)
 	if w.timeout != Forever {
 		defer w.clock.AfterFunc(w.timeout, func() { cancel(errWaitTimedOut) }).Stop()

@@ -29,7 +29,7 @@ type call struct {
 // newCall resolves the options. takes is as for resolve.
 func newCall(ctx context.Context, client kubernetes.Interface, opts []Option, takes ...string) (*call, error) {
 	o, err := resolve(opts, takes...)
-	return &call{options: o, client: client, api: kube.For(ctx, client, o.clock)}, err
+	return &call{options: o, client: client, api: run.API(ctx, client, o.clock)}, err
 }
 
 // callOn is newCall for one DaemonSet, whose complete ID it returns.
@@ -81,7 +81,7 @@ func (c *call) edit(ctx context.Context, id resources.ID, goal func(live tree.Ob
 		}
 		return goal(live)
 	}
-	return observation.Apply(run.With(ctx, run.Hooks{OwnsCanary: true, Amend: amend}), c.client,
+	return observation.Apply(run.With(ctx, run.Run{OwnsCanary: true, Amend: amend}), c.client,
 		resources.WithClock(c.clock), resources.FieldManager(c.manager), resources.ForceConflicts, resources.Live{ID: id, Object: read})
 }
 

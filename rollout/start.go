@@ -78,7 +78,7 @@ func (c *call) preview(ctx context.Context, ds resources.Resource) (preview, err
 	if runner, ok := ds.(resources.DryRunner); !ok || !runner.CanDryRun(ds) {
 		return preview{}, named(ds.ID(), ofKind(jujuerrors.NotSupported, "a canary needs a dry run, and a %T is no resources.DryRunner", ds))
 	}
-	change, err := ds.Apply(run.With(ctx, run.Hooks{OwnsCanary: true, DryRun: true}), c.client, c.inPlace(resources.DryRun(true))...)
+	change, err := ds.Apply(run.With(ctx, run.Run{OwnsCanary: true, DryRun: true}), c.client, c.inPlace(resources.DryRun(true))...)
 	switch {
 	case errors.Is(err, resources.ErrImmutable):
 		return preview{}, jujuerrors.WithType(err, ErrNotContained)
@@ -207,7 +207,7 @@ func (st *starter) begin(ctx context.Context, p preview, state canary.State, kee
 
 // applyAmended applies the user's DaemonSet with a last word on what is stored, and returns the answer.
 func (st *starter) applyAmended(ctx context.Context, amend func(live, target tree.Object) (tree.Object, error)) (tree.Object, error) {
-	hooks := run.Hooks{OwnsCanary: true, Amend: func(ref kube.Ref, live, target tree.Object) (tree.Object, error) {
+	hooks := run.Run{OwnsCanary: true, Amend: func(ref kube.Ref, live, target tree.Object) (tree.Object, error) {
 		if ref != refOf(st.id) { // something else that a wrapper applies
 			return target, nil
 		}

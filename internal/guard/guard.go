@@ -3,72 +3,102 @@ package guard
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-const (
-	namespaceKind = "Namespace"
-	crdKind       = "CustomResourceDefinition.apiextensions.k8s.io"
-	claimKind     = "PersistentVolumeClaim"
-	volumeKind    = "PersistentVolume"
-)
+// Guard asks the cluster what a delete would destroy. Only API is required.
+type Guard struct {
+	API    *kube.API
+	Owners *Owners
+	// Warn is told what the guard had no right to look at.
+	Warn func(warning string)
+}
 
 func kindOf(obj tree.Object) string { return tree.GVK(obj).GroupKind().String() }
 
-// contents says what is lost with any object of a kind. It is empty for most kinds.
-func contents(obj tree.Object) string {
-	switch kindOf(obj) {
-	case namespaceKind:
-		return "everything in it"
-	case crdKind:
-		return "every object of its kind"
-	case claimKind, volumeKind:
-		return "the data of its volume"
-	}
-	return ""
+// contents says what is lost with any object of a kind. Most kinds have no row.
+var contents = map[string]string{
+	kube.NamespaceKind: "everything in it",
+	kube.CRDKind:       "every object of its kind",
+	kube.ClaimKind:     "the data of its volume",
+	kube.VolumeKind:    "the data of its volume",
 }
 
+var errClaimsUnlisted = errors.New("the claims that it may own, which cannot be listed")
+
 // HoldsData says what deleting obj may destroy, or "" when it holds no data.
-func HoldsData(ctx context.Context, api *kube.API, obj tree.Object) (string, error) {
-	if lost := contents(obj); lost != "" {
+func (g Guard) HoldsData(ctx context.Context, obj tree.Object) (string, error) {
+	if lost := contents[kindOf(obj)]; lost != "" {
 		return lost, nil
 	}
-	return ownedClaim(ctx, api, obj, func(tree.Object) bool { return true })
+	return g.firstOwned(ctx, obj, func(tree.Object) (bool, error) { return true, nil })
+}
+
+// firstOwned names the first object that holds data, that obj owns and that matches.
+func (g Guard) firstOwned(ctx context.Context, obj tree.Object, match func(tree.Object) (bool, error)) (string, error) {
+	owned, err := g.owned(ctx, obj)
+	if errors.Is(err, errClaimsUnlisted) {
+		return err.Error(), nil
+	}
+	for _, dependant := range owned {
+		if ok, err := match(dependant); ok || err != nil {
+			return kube.IDOf(dependant).String(), err
+		}
+	}
+	return "", err
 }
 
 // Lost says what may have gone with an object that has been deleted, going by the object alone.
 func Lost(obj tree.Object, orphaned bool) string {
-	switch kind := kindOf(obj); {
-	case (kind == claimKind || kind == volumeKind) && !isBound(obj):
+	switch {
+	case isStorage(obj) && !isBound(obj):
 		return ""
 	case makesClaims(obj) && !orphaned:
 		return "its claims"
 	}
-	return contents(obj)
+	return contents[kindOf(obj)]
 }
 
 // TakesAlong is HoldsData for what is there now: it names a bound claim, or an
 // object that is not expendable, that deleting obj would delete too.
-func TakesAlong(ctx context.Context, api *kube.API, obj tree.Object, expendable func(tree.Object) bool) (string, error) {
-	switch kindOf(obj) {
-	case claimKind, volumeKind:
-		if isBound(obj) {
-			return contents(obj), nil
-		}
-		return "", nil
-	case namespaceKind:
-		return inNamespace(ctx, api, tree.Name(obj), expendable)
-	case crdKind:
-		return ofDefinition(ctx, api, obj, expendable)
+func (g Guard) TakesAlong(ctx context.Context, obj tree.Object, expendable func(tree.Object) bool) (string, error) {
+	if lost, err := g.inside(ctx, obj, expendable); lost != "" || err != nil {
+		return lost, err
 	}
-	return ownedClaim(ctx, api, obj, isBound)
+	return g.firstOwned(ctx, obj, func(dependant tree.Object) (_ bool, err error) {
+		if kind, _ := kube.Builtin(tree.GVK(dependant)); !kind.Namespaced { // only its metadata has been read
+			if dependant, err = g.API.Find(ctx, kind.Ref("", tree.Name(dependant))); err != nil {
+				return false, err
+			}
+		}
+		lost, err := g.inside(ctx, dependant, expendable)
+		return lost != "", err
+	})
+}
+
+// inside names what obj itself holds now.
+func (g Guard) inside(ctx context.Context, obj tree.Object, expendable func(tree.Object) bool) (string, error) {
+	switch kind := kindOf(obj); {
+	case isStorage(obj) && isBound(obj):
+		return contents[kind], nil
+	case kind == kube.NamespaceKind:
+		return g.inNamespace(ctx, tree.Name(obj), expendable)
+	case kind == kube.CRDKind:
+		return g.ofDefinition(ctx, obj, expendable)
+	}
+	return "", nil
+}
+
+func isStorage(obj tree.Object) bool {
+	kind := kindOf(obj)
+	return kind == kube.ClaimKind || kind == kube.VolumeKind
 }
 
 // isBound is true for a claim or volume that has, or has had, its counterpart.
@@ -78,32 +108,35 @@ func isBound(obj tree.Object) bool {
 		tree.Annotation(obj, "pv.kubernetes.io/bind-completed") != "" || tree.String(obj, "spec", "claimRef", "uid") != ""
 }
 
-func describe(obj tree.Object) string {
-	return kube.Ref{Kind: kube.Kind{GroupVersionKind: tree.GVK(obj)}, Namespace: tree.Namespace(obj), Name: tree.Name(obj)}.String()
-}
-
-func inNamespace(ctx context.Context, api *kube.API, namespace string, expendable func(tree.Object) bool) (string, error) {
-	resources, err := api.Resources(ctx)
+func (g Guard) inNamespace(ctx context.Context, namespace string, expendable func(tree.Object) bool) (string, error) {
+	resources, err := g.API.Resources(ctx)
 	if err != nil {
 		return "", fmt.Errorf("cannot tell what is in it: %w", err)
 	}
+	isLoss := func(obj tree.Object) bool {
+		if isStorage(obj) && isBound(obj) && !tree.Terminating(obj) {
+			return true
+		}
+		return !isIncidental(obj) && !expendable(obj) && !g.hasLocalOwner(ctx, obj)
+	}
 	for _, r := range resources {
-		if !r.Namespaced || r.Kind.Kind == "Event" || !slices.Contains(r.Verbs, "list") || !slices.Contains(r.Verbs, "delete") {
+		if !goesWithNamespace(r) {
 			continue
 		}
-		found, err := firstOf(ctx, api, r.Kind, namespace, func(obj tree.Object) bool {
-			return kindOf(obj) == claimKind && isBound(obj) && !tree.Terminating(obj) || !isIncidental(obj) && !expendable(obj) && !hasLocalOwner(ctx, api, obj)
-		})
-		if found != "" || err != nil {
+		if found, err := g.firstOf(ctx, r.Kind, namespace, isLoss); found != "" || err != nil {
 			return found, err
 		}
 	}
 	return "", nil
 }
 
+func goesWithNamespace(r kube.Resource) bool {
+	return r.Namespaced && r.Kind.Kind != "Event" && slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete")
+}
+
 // isIncidental is true for what is going already, and what Kubernetes' controllers make unasked.
 func isIncidental(obj tree.Object) bool {
-	switch describe(tree.Without(obj, "metadata", "namespace")) {
+	switch kindOf(obj) + " " + tree.Name(obj) {
 	case "ServiceAccount default", "ConfigMap kube-root-ca.crt":
 		return true
 	}
@@ -115,35 +148,34 @@ func isIncidental(obj tree.Object) bool {
 }
 
 // hasLocalOwner is true when obj has an owner in its namespace, which is judged by itself.
-func hasLocalOwner(ctx context.Context, api *kube.API, obj tree.Object) bool {
+func (g Guard) hasLocalOwner(ctx context.Context, obj tree.Object) bool {
 	return slices.ContainsFunc(tree.Maps(obj, "metadata", "ownerReferences"), func(owner tree.Object) bool {
-		kind, err := api.Resolve(ctx, tree.GVK(owner).GroupKind().WithVersion(""))
+		kind, err := g.API.Resolve(ctx, tree.GVK(owner).GroupKind().WithVersion(""))
 		return err == nil && kind.Namespaced
 	})
 }
 
-func ofDefinition(ctx context.Context, api *kube.API, crd tree.Object, expendable func(tree.Object) bool) (string, error) {
-	kind, err := api.Resolve(ctx, Defines(crd).WithVersion(""))
-	if kube.IsKindAbsent(err) {
+func (g Guard) ofDefinition(ctx context.Context, crd tree.Object, expendable func(tree.Object) bool) (string, error) {
+	served := kube.ServedKinds(crd)
+	switch {
+	case !kube.IsEstablished(crd) || tree.Terminating(crd):
 		return "", nil
-	} else if err != nil {
-		return "", err
+	case len(served) == 0:
+		return "the objects of its kind, which cannot be listed while it serves no version", nil
 	}
-	return firstOf(ctx, api, kind, "", func(obj tree.Object) bool { return !tree.Terminating(obj) && !expendable(obj) })
+	return g.firstOf(ctx, served[0], "", func(obj tree.Object) bool { return !tree.Terminating(obj) && !expendable(obj) })
 }
 
-// Defines returns the kind that a CRD defines.
-func Defines(crd tree.Object) schema.GroupKind {
-	return schema.GroupKind{Group: tree.String(crd, "spec", "group"), Kind: tree.String(crd, "spec", "names", "kind")}
-}
-
-func firstOf(ctx context.Context, api *kube.API, kind kube.Kind, namespace string, match func(tree.Object) bool) (string, error) {
-	page, err := api.List(ctx, kind, namespace, metav1.ListOptions{})
-	if err != nil && !kube.IsKindAbsent(err) { // a CRD may go at any time, and takes its objects along
+func (g Guard) firstOf(ctx context.Context, kind kube.Kind, namespace string, match func(tree.Object) bool) (string, error) {
+	page, err := g.API.List(ctx, kind, namespace, metav1.ListOptions{})
+	if kube.IsKindAbsent(err) { // a CRD may go at any time, and takes its objects along
+		err = g.API.ConfirmAbsent(ctx, kind.GroupKind())
+	}
+	if err != nil {
 		return "", fmt.Errorf("cannot tell which %s would go with it: %w", kind.Resource, err)
 	}
 	if i := slices.IndexFunc(page.Items, match); i >= 0 {
-		return describe(page.Items[i]), nil
+		return kube.IDOf(page.Items[i]).String(), nil
 	}
 	return "", nil
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
-	"net/http"
 	"strings"
 	"time"
 
@@ -25,6 +24,7 @@ const (
 	notReady // something that the write depends on is still starting
 	contended
 	unanswered
+	lagging // a cache of the server that has yet to see an earlier write
 	faults
 )
 
@@ -44,29 +44,8 @@ func (f fault) budget() budget {
 		notReady:    {14, 100 * ms, 4000 * ms},
 		contended:   {40, 5 * ms, 500 * ms},
 		unanswered:  {1, 100 * ms, 100 * ms},
+		lagging:     {100, 20 * ms, 1000 * ms}, // the caller bounds the time
 	}[f]
-}
-
-// faultOf is the one place that reads a server's message, for the cases that have no reason of their own.
-func faultOf(err error) fault {
-	status := StatusOf(err)
-	says := func(text string) bool { return strings.Contains(status.Message, text) }
-	switch code := status.Code; {
-	case code == http.StatusTooManyRequests:
-		return throttled
-	case code == http.StatusConflict && status.Details.Kind == "resourcequotas" && says("the object has been modified"):
-		return contended
-	case code == http.StatusForbidden && (says("status unknown for quota") || says(`serviceaccount "default" not found`)),
-		code == http.StatusInternalServerError && (says("failed calling webhook") || says("conversion webhook for")):
-		return notReady
-	case code == http.StatusInternalServerError && (says("admission webhook") || says("request is too large") || says("larger than max")):
-		return permanent
-	case code >= http.StatusInternalServerError && code != http.StatusNotImplemented:
-		return serverError
-	case code == 0 && isBrokenLink(err):
-		return brokenLink
-	}
-	return permanent
 }
 
 func isBrokenLink(err error) bool {
@@ -142,6 +121,11 @@ func (b *Backoff) Contend(ctx context.Context, err error) error {
 	return b.wait(ctx, contended, 0, err)
 }
 
+// AwaitCache is Retry for a refusal that the caller puts down to a cache that lags.
+func (b *Backoff) AwaitCache(ctx context.Context, err error) error {
+	return b.wait(ctx, lagging, 0, err)
+}
+
 func (b *Backoff) wait(ctx context.Context, f fault, atLeast time.Duration, err error) error {
 	budget := f.budget()
 	if b.used[f] >= budget.retries {
@@ -151,23 +135,14 @@ func (b *Backoff) wait(ctx context.Context, f fault, atLeast time.Duration, err 
 	b.used[f]++
 	timer := b.api.clock.NewTimer(atLeast + delay/2 + rand.N(delay/2))
 	defer timer.Stop()
-	giveUp, _ := ctx.Value(giveUpKey{}).(<-chan struct{})
 	select {
 	case <-timer.Chan():
 		return nil
-	case <-giveUp:
+	case <-b.api.giveUp:
 		return err
 	case <-ctx.Done():
 		return &interrupted{cause: Classify(ctx.Err()), last: err}
 	}
-}
-
-type giveUpKey struct{}
-
-// WithGiveUp returns a context in which retries end once giveUp is closed,
-// while requests that are under way run to their end.
-func WithGiveUp(ctx context.Context, giveUp <-chan struct{}) context.Context {
-	return context.WithValue(ctx, giveUpKey{}, giveUp)
 }
 
 // interrupted is a context that ended between two tries.

@@ -11,11 +11,12 @@ import (
 	"sync"
 
 	jujuerrors "github.com/juju/errors"
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
+
+	"github.com/davit-k8s/davit/internal/parallel"
 )
 
 // Served remembers which kinds the server has. It never remembers that one is
@@ -178,15 +179,7 @@ func (a *API) Resources(ctx context.Context) ([]Resource, error) {
 		}
 	}
 	found, errs := make([][]Resource, len(versions)), make([]error, len(versions))
-	var readers errgroup.Group
-	readers.SetLimit(16)
-	for i, gv := range versions {
-		readers.Go(func() error {
-			found[i], errs[i] = a.resources(ctx, gv)
-			return nil
-		})
-	}
-	_ = readers.Wait()
+	parallel.Each(versions, 16, func(i int, gv schema.GroupVersion) { found[i], errs[i] = a.resources(ctx, gv) })
 	seen := map[schema.GroupKind]bool{}
 	return slices.DeleteFunc(slices.Concat(found...), func(r Resource) bool {
 		defer func() { seen[r.GroupKind()] = true }()
@@ -236,7 +229,8 @@ func (e *UnservedError) isCustom() bool {
 // Is makes the error NotSupported.
 func (*UnservedError) Is(target error) bool { return target == jujuerrors.NotSupported }
 
-// IsKindAbsent reports whether err says that no version of a kind is served, so that no object of it exists.
+// IsKindAbsent reports whether err says that no version of a kind is served.
+// A CRD may still hold objects of it; see [API.ConfirmAbsent].
 func IsKindAbsent(err error) bool {
 	var unserved *UnservedError
 	return errors.As(err, &unserved) && len(unserved.Served) == 0

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 
@@ -10,6 +11,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
+
+// NotValid returns an error of juju's kind NotValid.
+func NotValid(format string, args ...any) error {
+	return jujuerrors.WithType(fmt.Errorf(format, args...), jujuerrors.NotValid)
+}
 
 // Classify makes err answer errors.Is for the juju kind that fits it.
 func Classify(err error) error {
@@ -51,14 +57,6 @@ func StatusOf(err error) metav1.Status {
 func timedOut(err error) bool {
 	var netErr net.Error
 	return errors.Is(err, context.DeadlineExceeded) || errors.As(err, &netErr) && netErr.Timeout()
-}
-
-// isUnserved tells the 404 for a path that no handler has from the 404 for an
-// absent object, which names the object.
-func isUnserved(err error) bool {
-	status := StatusOf(err)
-	return status.Code == http.StatusNotFound && status.Details.Name == "" &&
-		(apierrors.IsUnexpectedServerError(err) || status.Message == "the server could not find the requested resource")
 }
 
 // IsRace reports whether a write lost to another writer of the same object.

@@ -13,7 +13,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/juju/clock"
 	jujuerrors "github.com/juju/errors"
@@ -50,9 +49,7 @@ func (k Kind) Ref(namespace, name string) Ref {
 }
 
 // String gives "Kind namespace/name".
-func (r Ref) String() string {
-	return r.Kind.Kind + " " + strings.TrimPrefix(r.Namespace+"/"+r.Name, "/")
-}
+func (r Ref) String() string { return r.ID().String() }
 
 // Page is one answer to a list.
 type Page struct {
@@ -89,14 +86,27 @@ type API struct {
 	clock   clock.Clock
 	session *Session
 	served  *Served
+	giveUp  <-chan struct{}
 }
 
-// For returns the API behind client. Retries wait on clk; nil means the wall clock.
-// It shares the Session in ctx, if there is one.
-func For(ctx context.Context, client kubernetes.Interface, clk clock.Clock) *API {
-	a := &API{backend: typedBackend{client}, clock: clk, session: sessionOf(ctx)}
-	if clk == nil {
+// Options is what an API is made with. Each may be left out.
+type Options struct {
+	// Clock is what retries wait on, in place of the wall clock.
+	Clock clock.Clock
+	// Session is shared with the other APIs of a run.
+	Session *Session
+	// GiveUp ends retries once it is closed, while requests that are under way run to their end.
+	GiveUp <-chan struct{}
+}
+
+// New returns the API behind client. It sends no request.
+func New(client kubernetes.Interface, o Options) *API {
+	a := &API{backend: typedBackend{client}, clock: o.Clock, session: o.Session, giveUp: o.GiveUp}
+	if a.clock == nil {
 		a.clock = clock.WallClock
+	}
+	if a.session == nil {
+		a.session = &Session{}
 	}
 	a.served = &a.session.served
 	if client == nil { // a batch of mocks needs none
@@ -125,6 +135,13 @@ func (a *API) Compact() *API {
 	compact := *a
 	compact.backend = restBackend{client: a.rest, lossy: &a.served.lossy, decoder: &a.session.decoder}
 	return &compact
+}
+
+// Until returns an API whose retries end once giveUp is closed.
+func (a *API) Until(giveUp <-chan struct{}) *API {
+	limited := *a
+	limited.giveUp = giveUp
+	return &limited
 }
 
 // Real reports whether a server is behind the API. The fake has no
@@ -187,6 +204,16 @@ func (a *API) List(ctx context.Context, kind Kind, namespace string, opts metav1
 			all, opts.Continue, opts.ResourceVersion = append(all, page.Items...), page.Continue, ""
 		}
 	}
+}
+
+// ListMetadata is List for a caller that needs only the metadata of each object, which is all that a server then sends.
+func (a *API) ListMetadata(ctx context.Context, kind Kind, namespace string) ([]tree.Object, error) {
+	brief := *a
+	if a.Real() {
+		brief.backend = restBackend{client: a.rest, decoder: &a.session.decoder, onlyMetadata: true}
+	}
+	page, err := brief.List(ctx, kind, namespace, metav1.ListOptions{})
+	return page.Items, err
 }
 
 // Watch opens one watch and does not retry. Events hold an *unstructured.Unstructured,

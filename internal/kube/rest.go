@@ -35,10 +35,15 @@ type restBackend struct {
 	lossy *sync.Map
 	// decoder is the session's.
 	decoder *wire.Decoder
+	// onlyMetadata asks for answers without the objects' content.
+	onlyMetadata bool
 }
 
 // compact asks for the answer in protobuf, where that is on and may do.
 func (b restBackend) compact(request *rest.Request, kind Kind) *rest.Request {
+	if b.onlyMetadata {
+		return request.SetHeader("Accept", runtime.ContentTypeJSON+";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,"+runtime.ContentTypeJSON)
+	}
 	if _, builtin := builtins().byVersion[kind.GroupVersionKind]; b.lossy == nil || !builtin {
 		return request
 	}

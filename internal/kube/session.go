@@ -1,8 +1,10 @@
 package kube
 
 import (
-	"context"
+	"crypto/rand"
 	"errors"
+	"strings"
+	"sync"
 	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -10,31 +12,22 @@ import (
 	"github.com/davit-k8s/davit/internal/wire"
 )
 
-// Session is what the requests of one run share. It travels in the context,
-// so that each Resource gets the very client that the caller gave.
+// Session is what the requests of one run share. It is kept outside the client,
+// so that each Resource gets the very client that the caller gave. Its zero value is ready.
 type Session struct {
 	served    Served
 	pace      pace
 	decoder   wire.Decoder
 	reached   atomic.Bool  // the server has answered at least once
 	succeeded atomic.Int64 // requests that were served
+	once      sync.Once
+	token     string
 }
 
-type sessionKey struct{}
-
-// WithSession returns a context whose requests share one discovery cache.
-func WithSession(ctx context.Context) context.Context {
-	if ctx.Value(sessionKey{}) != nil {
-		return ctx
-	}
-	return context.WithValue(ctx, sessionKey{}, &Session{})
-}
-
-func sessionOf(ctx context.Context) *Session {
-	if s, ok := ctx.Value(sessionKey{}).(*Session); ok {
-		return s
-	}
-	return &Session{}
+// Token returns a random word that is the same for all requests of the session, and for no others.
+func (a *API) Token() string {
+	a.session.once.Do(func() { a.session.token = strings.ToLower(rand.Text()[:10]) })
+	return a.session.token
 }
 
 func (s *Session) note(err error) {

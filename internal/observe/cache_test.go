@@ -19,6 +19,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -29,7 +30,7 @@ func configMap(name, version string) *corev1.ConfigMap {
 }
 
 func startCache(t *testing.T, client *fake.Clientset, opts CacheOptions) *Cache {
-	c := NewCache(t.Context(), kube.For(t.Context(), client, nil), configMaps, opts)
+	c := NewCache(t.Context(), run.API(t.Context(), client, nil), configMaps, opts)
 	t.Cleanup(c.Close)
 	synctest.Wait()
 	return c

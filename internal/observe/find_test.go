@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -106,7 +107,7 @@ func (s *collectionServer) findAll(t *testing.T, kind string, n, concurrency int
 	for i := range refs {
 		refs[i] = kube.MustBuiltin("", kind).Ref("ns", fmt.Sprint("mine-", i))
 	}
-	api := kube.For(t.Context(), kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL, QPS: -1}), nil)
+	api := run.API(t.Context(), kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL, QPS: -1}), nil)
 	return refs, FindAll(t.Context(), api, refs, concurrency)
 }
 

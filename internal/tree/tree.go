@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"maps"
 	"math"
+	"reflect"
 	"slices"
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -110,6 +111,9 @@ func Equal(a, b any) bool {
 	}
 	return a == b || Narrow(a) == Narrow(b)
 }
+
+// Identical reports whether a and b are the very same object, which for trees means that nothing was changed.
+func Identical(a, b Object) bool { return reflect.ValueOf(a).Pointer() == reflect.ValueOf(b).Pointer() }
 
 // Narrow turns a whole float64 that fits into an int64, and returns anything else as it is.
 func Narrow(v any) any {

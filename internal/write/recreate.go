@@ -1,16 +1,15 @@
-package resources
+package write
 
 import (
 	"context"
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/davit-k8s/davit/internal/guard"
+	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/schema"
@@ -20,13 +19,13 @@ import (
 // explain turns the refusal of a patch into an ImmutableError where that is
 // what it is. The server has no reason code for it and many wordings, but an
 // object that is valid as a new one and not as an update cannot be reached in place.
-func (a *application) explain(ctx context.Context, err error) error {
+func (a *applying) explain(ctx context.Context, err error) error {
 	status := kube.StatusOf(err)
 	causes := slices.DeleteFunc(slices.Clone(status.Details.Causes), func(c metav1.StatusCause) bool { return c.Field == "" })
 	if status.Code != http.StatusUnprocessableEntity || len(causes) == 0 || a.live == nil {
 		return err
 	}
-	worded := slices.ContainsFunc(causes, saysImmutable)
+	worded := slices.ContainsFunc(causes, kube.SaysImmutable)
 	probe := a.validateNew(ctx, creatable(a.sent))
 	if apierrors.IsInvalid(probe) && worded && a.declaration != nil { // the old object's defaults may be what is invalid
 		probe = a.validateNew(ctx, a.declaration.Fresh())
@@ -38,9 +37,9 @@ func (a *application) explain(ctx context.Context, err error) error {
 		return err
 	}
 	if worded {
-		causes = slices.DeleteFunc(causes, func(c metav1.StatusCause) bool { return !saysImmutable(c) })
+		causes = slices.DeleteFunc(causes, func(c metav1.StatusCause) bool { return !kube.SaysImmutable(c) })
 	}
-	immutable := &ImmutableError{ID: idOf(a.ref), detail: gist(causes[0].Message)}
+	immutable := &ImmutableError{ID: a.ref.ID(), Detail: kube.Gist(causes[0])}
 	changed := merge.Fields(merge.Effective(merge.Changes(a.live, a.sent)))
 	for _, cause := range causes {
 		immutable.Fields = append(immutable.Fields, blamed(cause, changed)...)
@@ -49,37 +48,14 @@ func (a *application) explain(ctx context.Context, err error) error {
 	return immutable
 }
 
-// saysImmutable decides where the server cannot be asked about a new object.
-func saysImmutable(cause metav1.StatusCause) bool {
-	return slices.ContainsFunc([]string{
-		"immutable", "may not change", "may not be changed", "cannot change", "cannot be changed", "updates to ",
-	}, func(wording string) bool { return strings.Contains(cause.Message, wording) })
-}
-
-// gist returns a cause without the value that it quotes or the diff that follows it.
-func gist(message string) string {
-	message, _, _ = strings.Cut(message, "\n")
-	if i := strings.LastIndex(message, ": "); i >= 0 {
-		message = message[i+2:]
-	}
-	if len(message) > 120 { // a list of what may change
-		return ""
-	}
-	return message
-}
-
 // blamed returns the fields behind a cause. One that blames a whole spec lists
 // the fields that may change, so the culprits are the changed ones that it does not.
 func blamed(cause metav1.StatusCause, changed []string) []string {
 	if cause.Field != "spec" {
 		return []string{cause.Field}
 	}
-	allowed, _, _ := strings.Cut(cause.Message, "\n")
 	inSpec := slices.DeleteFunc(slices.Clone(changed), func(field string) bool { return !merge.Within(field, "spec") })
-	culprits := slices.DeleteFunc(slices.Clone(inSpec), func(field string) bool {
-		names := strings.FieldsFunc(field, func(r rune) bool { return r == '.' || r == '[' })
-		return len(names) > 1 && strings.Contains(allowed, "'"+names[1]+"'") || strings.Contains(allowed, "."+names[len(names)-1]+"`")
-	})
+	culprits := slices.DeleteFunc(slices.Clone(inSpec), func(field string) bool { return kube.AllowsChangeTo(cause, field) })
 	for _, fields := range [][]string{culprits, inSpec} {
 		if len(fields) > 0 {
 			return fields
@@ -89,7 +65,7 @@ func blamed(cause metav1.StatusCause, changed []string) []string {
 }
 
 // validateNew asks the server whether obj could be created once live has gone.
-func (a *application) validateNew(ctx context.Context, obj tree.Object) error {
+func (a *applying) validateNew(ctx context.Context, obj tree.Object) error {
 	return a.api.Try(ctx, func() error {
 		_, err := a.api.Create(ctx, a.ref, withoutAllocations(obj, a.live), kube.WriteOptions{Manager: a.manager, DryRun: true})
 		if err == nil || isHeldByOld(err) {
@@ -102,8 +78,7 @@ func (a *application) validateNew(ctx context.Context, obj tree.Object) error {
 // isHeldByOld is true for a refusal that comes after validation and that the
 // old object explains: it has the name, or the quota.
 func isHeldByOld(err error) bool {
-	status := kube.StatusOf(err)
-	return apierrors.IsAlreadyExists(err) || apierrors.IsForbidden(err) && strings.Contains(status.Message, "exceeded quota")
+	return apierrors.IsAlreadyExists(err) || kube.RefuserOf(err) == kube.Quota
 }
 
 // withoutAllocations clears the addresses and ports that a Service shares with
@@ -133,38 +108,42 @@ func withoutAllocations(obj, old tree.Object) tree.Object {
 }
 
 // recreate replaces live, which cannot be changed in place.
-func (a *application) recreate(ctx context.Context) error {
-	if !a.options.AllowDataLoss {
-		if lost, err := guard.HoldsData(ctx, a.api, a.live); err != nil {
-			return err
-		} else if lost != "" {
-			return fmt.Errorf("%w: recreating it would destroy %s", ErrHoldsData, lost)
-		}
+func (a *applying) recreate(ctx context.Context) error {
+	if err := a.guardRecreate(ctx); err != nil {
+		return err
 	}
 	// From here on the object that the caller read is meant to go.
-	a.policy = ForceConflicts
+	a.policy = Force
 	if a.declaration == nil {
-		a.intent = a.sent
+		a.Intent = a.sent
 	}
-	goal := func(live tree.Object) (tree.Object, error) { return a.goal(ctx, live) }
+	goal := a.goal(ctx)
 	fresh, err := goal(nil)
 	if err == nil {
 		err = a.validateNew(ctx, fresh)
 	}
 	if err == nil {
-		err = a.delete(ctx, metav1.DeletePropagationBackground)
-	}
-	if err == nil {
-		err = a.awaitGone(ctx)
+		err = a.remove(ctx, a.options.Propagation)
 	}
 	if err != nil {
 		return err
 	}
 	if a.dryRun { // the server would say that the name is taken
-		a.land(fresh)
+		a.land(journal.Entry{After: fresh})
 		return nil
 	}
 	return a.converge(ctx, nil, goal)
+}
+
+func (a *applying) guardRecreate(ctx context.Context) error {
+	if a.options.AllowDataLoss {
+		return nil
+	}
+	lost, err := a.guard().HoldsData(ctx, a.live)
+	if lost != "" && err == nil {
+		return fmt.Errorf("%w: recreating it would destroy %s", ErrHoldsData, lost)
+	}
+	return err
 }
 
 // creatable returns an object that the server has filled in, in a form that it accepts as new.

@@ -1,17 +1,17 @@
-package resources
+package write
 
 import (
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/davit-k8s/davit/internal/guard"
+	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/run"
@@ -19,33 +19,45 @@ import (
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// writer brings one object to a goal, through conflicts, faults and lost
-// answers. Apply, Delete and Undo all write through it.
+// writer is one call's work on one object. Every write goes through one.
 type writer struct {
 	api     *kube.API
 	ref     kube.Ref
 	manager string
-	policy  ConflictPolicy
+	policy  Policy
 	dryRun  bool
-	hooks   run.Hooks
+	run     run.Run
 
 	live     tree.Object // the latest that is known; nil when absent
 	sent     tree.Object // the target of the latest create or patch
-	landed   []write
-	doubt    *write // sent, and not known to have landed
+	landed   []journal.Entry
+	inDoubt  *journal.Entry // sent, and not known to have landed
 	warnings []string
 }
 
-func newWriter(ctx context.Context, api *kube.API, ref kube.Ref, o WriteOptions) (*writer, error) {
-	hooks := run.From(ctx)
+// start returns a writer that knows the live object.
+func start(ctx context.Context, api *kube.API, ref kube.Ref, o Options) (*writer, error) {
 	w := &writer{
-		api: api.Compact(), ref: ref, hooks: hooks, dryRun: o.DryRun || hooks.DryRun,
-		manager: cmp.Or(o.FieldManager, defaultManager), policy: cmp.Or(o.Conflicts, MergeConflicts),
+		api: api.Compact(), ref: ref, run: run.From(run.Begin(ctx)), live: o.Live,
+		manager: cmp.Or(o.Manager, DefaultManager), policy: cmp.Or(o.Conflicts, Merge),
 	}
-	if !slices.Contains([]ConflictPolicy{MergeConflicts, FailOnConflict, ForceConflicts}, w.policy) {
-		return nil, notValid("the conflict policy %q is not merge, fail or force", w.policy)
+	w.dryRun = o.DryRun || w.run.DryRun
+	if !slices.Contains([]Policy{Merge, Fail, Force}, w.policy) {
+		return nil, kube.NotValid("the conflict policy %q is not merge, fail or force", w.policy)
 	}
-	return w, nil
+	if o.WasRead {
+		return w, nil
+	}
+	return w, w.reread(ctx)
+}
+
+// other returns a writer for an object that has to be written along with w's. It has not read it.
+func (w *writer) other(ref kube.Ref) *writer {
+	return &writer{api: w.api, ref: ref, manager: w.manager, policy: Force, dryRun: w.dryRun, run: w.run}
+}
+
+func (w *writer) guard() guard.Guard {
+	return guard.Guard{API: w.api, Owners: w.run.Owners, Warn: w.warn}
 }
 
 func (w *writer) warn(warning string) {
@@ -60,16 +72,6 @@ func (w *writer) warnOf(answer kube.Answer) {
 	}
 }
 
-func (w *writer) firstRead(ctx context.Context, given *Live) error {
-	if !given.tells(w.ref) {
-		return w.reread(ctx)
-	}
-	if given.Object != nil {
-		w.live = given.Object.Object
-	}
-	return nil
-}
-
 func (w *writer) reread(ctx context.Context) error {
 	live, err := w.api.Find(ctx, w.ref)
 	if err == nil {
@@ -80,7 +82,7 @@ func (w *writer) reread(ctx context.Context) error {
 
 // converge writes until live is what goal wants. goal returns nil when there is
 // nothing to do. read is an earlier state that the caller relied on, or nil.
-func (w *writer) converge(ctx context.Context, read tree.Object, goal func(live tree.Object) (tree.Object, error)) error {
+func (w *writer) converge(ctx context.Context, read tree.Object, goal Goal) error {
 	backoff := w.api.Backoff()
 	relied, tested := read != nil, false
 	for {
@@ -104,7 +106,7 @@ func (w *writer) converge(ctx context.Context, read tree.Object, goal func(live 
 		if err == nil {
 			return nil
 		}
-		if err := w.recover(ctx, backoff, raced, err); err != nil {
+		if err := w.prepareRetry(ctx, backoff, raced, err); err != nil {
 			return err
 		}
 		// A resource version cannot win against a controller that writes status without pause.
@@ -112,14 +114,17 @@ func (w *writer) converge(ctx context.Context, read tree.Object, goal func(live 
 	}
 }
 
-// recover prepares another try after a failed write, or returns why there is none.
-func (w *writer) recover(ctx context.Context, backoff *kube.Backoff, raced bool, err error) error {
-	if raced {
+// prepareRetry waits and reads for another try after a failed write, or returns why there is none.
+func (w *writer) prepareRetry(ctx context.Context, backoff *kube.Backoff, raced bool, err error) error {
+	switch {
+	case raced:
 		err = backoff.Contend(ctx, w.conflict("other writers kept changing it"))
-	} else if err = backoff.RetryWrite(ctx, err); w.doubt == nil {
-		return err
+	case w.run.Journal.Explains(w.ref, err, w.api.Clock().Now()):
+		err = backoff.AwaitCache(ctx, err)
+	default:
+		err = backoff.RetryWrite(ctx, err)
 	}
-	if err != nil {
+	if err != nil || !raced && w.inDoubt == nil {
 		return err
 	}
 	return w.reread(ctx)
@@ -136,11 +141,15 @@ func (w *writer) send(ctx context.Context, target tree.Object, tested bool) (rac
 		return false, err
 	}
 	w.sent = target
+	entry := journal.Entry{Before: w.live, After: target}
+	if entry.Claims, err = w.claimsAtRisk(ctx, target); err != nil {
+		return false, err
+	}
 	var answer kube.Answer
 	err = w.request(ctx, func(ctx context.Context) (err error) {
 		opts := kube.WriteOptions{Manager: w.manager, DryRun: w.dryRun}
 		if w.live == nil {
-			answer, err = w.api.Create(ctx, w.ref, target, opts)
+			answer, err = w.api.Create(ctx, w.ref, w.withToken(target, &entry), opts)
 			raced = kube.IsRace(err)
 			return err
 		}
@@ -153,37 +162,26 @@ func (w *writer) send(ctx context.Context, target tree.Object, tested bool) (rac
 			return err
 		}
 		answer, err = w.api.Patch(ctx, w.ref, patchType, patch, opts)
-		raced = kube.IsRace(err) || isGone(err, w.ref) || patchType == types.JSONPatchType && isFailedTest(err)
+		raced = kube.IsRace(err) || kube.IsGone(err, w.ref) || patchType == types.JSONPatchType && kube.IsFailedTest(err)
 		return err
 	})
 	w.warnOf(answer)
 	if err != nil {
-		w.suspect(write{before: w.live, after: target}, err)
+		w.doubt(entry, err)
 		return raced, sanitized(err, w.live, target)
 	}
-	if answer.Object == nil { // a dry run that no server saw
-		answer.Object = target
+	if answer.Object != nil { // a dry run that no server saw has none
+		entry.After = answer.Object
 	}
-	w.land(answer.Object)
+	w.land(entry)
 	return false, nil
 }
 
-// isGone tells the 404 for the object from one for something that it refers to.
-func isGone(err error, ref kube.Ref) bool {
-	details := kube.StatusOf(err).Details
-	return apierrors.IsNotFound(err) && details.Name == ref.Name && (details.Kind == ref.Resource || details.Kind == "")
-}
-
-func isFailedTest(err error) bool {
-	status := kube.StatusOf(err)
-	return status.Code == http.StatusUnprocessableEntity && len(status.Details.Causes) == 0 && status.Details.Name == ""
-}
-
 func (w *writer) mayWrite(ctx context.Context) error {
-	if ctx.Err() != nil || w.hooks.Gate == nil {
+	if ctx.Err() != nil || w.run.Gate == nil || w.dryRun {
 		return kube.Classify(ctx.Err())
 	}
-	return w.hooks.Gate(ctx)
+	return w.run.Gate(ctx, w.ref)
 }
 
 // cancelGrace is how long a write that is under way may take after its context ends.
@@ -192,7 +190,7 @@ const cancelGrace = 5 * time.Second
 // request runs one write. Cutting a write off leaves open whether it landed,
 // so one that is under way gets a moment to finish.
 func (w *writer) request(ctx context.Context, write func(context.Context) error) error {
-	if w.dryRun && w.hooks.Offline {
+	if w.dryRun && w.run.Offline {
 		return nil
 	}
 	detached, cancel := context.WithCancel(context.WithoutCancel(ctx))

@@ -1,0 +1,98 @@
+// Package journal is what a run has written, as plain data. The write engine
+// adds to it, and undo is planned from it. It sends no request.
+package journal
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// Entry is one write that has landed, or may have.
+type Entry struct {
+	Ref     kube.Ref
+	Manager string
+	// Before and After are the object around the write, or nil where it is absent.
+	Before, After tree.Object
+	// At is when the write ended, on the run's clock.
+	At time.Time
+	// Unanswered says that After is what was asked for, and not what the server stored.
+	Unanswered bool
+	// CutOff says that davit stopped waiting for the answer, so the server may still be at it.
+	CutOff bool
+	// Token is what an unanswered create has left in its object, if it landed.
+	Token string
+	// Orphaned says that a delete left the dependants.
+	Orphaned bool
+	// Claims holds the UIDs, by name, of the claims that a StatefulSet's
+	// controller may delete because of the write. A UID is empty if it could not be read.
+	Claims map[string]string
+}
+
+// IsCreate reports whether the write made the object.
+func (e Entry) IsCreate() bool { return e.Before == nil }
+
+// IsDelete reports whether the write deleted the object.
+func (e Entry) IsDelete() bool { return e.After == nil }
+
+// Journal is safe for concurrent use. Its zero value is empty and ready.
+type Journal struct {
+	mu      sync.Mutex
+	entries map[kube.ID][]Entry
+	// deleted maps the UID of each object that the run has deleted to its ID.
+	deleted map[string]kube.ID
+	// successors maps the ID of each such object to the UID of what has its name now, or to "".
+	successors map[kube.ID]string
+	// dependants holds the objects that must outlive their owner, by the owner's UID.
+	dependants map[string][]kube.Ref
+	// detached holds the owner references that wait for a deleted owner to come back.
+	detached map[kube.ID][]Detached
+}
+
+func (j *Journal) lock() (unlock func()) {
+	j.mu.Lock()
+	if j.entries == nil {
+		j.entries, j.deleted, j.successors = map[kube.ID][]Entry{}, map[string]kube.ID{}, map[kube.ID]string{}
+		j.dependants, j.detached = map[string][]kube.Ref{}, map[kube.ID][]Detached{}
+	}
+	return j.mu.Unlock
+}
+
+// Add notes a write.
+func (j *Journal) Add(e Entry) {
+	defer j.lock()()
+	id := e.Ref.ID()
+	j.entries[id] = append(j.entries[id], e)
+	if e.IsDelete() && !e.Unanswered {
+		j.replace(id, tree.UID(e.Before), "")
+	} else if _, wasDeleted := j.successors[id]; wasDeleted && !e.Unanswered {
+		j.successors[id] = tree.UID(e.After)
+	}
+}
+
+// Of returns the writes of one object, oldest first.
+func (j *Journal) Of(id kube.ID) []Entry {
+	defer j.lock()()
+	return slices.Clone(j.entries[id])
+}
+
+// Outdates reports whether the run's writes may have changed an object since
+// it was read as live: by writing it, or by deleting what contains or owns it.
+func (j *Journal) Outdates(ref kube.Ref, live tree.Object) bool {
+	defer j.lock()()
+	if len(j.entries[ref.ID()]) > 0 {
+		return true
+	}
+	if len(j.successors) == 0 {
+		return false
+	}
+	for _, container := range ref.Containers() {
+		if _, deleted := j.successors[container]; deleted {
+			return true
+		}
+	}
+	return slices.ContainsFunc(OwnerUIDs(live), func(uid string) bool { return j.deleted[uid] != kube.ID{} })
+}

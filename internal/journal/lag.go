@@ -1,0 +1,74 @@
+package journal
+
+import (
+	"slices"
+	"time"
+
+	"github.com/davit-k8s/davit/internal/kube"
+)
+
+// lag is a kind of write that one part of the server takes a while to notice.
+type lag struct {
+	// lasts is how long after the write that part may go on refusing.
+	lasts time.Duration
+	// follows reports whether a write bears on the refusal of another, of the object at refused.
+	follows func(e Entry, refused kube.Ref) bool
+}
+
+var lags = map[kube.Refuser]lag{
+	kube.Quota:          {15 * time.Second, freesQuota},
+	kube.Admission:      {5 * time.Second, loosensAdmission},
+	kube.LimitRange:     {5 * time.Second, changes("LimitRange")},
+	kube.NamespaceRules: {5 * time.Second, writesNamespace},
+	kube.Authorizer:     {5 * time.Second, func(e Entry, _ kube.Ref) bool { return e.Ref.Group == "rbac.authorization.k8s.io" && !e.IsDelete() }},
+	kube.Reference:      {5 * time.Second, suppliesReference},
+	kube.Allocator:      {5 * time.Second, changes("Service")},
+	kube.Schema:         {2 * time.Second, redefines},
+}
+
+// Explains reports whether the server may have refused a write of the object
+// at ref only because it has yet to notice one of the run's own recent writes.
+func (j *Journal) Explains(ref kube.Ref, refusal error, now time.Time) bool {
+	lag, known := lags[kube.RefuserOf(refusal)]
+	if !known {
+		return false
+	}
+	defer j.lock()()
+	for _, entries := range j.entries {
+		if slices.ContainsFunc(entries, func(e Entry) bool { return now.Sub(e.At) < lag.lasts && lag.follows(e, ref) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func changes(kind string) func(Entry, kube.Ref) bool {
+	return func(e Entry, _ kube.Ref) bool { return e.Ref.ID().Is(kind) && !e.IsCreate() }
+}
+
+// freesQuota is true for a change to a quota, and for a write that may have lowered what the refused object's quota counts.
+func freesQuota(e Entry, refused kube.Ref) bool {
+	if e.IsCreate() || e.Ref.Namespace != refused.Namespace {
+		return false
+	}
+	hasDependants := e.Ref.Group == "apps" || e.Ref.Group == "batch" || !e.Ref.ID().IsBuiltin()
+	return e.Ref.ID().Is("ResourceQuota") || e.Ref.GroupKind() == refused.GroupKind() || hasDependants
+}
+
+// loosensAdmission is true for a change to a webhook or a policy. Since these
+// look at other objects too, it is also true for a delete of the refused object's kind.
+func loosensAdmission(e Entry, refused kube.Ref) bool {
+	return e.Ref.Group == kube.AdmissionGroup && !e.IsCreate() || e.IsDelete() && e.Ref.GroupKind() == refused.GroupKind()
+}
+
+func writesNamespace(e Entry, refused kube.Ref) bool {
+	return e.Ref.ID() == refused.Containers()[0] && !e.IsDelete()
+}
+
+func suppliesReference(e Entry, _ kube.Ref) bool {
+	return !e.IsDelete() && slices.Contains([]string{"ServiceAccount", "PriorityClass", "RuntimeClass", "StorageClass"}, e.Ref.Kind.Kind)
+}
+
+func redefines(e Entry, refused kube.Ref) bool {
+	return e.Ref.ID() == refused.Containers()[1] && !e.IsCreate() && !e.IsDelete()
+}

@@ -1,0 +1,182 @@
+package kube
+
+import (
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// This file is the one place that reads the server's messages, for the cases that have no reason code of their own.
+
+func says(message string, wordings ...string) bool {
+	return slices.ContainsFunc(wordings, func(wording string) bool { return strings.Contains(message, wording) })
+}
+
+// faultOf tells what a failure means for retrying.
+func faultOf(err error) fault {
+	status := StatusOf(err)
+	switch code, message := status.Code, status.Message; {
+	case code == http.StatusTooManyRequests:
+		return throttled
+	case code == http.StatusConflict && status.Details.Kind == "resourcequotas" && says(message, "the object has been modified"):
+		return contended
+	case code == http.StatusForbidden && says(message, "status unknown for quota", `serviceaccount "default" not found`),
+		code == http.StatusInternalServerError && says(message, "failed calling webhook", "conversion webhook for"):
+		return notReady
+	case code == http.StatusInternalServerError && says(message, "admission webhook", "request is too large", "larger than max"):
+		return permanent
+	case code >= http.StatusInternalServerError && code != http.StatusNotImplemented:
+		return serverError
+	case code == 0 && isBrokenLink(err):
+		return brokenLink
+	}
+	return permanent
+}
+
+// Refuser is the part of the server that has refused a write. Each of them
+// decides from a cache, which lags behind the writes that it depends on.
+type Refuser int
+
+// The parts that [RefuserOf] knows.
+const (
+	UnknownRefuser Refuser = iota
+	Quota
+	Admission // a webhook or an admission policy
+	LimitRange
+	NamespaceRules // the namespace's lifecycle, or its Pod Security level
+	Authorizer
+	Reference // an account, or a priority, runtime or storage class that the object names
+	Allocator // of ports and addresses
+	Schema
+)
+
+var refusals = [...]struct {
+	refuser  Refuser
+	wordings []string
+}{
+	{Admission, []string{"admission webhook", "ValidatingAdmissionPolicy", "AdmissionPolicy '", "policy '"}},
+	{Quota, []string{"exceeded quota", "failed quota"}},
+	{LimitRange, []string{" usage per ", " to request ratio per "}},
+	{NamespaceRules, []string{"violates PodSecurity", "because it is being terminated"}},
+	{Authorizer, []string{" resource \"", "attempting to grant RBAC permissions"}},
+	{Reference, []string{"error looking up service account", "no PriorityClass with name", "RuntimeClass \"", "must support resize"}},
+	{Allocator, []string{"already allocated"}},
+}
+
+// RefuserOf tells which part of the server has refused a write.
+func RefuserOf(err error) Refuser {
+	status := StatusOf(err)
+	if status.Code < http.StatusBadRequest || faultOf(err) != permanent {
+		return UnknownRefuser
+	}
+	for _, row := range refusals {
+		if says(status.Message, row.wordings...) {
+			return row.refuser
+		}
+	}
+	if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+		return Schema
+	}
+	return UnknownRefuser
+}
+
+// isUnserved tells the 404 for a path that no handler has from the 404 for an
+// absent object, which names the object.
+func isUnserved(err error) bool {
+	status := StatusOf(err)
+	return status.Code == http.StatusNotFound && status.Details.Name == "" &&
+		(apierrors.IsUnexpectedServerError(err) || status.Message == "the server could not find the requested resource")
+}
+
+// IsGone tells the 404 for the object at ref from one for something that it refers to.
+func IsGone(err error, ref Ref) bool {
+	details := StatusOf(err).Details
+	return apierrors.IsNotFound(err) && details.Name == ref.Name && (details.Kind == ref.Resource || details.Kind == "")
+}
+
+// IsFailedTest reports whether a JSON patch was refused by one of its own tests.
+func IsFailedTest(err error) bool {
+	status := StatusOf(err)
+	return status.Code == http.StatusUnprocessableEntity && len(status.Details.Causes) == 0 && status.Details.Name == ""
+}
+
+// MissingName returns the name of the object for want of which a write was refused, or "".
+func MissingName(err error) string {
+	if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+		return ""
+	}
+	match := missingObject.FindStringSubmatch(StatusOf(err).Message)
+	if match == nil {
+		return ""
+	}
+	return match[1] + match[2]
+}
+
+// SaysUnknown reports whether the server has refused a write because it does not know a field.
+func SaysUnknown(err error, field string) bool {
+	return apierrors.IsBadRequest(err) && says(err.Error(), "unknown field "+strconv.Quote(field))
+}
+
+// SaysImmutable reports whether a cause is worded as a field that cannot change.
+func SaysImmutable(cause metav1.StatusCause) bool {
+	return says(cause.Message, "immutable", "may not change", "may not be changed", "cannot change", "cannot be changed", "updates to ")
+}
+
+// AllowsChangeTo reports whether a cause that blames a whole spec lists a field among those that may change.
+func AllowsChangeTo(cause metav1.StatusCause, field string) bool {
+	allowed, _, _ := strings.Cut(cause.Message, "\n")
+	names := strings.FieldsFunc(field, func(r rune) bool { return r == '.' || r == '[' })
+	return len(names) > 1 && says(allowed, "'"+names[1]+"'") || says(allowed, "."+names[len(names)-1]+"`")
+}
+
+// Gist returns a cause without the value that it quotes or the diff that follows it.
+func Gist(cause metav1.StatusCause) string {
+	message, _, _ := strings.Cut(cause.Message, "\n")
+	if i := strings.LastIndex(message, ": "); i >= 0 {
+		message = message[i+2:]
+	}
+	if len(message) > 120 { // a list of what may change
+		return ""
+	}
+	return message
+}
+
+var (
+	missingObject = regexp.MustCompile(`"([^"]+)" not found|with name (\S+) was found`)
+	unknownField  = regexp.MustCompile(`unknown field "([^"]+)"`)
+	quotedPatch   = regexp.MustCompile(`(?s)^.*?patch: Invalid value: "(?:[^"\\]|\\.)*": `)
+)
+
+// FaultyField returns the first field that the server's refusal names, or "".
+func FaultyField(err error) string {
+	status := StatusOf(err)
+	if match := unknownField.FindStringSubmatch(status.Message); match != nil {
+		return match[1]
+	}
+	if causes := status.Details.Causes; len(causes) > 0 && causes[0].Field != "patch" {
+		return causes[0].Field
+	}
+	return ""
+}
+
+// Scrubbed rebuilds the server's refusal of a write with scrub applied to each
+// message, so that no way of unwrapping finds what scrub hides. It also drops the patch or the
+// object that the server quotes in full when it cannot decode one.
+func Scrubbed(err error, scrub func(string) string) error {
+	status := StatusOf(err)
+	if status.Code == 0 {
+		return err
+	}
+	details := *status.Details
+	details.Causes = slices.DeleteFunc(slices.Clone(details.Causes), func(c metav1.StatusCause) bool { return c.Field == "patch" })
+	for i := range details.Causes {
+		details.Causes[i].Message = scrub(details.Causes[i].Message)
+	}
+	status.Details, status.Message = &details, scrub(quotedPatch.ReplaceAllString(status.Message, ""))
+	return Classify(&apierrors.StatusError{ErrStatus: status})
+}

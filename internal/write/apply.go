@@ -1,0 +1,174 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// Request is what a value asks of Apply: a declaration, or the edits made to an observation.
+type Request struct {
+	// Intent is a declaration or, for an observation, the value as it is now.
+	Intent tree.Object
+	// Base is an observation before its edits. It is nil for a declaration.
+	Base tree.Object
+	// Read is what the caller has read, when this write must not overwrite later ones.
+	Read tree.Object
+	Precondition
+}
+
+// ApplyOptions is what Apply takes. Its zero value is the default.
+type ApplyOptions struct {
+	Options
+	// Recreate allows deleting and creating an object that cannot be changed in place.
+	Recreate bool
+	// Propagation is that of Recreate's delete. Without it that is background.
+	Propagation   metav1.DeletionPropagation
+	AllowDataLoss bool
+	// Amend has the last word on what is stored, outside the intent and the record. live is
+	// nil for a create. It must not change its arguments, and returns target to change nothing.
+	Amend func(live, target tree.Object) (tree.Object, error)
+}
+
+// Apply merges a request with the live object and its record, and writes the difference.
+func Apply(ctx context.Context, api *kube.API, ref kube.Ref, request Request, o ApplyOptions) (Result, error) {
+	w, err := start(ctx, api, ref, o.Options)
+	if err != nil {
+		return Result{}, err
+	}
+	a := &applying{writer: w, Request: request, options: o}
+	if a.Intent = w.withLivingOwners(a.Intent); a.Base == nil {
+		a.declaration = merge.Declare(a.Intent, w.manager)
+	}
+	err = a.apply(ctx)
+	result := w.result(err)
+	result.Declared = a.Intent
+	return result, err
+}
+
+// applying is one Apply under way.
+type applying struct {
+	*writer
+	Request
+	options     ApplyOptions
+	declaration *merge.Declaration // nil for an observation
+}
+
+func (a *applying) apply(ctx context.Context) error {
+	if err := a.deleteStaleToken(ctx); err != nil {
+		return err
+	}
+	err := a.explain(ctx, a.converge(ctx, a.Read, a.goal(ctx)))
+	if errors.Is(err, ErrImmutable) && a.options.Recreate {
+		err = a.recreate(ctx)
+	}
+	if err != nil || len(a.landed) == 0 {
+		return err
+	}
+	if a.declaration != nil {
+		a.warnOfUnkept()
+	}
+	return a.reattachDependants(ctx)
+}
+
+func (a *applying) goal(ctx context.Context) Goal {
+	return func(live tree.Object) (tree.Object, error) {
+		if err := a.checkLive(live); err != nil {
+			return nil, err
+		}
+		merged, changed, err := a.merged(ctx, live)
+		target := merged
+		if err == nil && a.options.Amend != nil {
+			target, err = a.options.Amend(live, merged)
+		}
+		if amended := !tree.Identical(merged, target); amended {
+			changed = !tree.Equal(live, target)
+		}
+		if err != nil || !changed {
+			return nil, err
+		}
+		return target, nil
+	}
+}
+
+// checkLive refuses an object that is going, or that is not the one the caller means.
+func (a *applying) checkLive(live tree.Object) error {
+	switch {
+	case tree.Terminating(live):
+		return fmt.Errorf("is being deleted%s; apply it again when it is gone", heldBy(live))
+	case a.policy == Force:
+		return nil
+	case a.Base != nil && live == nil:
+		return a.conflict(deletedSinceRead)
+	case len(a.landed) > 0 || a.inDoubt != nil: // this very write may have moved the version
+		return a.checkPrecondition(live, Precondition{UID: a.UID})
+	}
+	return a.checkPrecondition(live, a.Precondition)
+}
+
+func (a *applying) merged(ctx context.Context, live tree.Object) (target tree.Object, changed bool, err error) {
+	switch {
+	case a.declaration == nil && live == nil:
+		return creatable(a.Intent), true, nil
+	case a.declaration == nil:
+		target := merge.Replay(a.Base, a.Intent, live)
+		return target, !tree.Equal(live, target), nil
+	case live == nil:
+		return a.declaration.Fresh(), true, nil
+	}
+	var lookup error
+	target, changed, err = a.declaration.Onto(live, func() (found bool) {
+		found, lookup = a.autoscaled(ctx)
+		return found
+	})
+	if fixed, ok := errors.AsType[*merge.FixedError](err); ok {
+		err = &ImmutableError{ID: a.ref.ID(), Fields: []string{fixed.Field}, Detail: "the server would keep the old value"}
+	} else if err != nil {
+		err = kube.NotValid("%w", err)
+	}
+	return target, changed, errors.Join(err, lookup)
+}
+
+// autoscaled reports whether an autoscaler in the batch or the cluster targets the object.
+func (a *applying) autoscaled(ctx context.Context) (bool, error) {
+	if a.run.Autoscaled != nil && a.run.Autoscaled(a.ref) {
+		return true, nil
+	}
+	page, err := a.api.List(ctx, kube.MustBuiltin("autoscaling", "HorizontalPodAutoscaler"), a.ref.Namespace, metav1.ListOptions{})
+	if apierrors.IsForbidden(err) {
+		a.warn("spec.replicas is kept, since autoscalers cannot be listed")
+		return true, nil
+	}
+	return slices.ContainsFunc(page.Items, func(hpa tree.Object) bool { return run.Scales(hpa, a.ref) }), err
+}
+
+// warnOfUnkept names the declared values that the server dropped or changed
+// without an error, as it does behind a closed feature gate or a webhook.
+func (a *applying) warnOfUnkept() {
+	unkept := a.undeclared(a.live)
+	if len(unkept) == 0 {
+		return
+	}
+	withheld := a.undeclared(a.sent) // by Amend, and not by the server
+	if unkept = slices.DeleteFunc(unkept, func(field string) bool { return slices.Contains(withheld, field) }); len(unkept) > 0 {
+		a.warn("the server did not store " + someOf(unkept) + " as declared")
+	}
+}
+
+// undeclared returns the fields in which obj differs from the declaration.
+func (a *applying) undeclared(obj tree.Object) []string {
+	target, changed, err := a.declaration.Onto(obj, nil)
+	if err != nil || !changed {
+		return nil
+	}
+	return merge.Fields(merge.Changes(obj, target))
+}

@@ -1,0 +1,83 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/journal"
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// Undo takes back the writes of one call, newest first, and keeps what others
+// have written since. It may be called again after a failure.
+func Undo(ctx context.Context, api *kube.API, entries []journal.Entry) error {
+	ctx = run.Begin(ctx)
+	for _, e := range slices.Backward(entries) {
+		// Each goal yields to other writers by itself, so no race is a conflict.
+		w, err := start(ctx, api, e.Ref, Options{Manager: e.Manager, Conflicts: Force})
+		if err == nil {
+			err = w.undo(ctx, e)
+			w.note(w.warnings...)
+		} else if kube.IsKindAbsent(err) && !e.IsDelete() { // it has gone with its CRD
+			err = api.ConfirmAbsent(ctx, e.Ref.GroupKind())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// note tells the run something about an undo that is no error.
+func (w *writer) note(texts ...string) {
+	for _, text := range texts {
+		if w.run.Note != nil {
+			w.run.Note(text)
+		}
+	}
+}
+
+func (w *writer) undo(ctx context.Context, e journal.Entry) error {
+	isAsBefore := (w.live == nil) == (e.Before == nil) && tree.Version(w.live) == tree.Version(e.Before)
+	switch {
+	case e.CutOff && isAsBefore:
+		return errors.New("it is as it was, but its write got no answer and may still land")
+	case e.IsDelete():
+		return w.restore(ctx, e)
+	case e.Unanswered && mayBeOwnCreate(e, w.live) && e.Token != "":
+		return errors.New("spared, since its create got no answer and someone else may have made it")
+	case e.Unanswered:
+		var landed bool
+		if e, landed = asLanded(e, w.live); !landed {
+			return nil
+		}
+	}
+	if e.IsCreate() {
+		return w.uncreate(ctx, e)
+	}
+	return w.revert(ctx, e)
+}
+
+// isSameObject reports whether live is obj, or what the run has made in its place.
+func (w *writer) isSameObject(live, obj tree.Object) bool {
+	return live != nil && (tree.UID(live) == tree.UID(obj) || tree.UID(live) == w.run.Journal.Successor(tree.UID(obj)))
+}
+
+// uncreate deletes an object that the run has made, unless data would go with it.
+func (w *writer) uncreate(ctx context.Context, e journal.Entry) error {
+	if !w.isSameObject(w.live, e.After) {
+		return nil
+	}
+	lost, err := w.guard().TakesAlong(ctx, w.live, func(tree.Object) bool { return false })
+	if err != nil {
+		return err
+	}
+	if lost != "" {
+		return fmt.Errorf("%w: spared, since deleting it would destroy %s", ErrHoldsData, lost)
+	}
+	return w.remove(ctx, "")
+}

@@ -1,0 +1,78 @@
+// Package write brings one object to a goal, through conflicts, faults and lost
+// answers. Each write that lands is a [journal.Entry], from which [Undo] takes it back.
+//
+// It obeys the [run.Run] in its context, and knows nothing of the public packages.
+package write
+
+import (
+	"context"
+
+	"github.com/davit-k8s/davit/internal/journal"
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// DefaultManager is the field manager of a write that names none.
+const DefaultManager = "davit"
+
+// Policy says what a write does when someone else has written the object since it was read.
+type Policy string
+
+// The policies, which resources.ConflictPolicy describes.
+const (
+	Merge Policy = "merge"
+	Fail  Policy = "fail"
+	Force Policy = "force"
+)
+
+// Options is what every write takes. Its zero value is the default.
+type Options struct {
+	Manager   string
+	Conflicts Policy
+	DryRun    bool
+	// WasRead says that Live stands in for the first read.
+	WasRead bool
+	// Live is nil for an object that was found absent.
+	Live tree.Object
+}
+
+// Precondition holds a write to one object, or one version of it. An empty field holds it to nothing.
+type Precondition struct{ UID, Version string }
+
+// Result is what a call did. It also comes with an error.
+type Result struct {
+	// Entries are the writes that have landed or may have, or that would in a dry run.
+	Entries []journal.Entry
+	// Live is the latest that is known of the object. It is nil when the object is absent.
+	Live tree.Object
+	// Declared is the intent of an Apply, with what its options add.
+	Declared tree.Object
+	Warnings []string
+	DryRun   bool
+}
+
+// Goal returns what live, which is nil when absent, should become. It returns
+// nil or live when there is nothing to do. It is asked again after a lost race
+// or a lost answer, so it must recognise its own work.
+type Goal func(live tree.Object) (tree.Object, error)
+
+// Edit brings an object to a goal, and leaves its records alone.
+func Edit(ctx context.Context, api *kube.API, ref kube.Ref, goal Goal, o Options) (Result, error) {
+	w, err := start(ctx, api, ref, o)
+	if err != nil {
+		return Result{}, err
+	}
+	err = w.converge(ctx, nil, unlessEqual(goal))
+	return w.result(err), err
+}
+
+// unlessEqual makes a goal return nil where it would return live.
+func unlessEqual(goal Goal) Goal {
+	return func(live tree.Object) (tree.Object, error) {
+		target, err := goal(live)
+		if err != nil || tree.Equal(live, target) {
+			return nil, err
+		}
+		return target, nil
+	}
+}

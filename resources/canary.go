@@ -1,0 +1,28 @@
+package resources
+
+import (
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/stored"
+	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/write"
+)
+
+// containCanary keeps an Apply from turning a canary that is in progress into a full rollout.
+func containCanary(ref kube.Ref, live, target tree.Object) (tree.Object, error) {
+	if tree.Annotation(live, stored.CanaryAnnotation) == "" {
+		return target, nil
+	}
+	for _, field := range merge.Fields(merge.Effective(merge.Changes(live, target))) {
+		if merge.Within(field, "spec.template") {
+			return nil, &write.ConflictError{ID: ref.ID(), Reason: "a canary is in progress and this would change " + field + "; promote or abort it first"}
+		}
+	}
+	// The history holds the revision that an abort returns to.
+	for _, field := range []string{"updateStrategy", "revisionHistoryLimit"} {
+		if pinned := tree.At(live, "spec", field); pinned != nil {
+			target = tree.With(target, pinned, "spec", field)
+		}
+	}
+	return target, nil
+}
