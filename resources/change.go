@@ -3,6 +3,7 @@ package resources
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/juju/clock"
@@ -65,11 +66,21 @@ func changeOf(result write.Result, clk clock.Clock, err error) Change {
 		change.declared = wrap(declared)
 	}
 	if len(entries) > 0 && !result.DryRun {
-		change.Undo = func(ctx context.Context, client kubernetes.Interface) error {
-			return named(idOf(entries[0].Ref), nil, write.Undo(ctx, run.API(ctx, client, clk), entries))
-		}
+		change.Undo = undoOf(entries, clk)
 	}
 	return change
+}
+
+// undoOf returns a function that goes on, when it is called again, where it has failed.
+func undoOf(entries []journal.Entry, clk clock.Clock) func(context.Context, kubernetes.Interface) error {
+	id := idOf(entries[0].Ref)
+	var turn sync.Mutex
+	return func(ctx context.Context, client kubernetes.Interface) (err error) {
+		turn.Lock()
+		defer turn.Unlock()
+		entries, err = write.Undo(ctx, run.API(ctx, client, clk), entries)
+		return named(id, nil, err)
+	}
 }
 
 func actionOf(result write.Result) Action {

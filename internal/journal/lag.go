@@ -23,7 +23,7 @@ var lags = map[kube.Refuser]lag{
 	kube.Authorizer:     {5 * time.Second, func(e Entry, _ kube.Ref) bool { return e.Ref.Group == "rbac.authorization.k8s.io" && !e.IsDelete() }},
 	kube.Reference:      {5 * time.Second, suppliesReference},
 	kube.Allocator:      {5 * time.Second, changes("Service")},
-	kube.Schema:         {2 * time.Second, redefines},
+	kube.Schema:         {3 * time.Second, redefines},
 }
 
 // Explains reports whether the server may have refused a write of the object

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -150,6 +151,33 @@ type interrupted struct{ cause, last error }
 
 func (e *interrupted) Error() string   { return e.cause.Error() + " while retrying: " + e.last.Error() }
 func (e *interrupted) Unwrap() []error { return []error{e.cause, e.last} }
+
+// CancelGrace is how long a write that is under way may take after its context ends.
+const CancelGrace = 5 * time.Second
+
+// Uninterrupted runs one write. Cutting a write off leaves open whether it
+// landed, so one that is under way when ctx ends gets a moment to finish.
+func (a *API) Uninterrupted(ctx context.Context, write func(context.Context) error) error {
+	if err := ctx.Err(); err != nil {
+		return &notSent{Classify(err)}
+	}
+	detached, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() {
+		_ = a.Sleep(detached, CancelGrace)
+		cancel()
+	})()
+	err := write(detached)
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		return Classify(fmt.Errorf("no answer: %w", ctx.Err()))
+	}
+	return err
+}
+
+// notSent is the error of a write whose context had ended before it began.
+type notSent struct{ error }
+
+func (e *notSent) Unwrap() error { return e.error }
 
 // Sleep waits on the API's clock, or until ctx ends.
 func (a *API) Sleep(ctx context.Context, d time.Duration) error {

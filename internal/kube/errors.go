@@ -71,7 +71,7 @@ func MayHaveLanded(err error) bool {
 		return code >= http.StatusInternalServerError && faultOf(err) != notReady
 	}
 	var op *net.OpError
-	if errors.As(err, &op) && op.Op == "dial" {
+	if _, unsent := errors.AsType[*notSent](err); unsent || errors.As(err, &op) && op.Op == "dial" {
 		return false
 	}
 	return faultOf(err) == brokenLink || timedOut(err) || errors.Is(err, context.Canceled) || errors.Is(err, errNotKubernetes)

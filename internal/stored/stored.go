@@ -15,6 +15,9 @@ const (
 	// the objects that they make; this tells a member from such a copy.
 	MemberAnnotation = Domain + "/set"
 
+	// KeepAnnotation stops a set from deleting a member on which it is "true".
+	KeepAnnotation = Domain + "/keep"
+
 	// CanaryAnnotation holds the state of a DaemonSet's canary.
 	CanaryAnnotation = Domain + "/canary"
 )

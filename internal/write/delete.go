@@ -62,7 +62,7 @@ func (w *writer) delete(ctx context.Context, propagation metav1.DeletionPropagat
 		err = w.deleteLive(ctx, cmp.Or(propagation, metav1.DeletePropagationBackground))
 	}
 	if err != nil && w.inDoubt == nil { // it stays, so no undo will give it its dependants back
-		tidy, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelGrace)
+		tidy, cancel := context.WithTimeout(context.WithoutCancel(ctx), kube.CancelGrace)
 		defer cancel()
 		if err := w.reattachDependants(tidy); err != nil {
 			w.warn(err.Error())

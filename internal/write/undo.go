@@ -13,10 +13,10 @@ import (
 )
 
 // Undo takes back the writes of one call, newest first, and keeps what others
-// have written since. It may be called again after a failure.
-func Undo(ctx context.Context, api *kube.API, entries []journal.Entry) error {
+// have written since. After a failure it returns the entries that are left, for another try.
+func Undo(ctx context.Context, api *kube.API, entries []journal.Entry) (left []journal.Entry, err error) {
 	ctx = run.Begin(ctx)
-	for _, e := range slices.Backward(entries) {
+	for i, e := range slices.Backward(entries) {
 		// Each goal yields to other writers by itself, so no race is a conflict.
 		w, err := start(ctx, api, e.Ref, Options{Manager: e.Manager, Conflicts: Force})
 		if err == nil {
@@ -26,10 +26,10 @@ func Undo(ctx context.Context, api *kube.API, entries []journal.Entry) error {
 			err = api.ConfirmAbsent(ctx, e.Ref.GroupKind())
 		}
 		if err != nil {
-			return err
+			return entries[:i+1], err
 		}
 	}
-	return nil
+	return nil, nil
 }
 
 // note tells the run something about an undo that is no error.

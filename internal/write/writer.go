@@ -3,10 +3,7 @@ package write
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -184,24 +181,10 @@ func (w *writer) mayWrite(ctx context.Context) error {
 	return w.run.Gate(ctx, w.ref)
 }
 
-// cancelGrace is how long a write that is under way may take after its context ends.
-const cancelGrace = 5 * time.Second
-
-// request runs one write. Cutting a write off leaves open whether it landed,
-// so one that is under way gets a moment to finish.
+// request sends one write, unless the run answers its dry runs by itself.
 func (w *writer) request(ctx context.Context, write func(context.Context) error) error {
 	if w.dryRun && w.run.Offline {
 		return nil
 	}
-	detached, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	defer context.AfterFunc(ctx, func() {
-		_ = w.api.Sleep(detached, cancelGrace)
-		cancel()
-	})()
-	err := write(detached)
-	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
-		return kube.Classify(fmt.Errorf("no answer: %w", ctx.Err()))
-	}
-	return err
+	return w.api.Uninterrupted(ctx, write)
 }
