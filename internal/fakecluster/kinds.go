@@ -76,21 +76,17 @@ var builtinKinds = sync.OnceValue(func() []kind {
 func (c *Cluster) customKinds() []kind {
 	var kinds []kind
 	for _, crd := range c.list(definitions, "") {
-		spec, first := tree.Map(crd, "spec"), len(kinds)
-		name := tree.String(spec, "names", "kind")
-		aliases, _, _ := unstructured.NestedStringSlice(spec, "names", "shortNames")
-		for _, version := range tree.Maps(spec, "versions") {
-			k := kind{hasStatus: tree.At(version, "subresources", "status") != nil, hasGeneration: true}
-			k.Resource = kube.Resource{Aliases: append(slices.Clone(aliases), strings.ToLower(name)), Verbs: verbs, Kind: kube.Kind{
-				GroupVersionKind: schema.GroupVersionKind{Group: tree.String(spec, "group"), Version: tree.String(version, "name"), Kind: name},
-				Resource:         tree.String(spec, "names", "plural"),
-				Namespaced:       tree.String(spec, "scope") == "Namespaced",
-			}}
-			switch {
-			case version["served"] != true:
-			case version["storage"] == true:
+		first, versions := len(kinds), tree.Maps(crd, "spec", "versions")
+		shortNames, _, _ := unstructured.NestedStringSlice(crd, "spec", "names", "shortNames")
+		for _, served := range kube.ServedKinds(crd) {
+			version := versions[slices.IndexFunc(versions, func(v tree.Object) bool { return tree.String(v, "name") == served.Version })]
+			k := kind{
+				Resource:  kube.Resource{Kind: served, Aliases: append([]string{strings.ToLower(served.Kind)}, shortNames...), Verbs: verbs},
+				hasStatus: tree.At(version, "subresources", "status") != nil, hasGeneration: true,
+			}
+			if version["storage"] == true {
 				kinds = slices.Insert(kinds, first, k)
-			default:
+			} else {
 				kinds = append(kinds, k)
 			}
 		}

@@ -1,13 +1,9 @@
 package fakecluster
 
 import (
-	"fmt"
 	"strconv"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
 	k8stesting "k8s.io/client-go/testing"
 
@@ -24,21 +20,8 @@ func (r request) selection(restrictions k8stesting.ListRestrictions) selection {
 	return selection{restrictions, r.namespace}
 }
 
-// matches accepts a selector on any field, where a server knows a few for each kind.
 func (s selection) matches(obj tree.Object) bool {
-	if obj == nil || s.namespace != "" && tree.Namespace(obj) != s.namespace {
-		return false
-	}
-	selected, objectLabels := fields.Set{}, labels.Set{}
-	for _, requirement := range s.Fields.Requirements() {
-		if value := tree.At(obj, strings.Split(requirement.Field, ".")...); value != nil {
-			selected[requirement.Field] = fmt.Sprint(value)
-		}
-	}
-	for key := range tree.Map(obj, "metadata", "labels") {
-		objectLabels[key] = tree.Label(obj, key)
-	}
-	return s.Fields.Matches(selected) && s.Labels.Matches(objectLabels)
+	return obj != nil && (s.namespace == "" || tree.Namespace(obj) == s.namespace) && tree.Matches(obj, s.Labels, s.Fields)
 }
 
 // eventFor returns what a write means to a watch of the selection, or "". An object that

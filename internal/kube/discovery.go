@@ -26,10 +26,11 @@ type Served struct {
 	lossy sync.Map // the Kinds that must be read as JSON
 }
 
-// CachedDiscovery carries a Served inside a client, through any wrapper of it.
+// CachedDiscovery carries a Served, and perhaps a Cache, inside a client, through any wrapper of it.
 type CachedDiscovery struct {
 	discovery.DiscoveryInterfaces
 	Served *Served
+	Cache  Cache
 }
 
 func (s *Served) forget(gv schema.GroupVersion) {
@@ -48,7 +49,7 @@ func (a *API) Resolve(ctx context.Context, gvk schema.GroupVersionKind) (Kind, e
 	if kind, ok := Builtin(gvk); ok && (gvk.Version != "" || kind.Version == "v1" || !a.Real()) {
 		return kind, nil
 	}
-	if !a.Real() {
+	if !a.HasDiscovery() {
 		return Kind{}, errNeedsServer(gvk)
 	}
 	if kind, ok := a.served.kinds.Load(gvk); ok {
@@ -73,6 +74,9 @@ func (a *API) Serves(ctx context.Context, kind Kind) bool {
 
 // discover returns the kind in the version asked for or, without one, in each served version.
 func (a *API) discover(ctx context.Context, gvk schema.GroupVersionKind) ([]Kind, error) {
+	if !a.Real() {
+		return a.discoverInFake(gvk), nil
+	}
 	versions := []string{gvk.Version}
 	if gvk.Version == "" {
 		var err error
@@ -166,7 +170,7 @@ func document[T any](ctx context.Context, a *API, path string) (T, error) {
 // it returns the rest together with the error.
 func (a *API) Resources(ctx context.Context) ([]Resource, error) {
 	if !a.Real() {
-		return builtinResources(), nil
+		return a.resourcesOfFake(), nil
 	}
 	groups, err := document[metav1.APIGroupList](ctx, a, "/apis")
 	if err != nil {

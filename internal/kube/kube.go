@@ -3,7 +3,7 @@
 //
 // A real clientset is reached through its REST client, so no field is lost to
 // the compiled types. One without a REST client, such as the fake, is reached
-// through its typed clients, for built-in kinds only.
+// through its typed clients, and through a dynamic one if it has a [FakeDiscovery].
 //
 // Errors answer errors.Is for juju's kinds and unwrap to the server's status.
 // Reads retry what is transient. Writes never do, since one may have landed.
@@ -87,6 +87,10 @@ type API struct {
 	session *Session
 	served  *Served
 	giveUp  <-chan struct{}
+	// untypedKinds is nil unless the client is a fake that serves custom resources.
+	untypedKinds func() []Resource
+	// cache is the client's, which hears of each write. readFrom is what Get and List try first. Each may be nil.
+	cache, readFrom Cache
 }
 
 // Options is what an API is made with. Each may be left out.
@@ -97,11 +101,13 @@ type Options struct {
 	Session *Session
 	// GiveUp ends retries once it is closed, while requests that are under way run to their end.
 	GiveUp <-chan struct{}
+	// ReadFrom answers Get and List where it can, in place of the server.
+	ReadFrom Cache
 }
 
 // New returns the API behind client. It sends no request.
 func New(client kubernetes.Interface, o Options) *API {
-	a := &API{backend: typedBackend{client}, clock: o.Clock, session: o.Session, giveUp: o.GiveUp}
+	a := &API{backend: typedBackend{client: client}, clock: o.Clock, session: o.Session, giveUp: o.GiveUp, readFrom: o.ReadFrom}
 	if a.clock == nil {
 		a.clock = clock.WallClock
 	}
@@ -113,11 +119,13 @@ func New(client kubernetes.Interface, o Options) *API {
 		return a
 	}
 	discovery := client.Discovery()
-	if cached, ok := discovery.(CachedDiscovery); ok {
-		a.served = cached.Served
-	}
-	if discovery == nil {
+	switch carrier := discovery.(type) {
+	case nil:
 		return a
+	case CachedDiscovery:
+		a.served, a.cache = carrier.Served, carrier.Cache
+	case FakeDiscovery:
+		a.backend, a.untypedKinds = typedBackend{client, carrier.Dynamic}, carrier.UntypedKinds
 	}
 	if r := discovery.RESTClient(); r != nil && r != (*rest.RESTClient)(nil) {
 		a.backend, a.rest = restBackend{client: r, decoder: &a.session.decoder}, r
@@ -144,7 +152,7 @@ func (a *API) Until(giveUp <-chan struct{}) *API {
 	return &limited
 }
 
-// Real reports whether a server is behind the API. The fake has no
+// Real reports whether a server is behind the API. client-go's fake has no
 // preconditions and no controllers, and would carry out a dry run.
 func (a *API) Real() bool { return a.rest != nil }
 
@@ -153,6 +161,9 @@ func (a *API) Clock() clock.Clock { return a.clock }
 
 // Get reads one object. An absent one is NotFound; a kind that is not served is NotSupported.
 func (a *API) Get(ctx context.Context, ref Ref) (tree.Object, error) {
+	if obj, cached, err := a.cachedGet(ctx, ref); cached || err != nil {
+		return obj, err
+	}
 	return read(ctx, a, ref, func() (tree.Object, error) {
 		if ref.Name == "" {
 			return nil, jujuerrors.WithType(errors.New("the name is empty"), jujuerrors.NotValid)
@@ -186,6 +197,9 @@ const pageSize = 500
 
 // List reads every page. The fake ignores field selectors.
 func (a *API) List(ctx context.Context, kind Kind, namespace string, opts metav1.ListOptions) (Page, error) {
+	if items, cached, err := a.cachedList(ctx, kind.Ref(namespace, ""), opts); cached || err != nil {
+		return Page{Items: items}, err
+	}
 	if opts.Limit == 0 {
 		opts.Limit = pageSize
 	}
@@ -228,7 +242,9 @@ func (a *API) Create(ctx context.Context, ref Ref, obj tree.Object, opts WriteOp
 	if opts.DryRun && !a.Real() {
 		return Answer{Object: obj}, nil
 	}
-	return send(ctx, a, ref, func() (Answer, error) { return a.backend.create(ctx, ref, obj, opts) })
+	answer, err := send(ctx, a, ref, func() (Answer, error) { return a.backend.create(ctx, ref, obj, opts) })
+	a.tellCache(Write{Ref: ref, Stored: answer.Object}, opts.DryRun, err)
+	return answer, err
 }
 
 // Patch sends a patch once. Without a server, a dry run answers with no object.
@@ -236,7 +252,9 @@ func (a *API) Patch(ctx context.Context, ref Ref, patchType types.PatchType, pat
 	if opts.DryRun && !a.Real() {
 		return Answer{}, nil
 	}
-	return send(ctx, a, ref, func() (Answer, error) { return a.backend.patch(ctx, ref, patchType, patch, opts) })
+	answer, err := send(ctx, a, ref, func() (Answer, error) { return a.backend.patch(ctx, ref, patchType, patch, opts) })
+	a.tellCache(Write{Ref: ref, Stored: answer.Object}, opts.DryRun, err)
+	return answer, err
 }
 
 // Delete sends a delete once.
@@ -244,12 +262,14 @@ func (a *API) Delete(ctx context.Context, ref Ref, opts metav1.DeleteOptions) (A
 	if len(opts.DryRun) > 0 && !a.Real() {
 		return Answer{}, nil
 	}
-	return send(ctx, a, ref, func() (Answer, error) {
+	answer, err := send(ctx, a, ref, func() (Answer, error) {
 		if ref.Name == "" { // which would delete the whole collection
 			return Answer{}, jujuerrors.WithType(errors.New("the name is empty"), jujuerrors.NotValid)
 		}
 		return a.backend.delete(ctx, ref, opts)
 	})
+	a.tellCache(deletion(ref, opts), len(opts.DryRun) > 0, err)
+	return answer, err
 }
 
 // send makes one request and gives its error a kind.
@@ -267,7 +287,7 @@ func send[T any](ctx context.Context, a *API, ref Ref, request func() (T, error)
 	result, err := request()
 	a.session.pace.leave(err)
 	a.session.note(err)
-	if a.Real() && ref.Resource != "" && isUnserved(err) {
+	if a.HasDiscovery() && ref.Resource != "" && isUnserved(err) {
 		a.served.forget(ref.GroupVersion())
 		return none, a.unserved(ctx, ref.GroupVersionKind)
 	}

@@ -12,26 +12,43 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
 // typedBackend calls the generated client of a kind, such as AppsV1().DaemonSets(ns).
-type typedBackend struct{ client kubernetes.Interface }
+type typedBackend struct {
+	client kubernetes.Interface
+	// dynamic is for the kinds that have no generated client. It may be nil.
+	dynamic dynamic.Interface
+}
 
-// call invokes a method of the kind's client and returns its first result.
-func (b typedBackend) call(ctx context.Context, ref Ref, method string, args ...any) (any, error) {
+// clientFor returns the client of ref's collection. A dynamic one has the methods of a generated one.
+func (b typedBackend) clientFor(ref Ref) (reflect.Value, error) {
 	kind, ok := builtins().byVersion[ref.GroupVersionKind]
-	if !ok {
-		return nil, errNeedsServer(ref.GroupVersionKind)
+	switch {
+	case !ok && b.dynamic == nil:
+		return reflect.Value{}, errNeedsServer(ref.GroupVersionKind)
+	case !ok:
+		return reflect.ValueOf(b.dynamic.Resource(ref.GroupVersion().WithResource(ref.Resource)).Namespace(ref.Namespace)), nil
 	}
 	var scope []reflect.Value
 	if kind.Namespaced {
 		scope = append(scope, reflect.ValueOf(ref.Namespace))
 	}
 	group := reflect.ValueOf(b.client).MethodByName(kind.groupGetter).Call(nil)[0]
-	function := group.MethodByName(kind.getter).Call(scope)[0].MethodByName(method)
+	return group.MethodByName(kind.getter).Call(scope)[0], nil
+}
+
+// call invokes a method of the kind's client and returns its first result.
+func (b typedBackend) call(ctx context.Context, ref Ref, method string, args ...any) (any, error) {
+	client, err := b.clientFor(ref)
+	if err != nil {
+		return nil, err
+	}
+	function := client.MethodByName(method)
 	if !function.IsValid() {
 		return nil, jujuerrors.WithType(fmt.Errorf("%s has no %s", ref.Resource, method), jujuerrors.NotSupported)
 	}
@@ -40,7 +57,7 @@ func (b typedBackend) call(ctx context.Context, ref Ref, method string, args ...
 		in = append(in, reflect.ValueOf(arg))
 	}
 	out := function.Call(in)
-	err, _ := out[len(out)-1].Interface().(error)
+	err, _ = out[len(out)-1].Interface().(error)
 	return out[0].Interface(), err
 }
 
@@ -112,11 +129,11 @@ func newConvertingWatch(kind Kind, source watch.Interface) watch.Interface {
 }
 
 func (b typedBackend) create(ctx context.Context, ref Ref, obj tree.Object, opts WriteOptions) (Answer, error) {
-	kind, ok := builtins().byVersion[ref.GroupVersionKind]
-	if !ok {
-		return Answer{}, errNeedsServer(ref.GroupVersionKind)
+	goType := reflect.TypeFor[unstructured.Unstructured]()
+	if kind, ok := builtins().byVersion[ref.GroupVersionKind]; ok {
+		goType = kind.goType
 	}
-	typed := reflect.New(kind.goType).Interface()
+	typed := reflect.New(goType).Interface()
 	data, err := json.Marshal(obj)
 	if err == nil {
 		err = json.Unmarshal(data, typed)

@@ -85,6 +85,8 @@ type Feed struct {
 	read       func(context.Context) (kube.Page, error) // in place of the scope's list
 	listNow    <-chan struct{}
 	onWatching func(bool)
+	// withoutPolling makes the feed rest, and not list, while watching is refused.
+	withoutPolling bool
 
 	listed     bool
 	size       int
@@ -105,6 +107,8 @@ func (f *Feed) Run(ctx context.Context) {
 			continue
 		case IsRefusal(err) && !f.listed:
 			next = next.Add(refusalInterval)
+		case f.withoutPolling && f.watchAgain.After(next):
+			next = f.watchAgain
 		}
 		f.sleepUntil(ctx, next)
 	}
@@ -188,6 +192,9 @@ func (f *Feed) watch(ctx context.Context, version string, heard func()) (string,
 	defer cancel()
 	opts := f.Scope.ListOptions()
 	opts.ResourceVersion, opts.AllowWatchBookmarks, opts.TimeoutSeconds = version, true, new(int64(watchSeconds))
+	if f.onWatching != nil {
+		defer f.onWatching(false)
+	}
 	stream, err := f.API.Watch(ctx, f.Scope.Collection.Kind, f.Scope.Collection.Namespace, opts)
 	if err != nil {
 		return "", err
@@ -201,7 +208,6 @@ func (f *Feed) watch(ctx context.Context, version string, heard func()) (string,
 	}
 	if f.onWatching != nil {
 		f.onWatching(true)
-		defer f.onWatching(false)
 	}
 	for {
 		select {

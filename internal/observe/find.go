@@ -108,6 +108,7 @@ func mayBeLarge(kind kube.Kind) bool {
 func (s *search) list(ctx context.Context) {
 	var err error
 	switch large := s.api.Real() && mayBeLarge(s.collection.Kind); {
+	case s.api.ReadsFromCache(): // which keeps each object that is asked for by name
 	case large && len(s.wanted) >= listLargeFrom:
 		err = s.listWithoutOthers(ctx)
 	case !large && len(s.wanted) >= listFrom:
