@@ -36,6 +36,10 @@ func BenchmarkProcess(b *testing.B) {
 	for _, e := range excesses() {
 		b.Run("refuse/"+e.name, func(b *testing.B) { measureProcess(b, e.text(), e.limit) })
 	}
+	b.Run("refuse/290000 wrong types", func(b *testing.B) { measureProcess(b, manyKeys(configMap("a")+"data:\n"), "there are more") })
+	b.Run("refuse/290000 unknown fields", func(b *testing.B) {
+		measureProcess(b, manyKeys("apiVersion: v1\nkind: Pod\nspec:\n"), "there are more")
+	})
 }
 
 func measureProcess(b *testing.B, input, want string) {

@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/davit-k8s/davit/internal/builtin"
 	"github.com/davit-k8s/davit/internal/document"
 )
 
@@ -16,7 +17,8 @@ var itemPath = regexp.MustCompile(`^(items\[\d+\]\.)*`)
 
 // decode finds the objects and the problems of the part's document.
 func (p *part) decode() {
-	tree, faults := p.doc.Decode()
+	outline := p.doc.Outline()
+	tree, faults := outline.Decode()
 	// Documents of "null" and "{}" are what templates render for nothing.
 	if fields, isMap := tree.(map[string]any); tree != nil && (!isMap || len(fields) > 0) {
 		p.collect(tree, "", typeMeta{})
@@ -24,14 +26,22 @@ func (p *part) decode() {
 	if len(faults) > 0 {
 		p.addFaults(faults)
 	}
+	// This spares parsing the document again to list its problems.
+	for _, list := range [][]problem{p.problems, p.unknown} {
+		for i, found := range list {
+			if found.line == 0 && len(p.problems) > 0 {
+				list[i].line = outline.Line(found.prefix + found.field)
+			}
+		}
+	}
 }
 
 // addFaults records the problems of decoding, each under the object it is in.
 // They displace other problems of the same field, which only follow from them.
 func (p *part) addFaults(faults []document.Problem) {
-	subjects := map[string]string{}
+	subjects, secrets := map[string]string{}, map[string]bool{}
 	for _, o := range p.objects {
-		subjects[o.source.prefix] = o.subject()
+		subjects[o.source.prefix], secrets[o.source.prefix] = o.subject(), o.id().Kind == "Secret"
 	}
 	faulty := map[string]bool{}
 	var problems []problem
@@ -41,8 +51,12 @@ func (p *part) addFaults(faults []document.Problem) {
 			prefix = ""
 		}
 		faulty[dotted(f.Field)] = true
+		field := f.Field[len(prefix):]
+		if secrets[prefix] {
+			field = withoutBadKey(field)
+		}
 		problems = append(problems, problem{
-			line: f.Line, subject: subjects[prefix], prefix: prefix, field: f.Field[len(prefix):], message: f.Message,
+			line: f.Line, subject: subjects[prefix], prefix: prefix, field: field, message: f.Message,
 		})
 	}
 	for _, other := range p.problems {
@@ -51,6 +65,18 @@ func (p *part) addFaults(faults []document.Problem) {
 		}
 	}
 	p.problems = problems
+}
+
+// withoutBadKey cuts a path in a Secret before a key that cannot be one, and so
+// may be a value that lacks the space after its colon.
+func withoutBadKey(field string) string {
+	bad := strings.IndexFunc(field, func(r rune) bool {
+		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./[]", r)
+	})
+	if bad < 0 {
+		return field
+	}
+	return field[:max(strings.IndexAny(field[:bad], ".["), 0)]
 }
 
 // dotted spells "data[k]" as "data.k", so that paths can be compared.
@@ -96,10 +122,12 @@ func (p *part) collectItems(list map[string]any, prefix string) {
 // refuse records a problem, unless there are more than can be listed. Unknown
 // fields may turn out to be harmless, so they never crowd out the rest.
 func (p *part) refuse(found problem) {
+	list := &p.problems
 	if found.unknown {
-		p.unknown = append(p.unknown, found)
-	} else if len(p.problems) <= document.MaxProblems {
-		p.problems = append(p.problems, found)
+		list = &p.unknown
+	}
+	if len(*list) <= document.MaxProblems {
+		*list = append(*list, found)
 	}
 }
 
@@ -117,7 +145,7 @@ func isList(fields map[string]any) bool {
 	if !strings.HasSuffix(t.kind, "List") {
 		return false
 	}
-	if t.kind == "List" && !strings.Contains(t.apiVersion, "/") || scheme.Scheme.Recognizes(schema.FromAPIVersionAndKind(t.apiVersion, t.kind)) {
+	if t.kind == "List" && !strings.Contains(t.apiVersion, "/") || builtin.Scheme().Recognizes(schema.FromAPIVersionAndKind(t.apiVersion, t.kind)) {
 		return true
 	}
 	_, hasItems := fields["items"]

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"io"
 	"io/fs"
 	"runtime"
@@ -91,16 +92,17 @@ func (in *input) vet() {
 	}
 }
 
-// decode decodes the documents on all processors.
+// decode decodes the documents of all files side by side, on all processors. The
+// largest go first, so that no large CRD is left to one processor at the end.
 func (in *input) decode() {
+	queue := slices.DeleteFunc(slices.Clone(in.parts), func(p *part) bool { return p.doc == nil })
+	slices.SortFunc(queue, func(a, b *part) int { return cmp.Compare(b.doc.Size(), a.doc.Size()) })
 	var next atomic.Int64
 	var workers sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), len(in.parts)) {
+	for range min(runtime.GOMAXPROCS(0), len(queue)) {
 		workers.Go(func() {
-			for i := int(next.Add(1)) - 1; i < len(in.parts); i = int(next.Add(1)) - 1 {
-				if p := in.parts[i]; p.doc != nil {
-					p.decode()
-				}
+			for i := int(next.Add(1)) - 1; i < len(queue); i = int(next.Add(1)) - 1 {
+				queue[i].decode()
 			}
 		})
 	}

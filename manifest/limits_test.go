@@ -30,6 +30,24 @@ func laughs(levels int) string {
 	return text
 }
 
+// aliased returns objects that each repeat their labels through some aliases.
+func aliased(count, aliases int) string {
+	return strings.ReplaceAll(workloads(count), "\n  labels:\n    app: shop\n", "\n  labels: &l\n    app: shop\nx: ["+strings.Repeat("*l,", aliases)+"]\n")
+}
+
+// hiddenNesting closes each of its brackets in a string.
+var hiddenNesting = strings.Repeat(`["]", `, 300) + "a" + strings.Repeat("]", 300)
+
+// manyKeys returns an object with 290,000 keys in one mapping, each with a number.
+func manyKeys(head string) string {
+	var text strings.Builder
+	text.WriteString(head)
+	for i := range 290_000 {
+		fmt.Fprintf(&text, "  k%d: 1\n", i)
+	}
+	return text.String()
+}
+
 func excesses() []excess {
 	repeat := strings.Repeat
 	return []excess{
@@ -51,6 +69,9 @@ func excesses() []excess {
 		{"aliases of long text", "64 MiB", func() string { return "a: &a " + repeat("x", mib) + "\nb: [" + repeat("*a,", 100) + "]" }, false},
 		{"aliases after 50000 objects", "1000000 keys and values", func() string { return documents(workloads(50_000), laughs(30)) }, true},
 		{"aliases after the most nodes", "1000000 keys and values", func() string { return "a: {" + repeat("a,", 299_000) + "}\n" + laughs(30) }, true},
+		{"aliases after 50000 objects with aliases", "1000000 keys and values", func() string { return documents(aliased(50_000, 1), laughs(30)) }, true},
+		{"aliases spread over 50000 objects", "1000000 keys and values", func() string { return aliased(50_000, 7) }, true},
+		{"hidden nesting after 50000 objects", "200 levels", func() string { return documents(workloads(50_000), hiddenNesting) }, true},
 		{"nesting after the most nodes", "200 levels", func() string { return "[" + repeat("[a],", 149_000) + repeat("[", 300) + repeat("]", 301) }, true},
 	}
 }

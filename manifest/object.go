@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/internal/document"
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/resources"
 )
@@ -47,8 +48,11 @@ func (o *object) check() []problem {
 	delete(metadataOf(o.fields), "uid")
 	problems := o.checkIdentity()
 	identity := len(problems)
+	found := map[bool]int{} // by whether the field is unknown
 	for _, p := range schema.Check(o.fields) {
-		if !slices.ContainsFunc(problems[:identity], func(known problem) bool { return known.field == p.Field }) {
+		isRepeat := slices.ContainsFunc(problems[:identity], func(known problem) bool { return known.field == p.Field })
+		if !isRepeat && found[p.Unknown] <= document.MaxProblems {
+			found[p.Unknown]++
 			problems = append(problems, problem{field: p.Field, message: p.Message, unknown: p.Unknown})
 		}
 	}

@@ -2,9 +2,11 @@ package manifest_test
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/juju/errors"
@@ -216,5 +218,36 @@ items:
 		if got := locate(objects[2], field); got != want {
 			t.Errorf("%q is at %s, want %s", field, got, want)
 		}
+	}
+}
+
+func TestAValueThatYAMLTakesForAKeyOfASecretIsNeverShown(t *testing.T) {
+	for _, fields := range []string{
+		"stringData: {password:hunter2}", "data: {password=hunter2}", "stringData: {user: a, password hunter2: 1}",
+		"stringData: {password:hunter2, password:hunter2}", "password:hunter2: x\ntype: 1",
+	} {
+		_, err := read("apiVersion: v1\nkind: Secret\nmetadata: {name: a}\n" + fields)
+		if err == nil || strings.Contains(err.Error(), "hunter2") || !strings.Contains(err.Error(), "Secret a") {
+			t.Errorf("%s: got %v", fields, err)
+		}
+	}
+}
+
+func TestResultsDoNotDependOnTheNumberOfProcessors(t *testing.T) {
+	good, bad := fstest.MapFS{}, fstest.MapFS{}
+	var names, problems []string
+	for i := range 40 {
+		name := fmt.Sprintf("%02d.yaml", i)
+		text := configMap(fmt.Sprint("c", i)) + "data:\n  k: " + strings.Repeat("x", 1+i*7919%5000) + "\n"
+		good[name], bad[name] = file(text), file(text+"  n: 1\n")
+		names, problems = append(names, fmt.Sprint("ConfigMap/c", i)), append(problems, fmt.Sprintf("%s:%d:", name, 1+strings.Count(text, "\n")))
+	}
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	for _, processors := range []int{1, 8} {
+		runtime.GOMAXPROCS(processors)
+		objects, err := manifest.ReadFS(good, []string{"."})
+		wantObjects(t, objects, err, strings.Join(names, " "))
+		_, err = manifest.ReadFS(bad, []string{"."})
+		wantProblems(t, err, problems...)
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/davit-k8s/davit/internal/document"
 )
 
-// problem is one line of an error. Finding a field's line means parsing again,
-// so that is left until the problem is known to be listed.
+// problem is one line of an error. Finding a field's line after decoding means
+// parsing again, so that is left until the problem is known to be listed.
 type problem struct {
 	line    int    // 0 if it is yet to be found from prefix and field
 	subject string // the object

@@ -29,23 +29,46 @@ type Document struct {
 	isJSON bool // the text is known to be valid JSON
 
 	mu     sync.Mutex
-	parsed weak.Pointer[yaml.Node] // spares a run of Line calls from parsing each time
+	parsed weak.Pointer[Outline] // spares a run of Line calls from parsing each time
 }
+
+// Size returns the length of the document's text.
+func (d *Document) Size() int { return len(d.text) }
 
 // Decode returns the document as a tree of map[string]any, []any, string,
 // bool, int64, float64 and nil, in which no two branches share memory. After a
 // syntax error the tree is nil. After other problems it holds what could be
 // read, so that the caller can name the object and go on checking it.
-func (d *Document) Decode() (any, []Problem) {
+func (d *Document) Decode() (any, []Problem) { return d.Outline().Decode() }
+
+// Outline is a parsed document. It takes many times the memory of the text, so
+// keep it only as long as a run of calls takes. It is not safe for concurrent use.
+type Outline struct {
+	doc     *Document
+	root    *yaml.Node // nil if there is a problem
+	problem *Problem
+	indexes map[*yaml.Node]*keyIndex
+}
+
+// Outline parses the document.
+func (d *Document) Outline() *Outline {
 	root, problem := d.parse()
 	if problem == nil {
 		problem = measure(root)
 	}
 	if problem != nil {
-		return nil, []Problem{*problem}
+		return &Outline{doc: d, problem: problem}
+	}
+	return &Outline{doc: d, root: root}
+}
+
+// Decode is [Document.Decode].
+func (o *Outline) Decode() (any, []Problem) {
+	if o.problem != nil {
+		return nil, []Problem{*o.problem}
 	}
 	var b builder
-	tree := b.value(root)
+	tree := b.value(o.root)
 	return tree, b.problems
 }
 

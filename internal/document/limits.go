@@ -23,6 +23,10 @@ const (
 	// For each level that it closes, the YAML library looks through all the
 	// comments before that point. This bounds depth times comments.
 	maxCommentWork = 100_000_000
+
+	// An input within both of these is parsed so quickly that a skim would gain nothing.
+	quickEntries = 200_000
+	quickBytes   = 8 << 20
 )
 
 func pastLimit(line int, format string, limit int) *Problem {
@@ -33,24 +37,26 @@ func tooDeep(line int) *Problem {
 	return pastLimit(line, "nesting is deeper than the limit of %d levels", maxDepth)
 }
 
+func tooLargeToMeasure(doc *Document) *Problem {
+	return pastLimit(doc.firstLine(), "document with aliases or deep nesting has more than the limit of %d entries", maxSuspectEntries)
+}
+
 // admit counts doc against the limits that need no parsing.
 func (s *Splitter) admit(doc *Document, c census) *Problem {
-	s.documents++
 	s.entries += c.entries
+	s.bytes += len(doc.text)
 	suspect := c.aliased || c.depth > maxDepth
-	if suspect {
-		s.suspects = append(s.suspects, doc)
-	}
+	s.admitted = append(s.admitted, admitted{doc, c.entries, suspect})
 	switch {
 	case len(doc.text) > maxDocumentSize:
 		return pastLimit(doc.firstLine(), "document is larger than the limit of %d MiB", maxDocumentSize>>20)
 	case c.entries > maxDocumentEntries:
 		return pastLimit(doc.firstLine(), "document has more than the limit of %d entries", maxDocumentEntries)
 	case suspect && c.entries > maxSuspectEntries:
-		return pastLimit(doc.firstLine(), "document with aliases or deep nesting has more than the limit of %d entries", maxSuspectEntries)
+		return tooLargeToMeasure(doc)
 	case c.comments > 0 && c.depth > maxCommentWork/c.comments:
 		return pastLimit(doc.firstLine(), "nesting times comments is past the limit of %d", maxCommentWork)
-	case s.documents > maxDocuments:
+	case len(s.admitted) > maxDocuments:
 		return pastLimit(doc.firstLine(), "input has more than the limit of %d documents", maxDocuments)
 	case s.entries > maxInputEntries:
 		return pastLimit(doc.firstLine(), "input has more than the limit of %d entries", maxInputEntries)
@@ -58,32 +64,16 @@ func (s *Splitter) admit(doc *Document, c census) *Problem {
 	return nil
 }
 
-// Vet checks nesting and alias expansion, and returns the first document that
-// is past a limit. Call it after the last Split and before any Decode. It
-// parses only documents that have aliases or look deep, one at a time, and
-// expands nothing.
-func (s *Splitter) Vet() (*Document, *Problem) {
-	for _, doc := range s.suspects {
-		if problem := s.vet(doc); problem != nil && problem.Limit {
-			return doc, problem
-		}
-	}
-	return nil, nil
-}
-
-func (s *Splitter) vet(doc *Document) *Problem {
-	root, problem := doc.parse()
-	if problem != nil {
-		return problem
-	}
-	m := measurer{anchors: map[*yaml.Node]size{}, added: s.expansion}
-	m.node(root, 0)
-	s.expansion = m.added
-	return m.problem
-}
-
 // size is the size of a tree with its aliases expanded.
 type size struct{ nodes, bytes, height int }
+
+// with returns the size of a collection that has gained a child.
+func (s size) with(child size) size {
+	return size{s.nodes + child.nodes, s.bytes + child.bytes, max(s.height, child.height+1)}
+}
+
+// isPastLimit reports whether aliases may not add this much.
+func (s size) isPastLimit() bool { return s.nodes > maxAliasNodes || s.bytes > maxAliasBytes }
 
 // measure checks one tree against the limits, and for an alias inside its own
 // anchor. A tree that passes can be walked through its aliases safely.
@@ -113,8 +103,7 @@ func (m *measurer) node(n *yaml.Node, depth int) size {
 		}
 	}
 	for i := 0; i < len(n.Content) && m.problem == nil; i++ {
-		child := m.node(n.Content[i], depth+1)
-		total = size{total.nodes + child.nodes, total.bytes + child.bytes, max(total.height, child.height+1)}
+		total = total.with(m.node(n.Content[i], depth+1))
 	}
 	if n.Anchor != "" {
 		m.anchors[n] = total

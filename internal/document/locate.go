@@ -1,6 +1,7 @@
 package document
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"weak"
@@ -14,13 +15,25 @@ import (
 // the document's first line of content. What an alias brings is found at its
 // anchor. Line parses the document again.
 func (d *Document) Line(field string) int {
-	n := d.root()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	outline := d.parsed.Value()
+	if outline == nil {
+		outline = d.Outline()
+		d.parsed = weak.Make(outline)
+	}
+	return outline.Line(field)
+}
+
+// Line is [Document.Line].
+func (o *Outline) Line(field string) int {
+	n := o.root
 	if n == nil {
-		return d.firstLine()
+		return o.doc.firstLine()
 	}
 	line := n.Line
 	for field != "" {
-		next, ok := child(target(n), field)
+		next, ok := o.child(target(n), field)
 		if !ok {
 			break
 		}
@@ -33,22 +46,6 @@ func (d *Document) firstLine() int {
 	return d.line + countLines(d.text[:len(d.text)-len(skipComments(d.text))])
 }
 
-// root returns the document's nodes, or nil if it has none that are safe to
-// follow.
-func (d *Document) root() *yaml.Node {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if root := d.parsed.Value(); root != nil {
-		return root
-	}
-	root, problem := d.parse()
-	if problem != nil || measure(root) != nil {
-		return nil
-	}
-	d.parsed = weak.Make(root)
-	return root
-}
-
 // match is the node that the start of a path names.
 type match struct {
 	node *yaml.Node
@@ -56,9 +53,9 @@ type match struct {
 	rest string // of the path
 }
 
-func child(n *yaml.Node, field string) (match, bool) {
+func (o *Outline) child(n *yaml.Node, field string) (match, bool) {
 	if n.Kind == yaml.MappingNode {
-		best := longestKey(n, field, match{rest: field})
+		best := o.longestKey(n, field, match{rest: field})
 		return best, best.node != nil
 	}
 	index, rest, _ := strings.Cut(strings.TrimPrefix(field, "["), "]")
@@ -71,28 +68,73 @@ func child(n *yaml.Node, field string) (match, bool) {
 
 // longestKey returns the entry of a mapping, own or else merged, whose key
 // takes up more of field than best does.
-func longestKey(mapping *yaml.Node, field string, best match) match {
-	var merged []*yaml.Node
-	for key, value := range entries(mapping) {
-		if isMergeKey(key) {
-			merged = append(merged, mergeSources(value)...)
-		} else if rest, ok := cutKey(field, target(key).Value); ok && len(rest) < len(best.rest) {
-			best = match{value, key.Line, rest}
+func (o *Outline) longestKey(mapping *yaml.Node, field string, best match) match {
+	index := o.indexOf(mapping)
+	for _, length := range index.lengths {
+		key, rest, ok := cutKey(field, length)
+		if !ok || len(rest) >= len(best.rest) {
+			continue
+		}
+		if at, found := index.places[key]; found {
+			best = match{mapping.Content[at+1], mapping.Content[at].Line, rest}
 		}
 	}
-	for _, source := range merged {
-		best = longestKey(target(source), field, best)
+	for _, source := range index.merged {
+		best = o.longestKey(target(source), field, best)
 	}
 	return best
 }
 
-// cutKey takes "key", ".key" or "[key]" off the start of field.
-func cutKey(field, key string) (string, bool) {
-	if inner, ok := strings.CutPrefix(field, "["); ok {
-		rest, ok := strings.CutPrefix(inner, key)
-		rest, closed := strings.CutPrefix(rest, "]")
-		return rest, ok && closed
+// keyIndex finds the keys of one mapping, so that locating a thousand fields
+// does not go through a large mapping a thousand times.
+type keyIndex struct {
+	places  map[string]int // of each key's first node in the mapping's content
+	lengths []int          // that its keys have
+	merged  []*yaml.Node
+}
+
+func (o *Outline) indexOf(mapping *yaml.Node) *keyIndex {
+	if index := o.indexes[mapping]; index != nil {
+		return index
 	}
-	rest, ok := strings.CutPrefix(strings.TrimPrefix(field, "."), key)
-	return rest, ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
+	index := &keyIndex{places: make(map[string]int, len(mapping.Content)/2)}
+	for at := 0; at+1 < len(mapping.Content); at += 2 {
+		key := mapping.Content[at]
+		if isMergeKey(key) {
+			index.merged = append(index.merged, mergeSources(mapping.Content[at+1])...)
+		} else if name := target(key).Value; !has(index.places, name) {
+			index.places[name] = at
+			index.lengths = append(index.lengths, len(name))
+		}
+	}
+	slices.Sort(index.lengths)
+	index.lengths = slices.Compact(index.lengths)
+	if o.indexes == nil {
+		o.indexes = map[*yaml.Node]*keyIndex{}
+	}
+	o.indexes[mapping] = index
+	return index
+}
+
+func has(places map[string]int, key string) bool {
+	_, found := places[key]
+	return found
+}
+
+// cutKey takes "key", ".key" or "[key]" off the start of field, if a key of
+// the given length can stand there.
+func cutKey(field string, length int) (key, rest string, ok bool) {
+	inner, bracketed := strings.CutPrefix(field, "[")
+	if !bracketed {
+		inner = strings.TrimPrefix(field, ".")
+	}
+	if len(inner) < length {
+		return "", "", false
+	}
+	key, rest = inner[:length], inner[length:]
+	if bracketed {
+		rest, ok = strings.CutPrefix(rest, "]")
+		return key, rest, ok
+	}
+	return key, rest, rest == "" || rest[0] == '.' || rest[0] == '['
 }

@@ -9,10 +9,8 @@ import (
 // Splitter cuts the files of one input into documents, and holds them all
 // together to the limits. The zero value is ready to use.
 type Splitter struct {
-	documents int
-	entries   int
-	expansion size
-	suspects  []*Document
+	admitted       []admitted
+	entries, bytes int
 }
 
 // Split returns the documents of one file, leaving out those that hold only

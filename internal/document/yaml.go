@@ -80,10 +80,14 @@ func renumber(root *yaml.Node, text []byte, firstLine int) {
 	})
 }
 
+func hasUnicodeLineEnds(text []byte) bool {
+	return bytes.Contains(text, []byte("\u0085")) || bytes.Contains(text, []byte("\u2028")) || bytes.Contains(text, []byte("\u2029"))
+}
+
 // unicodeLineEnds lists the lines, as the library counts them from 0, that end
 // in something other than a line feed.
 func unicodeLineEnds(text []byte) []int {
-	if !bytes.Contains(text, []byte("\u0085")) && !bytes.Contains(text, []byte("\u2028")) && !bytes.Contains(text, []byte("\u2029")) {
+	if !hasUnicodeLineEnds(text) {
 		return nil
 	}
 	var lines []int

@@ -39,8 +39,12 @@ func Check(obj tree.Object) []Problem {
 // and no value that declares nothing. The result shares structure with obj.
 func Intent(obj tree.Object, origin Origin) (tree.Object, []Problem) {
 	w := walker{origin: origin, path: make([]step, 0, 16)}
+	isSecret := obj["kind"] == "Secret" && obj["apiVersion"] == "v1"
+	if isSecret {
+		obj, w.problems = withoutBadKeys(obj)
+	}
 	intent, _ := w.object(For(tree.GVK(obj)), Content(obj))
-	if intent["stringData"] != nil && intent["kind"] == "Secret" && intent["apiVersion"] == "v1" {
+	if isSecret && intent["stringData"] != nil {
 		intent = foldStringData(intent)
 	}
 	return intent, w.sorted()
@@ -187,10 +191,14 @@ func isBlank(v any) bool {
 }
 
 func suggestion(t *Type, name string) string {
-	for _, known := range slices.Sorted(maps.Keys(t.Fields)) {
+	var similar []string
+	for known := range t.Fields {
 		if strings.EqualFold(strings.TrimSuffix(known, "s"), strings.TrimSuffix(name, "s")) {
-			return "; did you mean " + known + "?"
+			similar = append(similar, known)
 		}
 	}
-	return ""
+	if len(similar) == 0 {
+		return ""
+	}
+	return "; did you mean " + slices.Min(similar) + "?"
 }
