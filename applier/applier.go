@@ -2,7 +2,7 @@
 //
 // A run checks the whole batch before any write, reads the live state in bulk,
 // writes in stages, waits if asked, and deletes last. On a failure or a
-// cancellation it undoes what it did, newest first.
+// cancellation it undoes what it did, in the reverse order.
 //
 // With the [Set] option the cluster remembers the batch's members, a run
 // deletes those that have left, and one run of a set goes at a time.
@@ -10,12 +10,13 @@ package applier
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -34,70 +35,62 @@ type Applier interface {
 
 // New returns an empty Applier. Its options hold for every run, before those
 // given to Run. It is safe for concurrent use; its runs take turns, since each
-// fills the queued values.
+// fills the queued values. A run whose context ends before its turn returns an empty Result.
 func New(opts ...Option) Applier {
-	return &queue{opts: slices.Clone(opts)}
+	return &queue{opts: slices.Clone(opts), turn: make(chan struct{}, 1)}
 }
 
-// Sync queues an apply of desired and a delete of what is only in current.
-// That is a prune, so deleting an object that holds data needs [AllowDataLoss].
-func Sync(a Applier, current, desired []resources.Resource) {
-	wanted := make(map[resources.ID]bool, len(desired))
-	for _, r := range desired {
-		if !run.IsNil(r) {
-			wanted[r.ID()] = true
-		}
-	}
-	gone := slices.DeleteFunc(slices.Clone(current), func(r resources.Resource) bool { return !run.IsNil(r) && wanted[r.ID()] })
-	if len(desired) > 0 {
-		a.Apply(desired...)
-	}
-	if q, ok := a.(*queue); ok {
-		q.add(deleteUnlessApplied, gone)
-	} else if len(gone) > 0 {
-		a.Delete(gone...)
-	}
-}
-
-type verb int
-
-const (
-	apply verb = iota
-	remove
-	// deleteUnlessApplied is for IDs that may prove equal once scope and default namespace are known.
-	deleteUnlessApplied
-	prune
-)
-
+// entry is one queued write.
 type entry struct {
-	verb     verb
+	verb     plan.Verb
 	resource resources.Resource
+	// synced is true for a delete that Sync has queued. It is guarded like a prune, and dropped if the
+	// object proves to be applied as well, once its scope and default namespace are known.
+	synced bool
 }
 
 type queue struct {
 	opts []Option
-	turn sync.Mutex
+	turn chan struct{} // holds a value while a run is under way
 
 	mu      sync.Mutex
 	entries []entry
+	synced  map[resources.ID]int // how many deletes of each object Sync has announced
 }
 
-func (q *queue) Apply(rs ...resources.Resource)  { q.add(apply, rs) }
-func (q *queue) Delete(rs ...resources.Resource) { q.add(remove, rs) }
+func (q *queue) Apply(rs ...resources.Resource)  { q.add(plan.Apply, rs) }
+func (q *queue) Delete(rs ...resources.Resource) { q.add(plan.Delete, rs) }
 
-func (q *queue) add(v verb, rs []resources.Resource) {
+func (q *queue) add(verb plan.Verb, rs []resources.Resource) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, r := range rs {
-		q.entries = append(q.entries, entry{v, r})
+		q.entries = append(q.entries, entry{verb, r, verb == plan.Delete && q.takeSynced(r)})
 	}
 }
 
 func (q *queue) Run(ctx context.Context, client kubernetes.Interface, opts ...Option) (Result, error) {
-	q.turn.Lock()
-	defer q.turn.Unlock()
+	if !q.awaitTurn(ctx) {
+		return Result{}, fmt.Errorf("waiting for another run of this Applier: %w", interruption(ctx))
+	}
+	defer func() { <-q.turn }()
 	q.mu.Lock()
 	entries := slices.Clone(q.entries)
 	q.mu.Unlock()
 	return runBatch(ctx, client, entries, Resolve(slices.Concat(q.opts, opts)...))
+}
+
+// awaitTurn takes a turn that is free even if ctx has ended, so that the run can list its objects.
+func (q *queue) awaitTurn(ctx context.Context) bool {
+	select {
+	case q.turn <- struct{}{}:
+		return true
+	default:
+	}
+	select {
+	case q.turn <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }

@@ -2,105 +2,162 @@ package applier
 
 import (
 	"context"
-	"errors"
+	"log/slog"
 	"slices"
-	"time"
-
-	jujuerrors "github.com/juju/errors"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )
 
-// call is the one write path: Apply or Delete on the value that was queued.
-func (b *batch) call(ctx context.Context, o *op) (resources.Change, error) {
-	if b.hooks.Gate != nil {
-		if err := b.hooks.Gate(ctx, o.ref()); err != nil {
-			return resources.Change{}, err
+// write calls a task's resource, and notes what came of it.
+func (b *batch) write(ctx context.Context, t *task) error {
+	switch {
+	case t.written != nil: // by the plan before the Lease
+		return nil
+	case b.DryRun && !t.canDryRun():
+		b.update(t, func() { t.Message = "it does not support a dry run" })
+		return nil
+	}
+	start, earlier := b.api.Clock().Now(), len(b.journal.Of(t.key()))
+	change, err := b.call(ctx, t)
+	if !t.isInspected() {
+		err = t.named(err)
+	}
+	if err == nil {
+		change = b.completed(t, change)
+	}
+	w := &written{undo: change.Undo, entries: b.journal.Of(t.key())[earlier:]}
+	change.Undo, change.Warnings = nil, slices.Concat(t.warnings, change.Warnings)
+	b.update(t, func() {
+		t.written, t.Change, t.Err, t.Elapsed = w, change, err, b.api.Clock().Now().Sub(start)
+		if err != nil {
+			t.Action = Failed
+		} else if t.Action != Kept {
+			t.Action = change.Action
 		}
+		if b.DryRun && t.Action == resources.Created {
+			b.created[t.key().Name] = true
+		}
+	})
+	b.log(ctx, t)
+	return err
+}
+
+// completed fills in what a resource has left unsaid about a write that succeeded.
+func (b *batch) completed(t *task, change resources.Change) resources.Change {
+	switch {
+	case change.Action != "":
+	case change.Undo != nil:
+		change.Action = resources.Configured
+	default:
+		change.Action = resources.Unchanged
+	}
+	if b.set != nil && t.isApply() && !b.DryRun && (change.After == nil || !b.set.Has(change.After.Object)) {
+		change.Warnings = append(change.Warnings, "not marked as a member, so set "+b.set.String()+" will never prune it")
+	}
+	return change
+}
+
+// call is the one write path: Apply or Delete on the value that was queued.
+func (b *batch) call(ctx context.Context, t *task) (resources.Change, error) {
+	if err := mayWrite(ctx, t); err != nil {
+		return resources.Change{}, err
 	}
 	switch {
-	case o.verb == prune:
-		return b.set.prune(ctx, o)
-	case o.verb != apply:
-		return b.delete(ctx, o)
+	case t.verb == plan.Prune:
+		return b.set.prune(ctx, t)
+	case t.verb == plan.Delete:
+		return b.delete(ctx, t, b.knownLive(t))
 	case b.DryRun:
-		return b.dryApply(ctx, o)
+		return b.dryApply(ctx, t)
 	}
-	change, err := b.apply(ctx, o)
-	if errors.Is(err, jujuerrors.NotValid) && change.Undo == nil && b.redefined(o) {
-		_, _ = b.api.Poll(ctx, schemaLag, func() (bool, error) {
-			change, err = b.apply(ctx, o)
-			return !errors.Is(err, jujuerrors.NotValid) || change.Undo != nil, nil
-		})
-	}
-	return change, err
+	return b.apply(ctx, t, b.knownLive(t))
 }
 
-// schemaLag is how long the server may go on validating by a CRD that has been changed.
-const schemaLag = 2 * time.Second
-
-// redefined reports whether this run has changed the CRD of an op's kind.
-func (b *batch) redefined(o *op) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	crd := b.definitions[kindOf(o.key).String()]
-	return crd != nil && crd.Change.Action == resources.Configured
+// mayWrite asks the run's gate, which a resource that is not davit's own would not do by itself.
+func mayWrite(ctx context.Context, t *task) error {
+	if r := run.From(ctx); r.Gate != nil && !r.DryRun {
+		return r.Gate(ctx, t.object.Ref())
+	}
+	return nil
 }
 
-func (b *batch) apply(ctx context.Context, o *op, more ...resources.ApplyOption) (resources.Change, error) {
-	if o.live != nil {
-		more = append(more, *o.live)
+// knownLive returns what was read of a task's object, or nil if it was not read or the run may have changed it since.
+func (b *batch) knownLive(t *task) *resources.Live {
+	if !t.wasRead || b.journal.Outdates(t.object.Ref(), t.object.Live) {
+		return nil
 	}
-	if o.replaces && o.inspection != nil && o.inspection.Observation {
+	return new(t.liveOption(t.object.Live))
+}
+
+func (b *batch) apply(ctx context.Context, t *task, live *resources.Live, more ...resources.ApplyOption) (resources.Change, error) {
+	if live != nil {
+		more = append(more, *live)
+	}
+	if t.role.Replaces && t.object.Observation {
 		more = append(more, resources.ForceConflicts) // the object that it observed is meant to be gone
 	}
-	return o.resource.Apply(ctx, b.client, slices.Concat(b.applies, more)...)
+	return t.resource.Apply(ctx, b.client, slices.Concat(b.applies, more)...)
 }
 
-func (b *batch) delete(ctx context.Context, o *op, more ...resources.DeleteOption) (resources.Change, error) {
-	if o.live != nil {
-		more = append(more, *o.live)
+func (b *batch) delete(ctx context.Context, t *task, live *resources.Live, more ...resources.DeleteOption) (resources.Change, error) {
+	if live != nil {
+		more = append(more, *live)
 	}
-	return o.resource.Delete(ctx, b.client, slices.Concat(b.deletes, more)...)
+	return t.resource.Delete(ctx, b.client, slices.Concat(b.deletes, more)...)
 }
 
-// offline is a dry run of an apply that sends no write request.
-func (b *batch) offline(ctx context.Context, o *op) (resources.Change, error) {
-	hooks := b.hooks
-	hooks.DryRun, hooks.Offline, hooks.Kind, hooks.Gate = true, true, o.kind, nil
-	return b.apply(run.With(ctx, hooks), o, resources.DryRun(true))
+// applyOffline is a dry run of an apply onto live, which is nil if absent, that sends no write request.
+func (b *batch) applyOffline(ctx context.Context, t *task, live tree.Object) (resources.Change, error) {
+	scope := b.scope()
+	scope.DryRun, scope.Offline, scope.Kind = true, true, t.object.Kind
+	return b.apply(run.With(ctx, scope), t, new(t.liveOption(live)), resources.DryRun(true))
 }
 
 // dryApply asks the server, unless the answer depends on writes that a dry run does not make.
-func (b *batch) dryApply(ctx context.Context, o *op) (resources.Change, error) {
+func (b *batch) dryApply(ctx context.Context, t *task) (resources.Change, error) {
 	const unchecked = "not checked by the server, since it depends on an earlier write of the batch"
+	live := t.object.Live
 	switch {
-	case o.replaces || kube.IsKindAbsent(o.unserved):
-		o.setLive(nil)
-	case o.unserved != nil: // a version that the batch adds
+	case t.role.Replaces || b.isNewKind(t):
+		live = nil
+	case t.unserved != nil: // a version that the batch adds
 		return resources.Change{Action: resources.Configured, Warnings: []string{unchecked}}, nil
 	default:
-		if change, err := b.apply(ctx, o); err == nil || !b.awaitsBatch(o, err) {
+		if change, err := b.apply(ctx, t, b.knownLive(t)); err == nil || !b.dependsOnDryWrite(t, err) {
 			return change, err
 		}
 	}
-	change, err := b.offline(ctx, o)
+	change, err := b.applyOffline(ctx, t, live)
 	change.Warnings = append(change.Warnings, unchecked)
 	return change, err
 }
 
-// settle waits for what must hold before anything that comes after the write.
-func (b *batch) settle(ctx context.Context, o *op, change resources.Change) error {
-	switch {
-	case o.inspection == nil || !b.api.Real():
-	case o.verb != apply && o.replaces && change.Before != nil:
-		return b.awaitGone(ctx, []*op{o})
-	case o.verb == apply && o.is(crdKind) && change.After != nil:
-		if crd := change.After.Object; change.Action != resources.Unchanged || !isEstablished(crd) {
-			return b.awaitServed(ctx, o, crd)
-		}
+// dependsOnDryWrite reports whether a dry run failed only for want of something that the batch creates or changes.
+func (b *batch) dependsOnDryWrite(t *task, err error) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	crd := b.definitions[t.key().GroupKind()]
+	isRedefined := crd != nil && crd.Change.Action == resources.Configured
+	return isRedefined && kube.RefuserOf(err) == kube.Schema || b.created[kube.MissingName(err)]
+}
+
+func (b *batch) log(ctx context.Context, t *task) {
+	if !b.Logger.Enabled(ctx, slog.LevelError) {
+		return
 	}
-	return nil
+	for _, warning := range t.Change.Warnings {
+		b.Logger.WarnContext(ctx, warning, "object", t.ID.String())
+	}
+	switch {
+	case t.Err != nil:
+		b.Logger.ErrorContext(ctx, "write failed", "object", t.ID.String(), "error", t.Err.Error())
+	case t.changed():
+		b.Logger.InfoContext(ctx, string(t.Action), "object", t.ID.String(), "dryRun", b.DryRun)
+	default:
+		b.Logger.DebugContext(ctx, string(t.Action), "object", t.ID.String())
+	}
 }

@@ -1,54 +1,22 @@
 package applier
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"runtime"
 	"slices"
 	"strings"
 
-	jujuerrors "github.com/juju/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/davit-k8s/davit/internal/health"
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/parallel"
+	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
-	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )
 
-func notValid(format string, args ...any) error {
-	return jujuerrors.WithType(fmt.Errorf(format, args...), jujuerrors.NotValid)
-}
-
-// refuse marks an op as the reason why the batch does not start. field may be empty.
-func (o *op) refuse(field string, cause error) error {
-	prefix := o.ID.String() + ": "
-	if field != "" {
-		prefix += field + ": "
-	}
-	if o.inspection != nil && o.inspection.Source != nil {
-		prefix = o.inspection.Source.Locate(field) + ": " + prefix
-	}
-	err := fmt.Errorf("%s%w", prefix, cause)
-	o.Action, o.Err = Failed, errors.Join(o.Err, err)
-	return err
-}
-
-// check turns the queue into ops and lists every problem that needs no object
-// to be read. The error is for what stops the check itself.
-func (b *batch) check(ctx context.Context, entries []entry) ([]error, error) {
-	problems := append(b.Options.check(), b.inspect(entries)...)
-	if b.client == nil && (b.Set != "" || slices.ContainsFunc(b.ops, func(o *op) bool { return o.inspection != nil })) {
-		problems = append(problems, notValid("the client is nil"))
-	}
-	if len(problems) > 0 {
-		return nil, errors.Join(append(problems, refuseUnknownFields(b.ops)...)...)
-	}
-	if err := b.resolve(ctx); err != nil {
-		return nil, err
-	}
-	return slices.Concat(b.checkRepeats(), b.checkHolders()), nil
-}
+func notValid(format string, args ...any) error { return kube.NotValid(format, args...) }
 
 func (o Options) check() []error {
 	var problems []error
@@ -76,107 +44,59 @@ func (o Options) check() []error {
 	return problems
 }
 
-func (b *batch) inspect(entries []entry) []error {
-	var problems []error
+// inspect turns the queue into tasks, and lists every problem that shows without a request.
+func (b *batch) inspect(entries []entry) error {
+	problems := b.Options.check()
 	for i, e := range entries {
 		if run.IsNil(e.resource) {
 			problems = append(problems, notValid("resource %d of the queue is nil", i+1))
-			continue
-		}
-		b.ops = append(b.ops, &op{entry: e, Item: Item{ID: e.resource.ID(), Action: Skipped}})
-	}
-	each(b.ops, runtime.GOMAXPROCS(0), func(o *op) bool {
-		if inspector, ok := o.resource.(resources.Inspector); ok {
-			inspection := inspector.Inspect()
-			o.inspection = &inspection
-		}
-		return true
-	})
-	for _, o := range b.ops {
-		// A delete needs only the object's identity.
-		if o.inspection != nil && o.inspection.Err != nil && (o.verb == apply || o.ID.Name == "" || o.ID.Kind == "") {
-			o.Action, o.Err = Failed, o.inspection.Err
-			problems = append(problems, o.Err)
+		} else {
+			b.queued = append(b.queued, newTask(e))
 		}
 	}
-	return problems
+	b.tasks = b.queued
+	parallel.Each(b.tasks, runtime.GOMAXPROCS(0), func(_ int, t *task) { t.inspect() })
+	for _, t := range b.tasks {
+		problems = append(problems, t.checkValue()...)
+	}
+	if b.client == nil && (b.Set != "" || slices.ContainsFunc(b.tasks, (*task).isInspected)) {
+		problems = append(problems, notValid("the client is nil"))
+	}
+	if len(problems) == 0 {
+		return nil
+	}
+	for _, t := range where(b.tasks, (*task).isApply) {
+		problems = append(problems, t.refuseUnknownFields(func(string) bool { return true })...)
+	}
+	return errors.Join(problems...)
 }
 
-// checkRepeats judges the ops that name one object.
-func (b *batch) checkRepeats() []error {
-	b.applied = make(map[resources.ID]*op, len(b.ops))
-	for _, o := range slices.Backward(b.ops) {
-		if o.verb == apply {
-			b.applied[o.key] = o
-		}
+// checkValue lists what is wrong with a resource by itself. A delete needs only the object's identity.
+func (t *task) checkValue() []error {
+	if !t.isInspected() || !t.isApply() && t.ID.Name != "" && t.ID.Kind != "" {
+		return nil
 	}
-	b.ops = slices.DeleteFunc(b.ops, func(o *op) bool { return o.verb == deleteUnlessApplied && b.applied[o.key] != nil })
-	var problems []error
-	latest := make(map[resources.ID]*op, len(b.ops))
-	for _, o := range b.ops {
-		earlier := latest[o.key]
-		latest[o.key], o.follows = o, earlier != nil
-		if earlier == nil {
-			continue
-		}
-		earlier.followed = true
-		switch {
-		case earlier.verb != apply && o.verb == apply:
-			earlier.replaces, o.replaces = true, true
-		case b.InOrder || earlier.verb != apply:
-		case o.verb != apply:
-			problems = append(problems, o.refuse("", notValid("is applied and then deleted in one batch")))
-		case declaresOtherwise(earlier, o):
-			problems = append(problems, o.refuse("", notValid("is declared twice, differently%s", firstAt(earlier))))
-		}
+	if err := t.inspection.Err; err != nil {
+		t.Action, t.Err = Failed, err
+		return []error{err}
 	}
-	return problems
-}
-
-func declaresOtherwise(a, b *op) bool {
-	if a.intent() == nil || b.intent() == nil || a.inspection.Observation || b.inspection.Observation {
-		return false
+	if t.inspection.Intent == nil || !t.isApply() {
+		return nil
 	}
-	return !tree.Equal(tree.Without(a.intent(), "metadata", "namespace"), tree.Without(b.intent(), "metadata", "namespace"))
-}
-
-func firstAt(o *op) string {
-	if o.inspection.Source == nil {
-		return ""
-	}
-	return "; first at " + o.inspection.Source.Locate("")
-}
-
-// checkHolders refuses the delete of a Namespace or CRD that would take an applied object along.
-func (b *batch) checkHolders() []error {
-	var problems []error
-	applies := where(b.ops, isApply)
-	for _, o := range b.ops {
-		if o.verb == apply || b.applied[o.key] != nil || b.InOrder || stageOf(o.key) != foundations {
-			continue
-		}
-		if held := heldBy(o.key, applies); held != nil {
-			problems = append(problems, o.refuse("", notValid("cannot be deleted, since the batch applies %s", held.ID)))
-		}
-	}
-	return problems
-}
-
-// heldBy returns one of ops whose object goes when a Namespace or CRD does, or nil.
-func heldBy(holder resources.ID, ops []*op) *op {
-	for _, o := range ops {
-		switch kindOf(holder).String() {
-		case namespaceKind:
-			if o.key.Namespace == holder.Name {
-				return o
-			}
-		case crdKind:
-			if o.kind.Resource+"."+o.key.Group == holder.Name {
-				return o
-			}
-		}
+	if err := health.CheckAnnotations(t.inspection.Intent.GetAnnotations()); err != nil {
+		return []error{t.refuse("metadata.annotations", notValid("%w", err))}
 	}
 	return nil
 }
 
-func isApply(o *op) bool { return o.verb == apply }
+// checkQueue lists what contradicts itself in the queue.
+func (b *batch) checkQueue() []error {
+	var problems []error
+	for _, p := range plan.Check(b.objects(), b.planOptions()) {
+		if p.First >= 0 && b.tasks[p.First].inspection.Source != nil {
+			p.Text += "; first at " + b.tasks[p.First].inspection.Source.Locate("")
+		}
+		problems = append(problems, b.tasks[p.Object].refuse("", notValid("%s", p.Text)))
+	}
+	return problems
+}

@@ -11,72 +11,107 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/parallel"
+	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/resources"
 )
 
-// resolve finds each op's kind and, from its scope, its key.
-func (b *batch) resolve(ctx context.Context) error {
-	type answer struct {
-		kind kube.Kind
-		err  error
-	}
-	answers := map[schema.GroupVersionKind]*answer{}
-	b.definitions = map[string]*op{}
-	for _, o := range b.ops {
-		if o.intent() != nil {
-			answers[tree.GVK(o.intent())] = &answer{}
-		}
-		if o.verb == apply && kindOf(o.ID).String() == crdKind {
-			b.definitions[kube.Defines(o.intent()).String()] = o
-		}
-	}
-	err := eachErr(slices.Collect(maps.Keys(answers)), b.Concurrency, func(gvk schema.GroupVersionKind) error {
-		a := answers[gvk]
-		if a.kind, a.err = b.api.Resolve(ctx, gvk); errors.Is(a.err, jujuerrors.NotSupported) {
-			return nil
-		}
-		return a.err
-	})
+// resolution is the server's answer about one kind.
+type resolution struct {
+	kind     kube.Kind
+	unserved error
+}
+
+// identify finds each queued object's kind and, from its scope, its namespace. It then knows which entries name one object.
+func (b *batch) identify(ctx context.Context) error {
+	kinds, err := b.resolveKinds(ctx)
 	if err != nil {
 		return err
 	}
-	for _, o := range b.ops {
-		if o.intent() != nil {
-			a := answers[tree.GVK(o.intent())]
-			o.kind, o.unserved = a.kind, a.err
+	b.definitions, b.applied = map[schema.GroupKind]*task{}, make(map[kube.ID]*task, len(b.queued))
+	for _, t := range b.queued {
+		if t.isApply() && kube.ID(t.declared).Is(kube.CRDKind) {
+			b.definitions[kube.Defines(t.intent())] = t
 		}
-		b.identify(o)
+	}
+	for _, t := range slices.Backward(b.queued) {
+		if t.written == nil { // else it is the set's Namespace, which was made before the Lease
+			b.locate(t, kinds[tree.GVK(t.intent())])
+		}
+		if t.isApply() {
+			b.applied[t.key()] = t
+		}
+	}
+	b.tasks = where(b.queued, func(t *task) bool { return !t.synced || b.applied[t.key()] == nil })
+	for i, role := range plan.Roles(b.objects()) {
+		b.tasks[i].role = role
 	}
 	return nil
 }
 
-func (b *batch) identify(o *op) {
-	if o.unserved != nil {
-		o.kind = b.definedKind(tree.GVK(o.intent()))
+func (b *batch) resolveKinds(ctx context.Context) (map[schema.GroupVersionKind]*resolution, error) {
+	kinds := map[schema.GroupVersionKind]*resolution{}
+	for _, t := range b.queued {
+		if gvk := tree.GVK(t.intent()); t.intent() != nil && kinds[gvk] == nil {
+			kinds[gvk] = &resolution{}
+		}
 	}
-	scope, known := o.kind, o.kind.Resource != ""
-	if unserved, ok := errors.AsType[*kube.UnservedError](o.unserved); ok && len(unserved.Served) > 0 {
-		scope, known = unserved.Served[0], true
-	} else if !known {
-		scope, known = kube.Builtin(kindOf(o.ID).WithVersion(""))
+	return kinds, parallel.EachErr(slices.Collect(maps.Keys(kinds)), b.Concurrency, func(_ int, gvk schema.GroupVersionKind) (err error) {
+		if kinds[gvk].kind, err = b.api.Resolve(ctx, gvk); errors.Is(err, jujuerrors.NotSupported) {
+			kinds[gvk].unserved, err = err, nil
+		}
+		return err
+	})
+}
+
+// locate starts a task's survey. found is nil for a resource that shows nothing.
+func (b *batch) locate(t *task, found *resolution) {
+	t.survey = survey{object: plan.Object{ID: kube.ID(t.declared), Verb: t.verb, Intent: t.intent()}}
+	if found != nil {
+		t.object.Kind, t.object.Observation = found.kind, t.inspection.Observation
+		b.noteUnserved(t, found.unserved)
 	}
-	o.key = o.ID
+	kind, known := t.anyVersion()
 	if known {
-		o.key.Namespace = scope.Ref(cmp.Or(o.ID.Namespace, b.Namespace), "").Namespace
+		t.object.ID.Namespace = kind.Ref(cmp.Or(t.declared.Namespace, b.Namespace), "").Namespace
 	}
-	if o.inspection != nil {
-		o.ID = o.key
+	if !t.isApply() && isOtherVersionServed(t.unserved) {
+		t.object.Kind, t.unserved = kind, nil // any version is the same object, and the guard has to see it
+	}
+	if t.isInspected() {
+		t.ID = resources.ID(t.key())
 	}
 }
 
-// definedKind returns a kind as a CRD in the batch will serve it, or the zero Kind.
-func (b *batch) definedKind(gvk schema.GroupVersionKind) kube.Kind {
-	if crd := b.definitions[gvk.GroupKind().String()]; crd != nil {
-		for _, kind := range servedKinds(crd.intent()) {
+// noteUnserved gives a task whose kind the server lacks that kind as a CRD in the batch will serve it, or none. err may be nil.
+func (b *batch) noteUnserved(t *task, err error) {
+	if err == nil {
+		return
+	}
+	gvk := tree.GVK(t.intent())
+	t.unserved, t.object.Kind = err, kube.Kind{}
+	if crd := b.definitions[gvk.GroupKind()]; crd != nil {
+		for _, kind := range kube.ServedKinds(crd.intent()) {
 			if kind.GroupVersionKind == gvk {
-				return kind
+				t.object.Kind = kind
 			}
 		}
 	}
-	return kube.Kind{}
+}
+
+// anyVersion returns the task's kind in some version, which is enough to tell its scope.
+func (t *task) anyVersion() (kube.Kind, bool) {
+	if unserved, ok := errors.AsType[*kube.UnservedError](t.unserved); ok && len(unserved.Served) > 0 {
+		return unserved.Served[0], true
+	}
+	if t.object.Kind.Resource != "" {
+		return t.object.Kind, true
+	}
+	return kube.Builtin(t.key().GroupKind().WithVersion(""))
+}
+
+func isOtherVersionServed(err error) bool {
+	unserved, ok := errors.AsType[*kube.UnservedError](err)
+	return ok && len(unserved.Served) > 0
 }

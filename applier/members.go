@@ -1,22 +1,23 @@
 package applier
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	jujuerrors "github.com/juju/errors"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )
@@ -44,13 +45,16 @@ func Members(ctx context.Context, client kubernetes.Interface, set string, opts 
 	if s.parent == nil {
 		return nil, jujuerrors.WithType(fmt.Errorf("set %s does not exist", s), jujuerrors.NotFound)
 	}
+	if len(s.unreadable) > 0 && !apierrors.IsForbidden(s.unreadable[0]) {
+		return nil, fmt.Errorf("set %s: %w", s, s.unreadable[0])
+	}
 	var members []resources.Resource
 	for _, id := range sortedIDs(labelled) {
 		if !s.Has(labelled[id]) {
 			continue
 		}
 		member := identityOf(labelled[id])
-		if err := member.Get(ctx, client, resources.Live{ID: id, Object: &unstructured.Unstructured{Object: labelled[id]}}); err != nil {
+		if err := member.Get(ctx, client, resources.Live{ID: resources.ID(id), Object: &unstructured.Unstructured{Object: labelled[id]}}); err != nil {
 			return nil, err
 		}
 		members = append(members, member)
@@ -66,15 +70,13 @@ func identityOf(obj tree.Object) resources.Resource {
 	return resources.New(stub)
 }
 
-func sortedIDs(objects map[resources.ID]tree.Object) []resources.ID {
-	return slices.SortedFunc(maps.Keys(objects), func(a, b resources.ID) int {
-		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
+func sortedIDs(objects map[kube.ID]tree.Object) []kube.ID {
+	return slices.SortedFunc(maps.Keys(objects), kube.ID.Compare)
 }
 
 // readMembers reads the parent and returns all that has the set's label. Any
 // failure is an error, since an unread member would be forgotten.
-func (s *setRun) readMembers(ctx context.Context) (map[resources.ID]tree.Object, error) {
+func (s *setRun) readMembers(ctx context.Context) (map[kube.ID]tree.Object, error) {
 	b := s.b
 	var err error
 	if s.parent, err = b.api.Find(ctx, kube.MustBuiltin("", "ConfigMap").Ref(s.Namespace, s.Parent)); err == nil {
@@ -85,21 +87,48 @@ func (s *setRun) readMembers(ctx context.Context) (map[resources.ID]tree.Object,
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.parentID(), err)
 	}
-	var mu sync.Mutex
-	labelled := map[resources.ID]tree.Object{}
-	err = eachErr(s.listed.Kinds(), b.Concurrency, func(kind schema.GroupKind) error {
-		found, err := s.listKind(ctx, kind)
-		if err != nil && !kube.IsKindAbsent(err) {
-			return fmt.Errorf("set %s: listing its members of kind %s: %w", s, kind, err)
+	kinds := s.listed.Kinds()
+	found, unreadable := make([][]tree.Object, len(kinds)), make([]error, len(kinds))
+	err = parallel.EachErr(kinds, b.Concurrency, func(i int, kind schema.GroupKind) (err error) {
+		if found[i], err = s.listKind(ctx, kind); kube.IsKindAbsent(err) {
+			unreadable[i], err = s.confirmAbsent(ctx, kind)
 		}
-		mu.Lock()
-		defer mu.Unlock()
-		for _, obj := range found {
-			labelled[resources.ID{Group: kind.Group, Kind: kind.Kind, Namespace: tree.Namespace(obj), Name: tree.Name(obj)}] = obj
+		if err != nil {
+			return fmt.Errorf("set %s: listing its members of kind %s: %w", s, kind, err)
 		}
 		return nil
 	})
+	labelled := map[kube.ID]tree.Object{}
+	s.unreadable, s.unread = nil, set.NewScope()
+	for i, kind := range kinds {
+		for _, obj := range found[i] {
+			labelled[kube.IDOf(obj)] = obj
+		}
+		if unreadable[i] != nil {
+			s.unreadable = append(s.unreadable, unreadable[i])
+			for _, namespace := range s.Namespaces(s.listed) {
+				s.Add(s.unread, kind, namespace)
+			}
+		}
+	}
 	return labelled, err
+}
+
+// confirmAbsent tells a kind that has gone with its members from one whose members only cannot be
+// read. An apply goes on, since it may be what mends the CRD, and the parent goes on listing the kind.
+// Deleting the set would forget them for good.
+func (s *setRun) confirmAbsent(ctx context.Context, kind schema.GroupKind) (unreadable, err error) {
+	err = s.b.api.ConfirmAbsent(ctx, kind)
+	_, isUnreadable := errors.AsType[*kube.UnreadableError](err)
+	switch {
+	case isUnreadable && s.b.DeleteSet && !s.b.AllowDataLoss:
+		return nil, fmt.Errorf("%w: %w", resources.ErrHoldsData, err)
+	case s.b.DeleteSet && (isUnreadable || apierrors.IsForbidden(err)):
+		return nil, nil
+	case isUnreadable || apierrors.IsForbidden(err):
+		return err, nil
+	}
+	return nil, err
 }
 
 func (s *setRun) listKind(ctx context.Context, groupKind schema.GroupKind) ([]tree.Object, error) {
@@ -128,9 +157,9 @@ func (s *setRun) listKind(ctx context.Context, groupKind schema.GroupKind) ([]tr
 
 // versionOf prefers the batch's own version of a kind, so that one list serves the set and the batch.
 func (s *setRun) versionOf(ctx context.Context, kind schema.GroupKind) (kube.Kind, error) {
-	for _, o := range s.b.ops {
-		if o.kind.GroupKind() == kind && o.unserved == nil {
-			return o.kind, nil
+	for _, t := range s.b.tasks {
+		if t.object.Kind.GroupKind() == kind && t.unserved == nil {
+			return t.object.Kind, nil
 		}
 	}
 	return s.b.api.Resolve(ctx, kind.WithVersion(""))

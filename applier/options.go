@@ -75,8 +75,8 @@ type (
 	// Recreate is [resources.Recreate] for every apply.
 	Recreate bool
 	// AllowDataLoss lets a run recreate, replace or prune an object that holds
-	// data: a Namespace, a CRD, a PersistentVolume, a claim or the owner of a
-	// claim. Without it that is [resources.ErrHoldsData].
+	// data: a Namespace, a CRD, a PersistentVolume, a claim or the owner of
+	// one. Without it that is [resources.ErrHoldsData].
 	AllowDataLoss bool
 	// NoRollback keeps what a failed run has done. Its error is then [ErrPartial].
 	NoRollback bool

@@ -44,7 +44,7 @@ type Item struct {
 	Action resources.Action
 	// Change is the write, also when it was undone. Its Undo is nil.
 	Change resources.Change
-	// Message says why the object was kept or skipped.
+	// Message says why the object was kept or skipped, or what its undo left out on purpose.
 	Message string
 	// Err is why its write failed.
 	Err error
@@ -68,9 +68,7 @@ func (r Result) Changed() bool {
 
 func (i Item) changed() bool {
 	switch i.Action {
-	case resources.Unchanged, Skipped, Undone, Kept:
-		return false
-	case Failed:
+	case resources.Unchanged, Skipped, Undone, Kept, Failed:
 		return i.UndoErr != nil
 	}
 	return true

@@ -4,15 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync/atomic"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/lease"
-	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -25,14 +22,14 @@ type setRun struct {
 	b     *batch
 	lease *lease.Lease
 
-	parent  tree.Object // nil when the set does not exist
-	listed  set.Scope   // in the parent
-	wanted  set.Scope   // of the members that remain
-	busy    bool        // another run has the Lease, so what was read may be half of its work
-	locked  bool
-	emptied bool // the parent is gone, and only the namespace is left to delete
-	home    *op  // the set's own namespace, when this run creates or deletes it
-	widened resources.Change
+	parent     tree.Object // nil when the set does not exist
+	listed     set.Scope   // in the parent
+	unreadable []error     // why each kind in unread cannot be listed
+	unread     set.Scope   // where members may be that could not be listed
+	isBusy     bool        // another run has the Lease, so nothing has been read: it may be half of that run's work
+	isLocked   atomic.Bool // this run has the Lease
+	widened    resources.Change
+	committed  bool // the parent is narrowed or gone, and only the set's Namespace is left to delete
 }
 
 func (b *batch) newSet() (*setRun, error) {
@@ -43,54 +40,60 @@ func (b *batch) newSet() (*setRun, error) {
 	return &setRun{Set: id, b: b, lease: lease.New(b.api, id.Namespace, id.Parent)}, nil
 }
 
-// planSet is the read of a set's run, before it has the Lease.
-func (b *batch) planSet(ctx context.Context) error {
-	s, err := b.newSet()
-	switch {
-	case err != nil:
-		return err
-	case b.DeleteSet && len(b.ops) > 0:
-		return notValid("set %s: a run that deletes the set needs an empty queue", s)
-	case len(b.applied) == 0 && !b.DeleteSet && !b.AllowEmpty:
-		return notValid("set %s: there is nothing to apply, and an empty run would prune every member", s)
-	}
-	for _, o := range b.ops {
-		if o.key == s.parentID() || o.key == idOf(s.lease.Ref()) {
-			return o.refuse("", notValid("is the set's own bookkeeping"))
-		}
-	}
-	b.set, b.hooks.Amend = s, s.mark
-	if !b.DryRun {
-		if s.busy, err = s.lease.Taken(ctx); err != nil || s.busy {
+// prepareSet is the rest of prepare for a set. It reads the members and the batch, and adds a task for each object that has left.
+func (b *batch) prepareSet(ctx context.Context) (err error) {
+	if b.set == nil {
+		if b.set, err = b.checkSet(); err != nil {
 			return err
 		}
 	}
-	return s.plan(ctx)
-}
-
-func (s *setRun) parentID() resources.ID {
-	return resources.ID{Kind: "ConfigMap", Namespace: s.Namespace, Name: s.Parent}
-}
-
-// plan reads the set and the batch, and adds an op for each object that has left.
-func (s *setRun) plan(ctx context.Context) error {
-	b := s.b
-	b.ops = slices.DeleteFunc(b.ops, func(o *op) bool { return o.verb == prune })
+	s := b.set
+	if s.isBusy = false; !b.DryRun && !s.isLocked.Load() {
+		if s.isBusy, err = s.lease.Taken(ctx); err != nil || s.isBusy {
+			return err
+		}
+	}
 	labelled, err := s.readMembers(ctx)
 	if err != nil {
 		return err
 	}
-	if err := b.read(ctx, labelled, nil); err != nil {
+	if err := b.readLive(ctx, labelled); err != nil {
 		return err
 	}
-	var problems []error
-	for _, o := range b.ops {
-		if err := s.checkRival(o.liveObject()); err != nil && b.applied[o.key] != nil {
-			problems = append(problems, o.refuse("", err))
+	problems := []error{b.preflight(ctx), s.checkRivals()}
+	if err := s.addPrunes(ctx, labelled); err != nil {
+		return errors.Join(append(problems, err)...)
+	}
+	return errors.Join(append(problems, b.guardData(ctx))...)
+}
+
+// checkSet returns the batch's set, unless the queue does not suit it.
+func (b *batch) checkSet() (*setRun, error) {
+	s, err := b.newSet()
+	switch {
+	case err != nil:
+		return nil, err
+	case b.DeleteSet && len(b.tasks) > 0:
+		return nil, notValid("set %s: a run that deletes the set needs an empty queue", s)
+	case len(b.applied) == 0 && !b.DeleteSet && !b.AllowEmpty:
+		return nil, notValid("set %s: there is nothing to apply, and an empty run would prune every member", s)
+	}
+	for _, t := range b.tasks {
+		if t.key() == s.parentID() || t.key() == s.lease.Ref().ID() {
+			return nil, t.refuse("", notValid("is the set's own bookkeeping"))
 		}
 	}
-	more, err := s.planPrunes(ctx, labelled)
-	return errors.Join(append(slices.Concat(problems, more), err)...)
+	return s, nil
+}
+
+func (s *setRun) checkRivals() error {
+	var problems []error
+	for _, t := range s.b.tasks {
+		if err := s.checkRival(t.object.Live); err != nil && s.b.applied[t.key()] != nil {
+			problems = append(problems, t.refuse("", err))
+		}
+	}
+	return errors.Join(problems...)
 }
 
 func (s *setRun) checkRival(live tree.Object) error {
@@ -102,111 +105,110 @@ func (s *setRun) checkRival(live tree.Object) error {
 
 // mark makes each applied object a member, in the same write.
 func (s *setRun) mark(ref kube.Ref, live, target tree.Object) (tree.Object, error) {
-	if s.b.applied[idOf(ref)] == nil {
+	if s.b.applied[ref.ID()] == nil {
 		return target, nil
 	}
 	return s.Mark(target), s.checkRival(live)
 }
 
-// begin takes the Lease and widens the parent, unless there is nothing to change.
-// stop ends the run when the Lease is lost.
+// begin takes the Lease, reads again and widens the parent, unless there is
+// nothing to change. stop ends the run when the Lease is lost.
 func (s *setRun) begin(ctx context.Context, stop context.CancelCauseFunc) error {
 	b := s.b
-	if b.DeleteSet && s.parent == nil && !s.busy {
+	mayWrite := !b.DryRun && (s.isBusy || !s.isParentCurrent() || !b.isIdle(ctx))
+	if mayWrite {
+		if err := s.lock(ctx, stop); err != nil {
+			return err
+		}
+	}
+	if b.DeleteSet && s.parent == nil {
 		b.warn(fmt.Errorf("set %s does not exist", s))
 	}
-	if b.DryRun || !s.busy && s.isIdle(ctx) {
+	for _, why := range s.unreadable {
+		b.warn(fmt.Errorf("set %s may have members that it can neither see nor prune: %w", s, why))
+	}
+	if !mayWrite {
 		return nil
 	}
-	if home := b.applied[resources.ID{Kind: namespaceKind, Name: s.Namespace}]; home != nil && !s.busy && home.liveObject() == nil && !home.follows {
-		s.home = home
-		if err := b.runStep(ctx, []*op{home}); err != nil {
+	return s.widenParent(ctx)
+}
+
+func (s *setRun) lock(ctx context.Context, stop context.CancelCauseFunc) error {
+	b := s.b
+	if i := s.newNamespace(); i >= 0 {
+		if err := b.execute(ctx, plan.Graph{{Action: plan.Write, Objects: []int{i}}}); err != nil {
 			return err
 		}
 	}
 	if err := s.lease.Acquire(ctx, b.Timeout, s.waiting, stop); err != nil {
 		return err
 	}
-	s.locked, b.hooks.Gate = true, func(ctx context.Context, _ kube.Ref) error { return s.lease.Check(ctx) }
-	if s.busy { // the other run may have installed a CRD
-		if err := b.resolve(ctx); err != nil {
-			return err
-		}
-	}
-	err := s.plan(ctx)
-	if wide := s.listed.Union(s.wanted); err == nil && !wide.Equal(s.listed) {
-		s.widened, err = s.writeParent(ctx, wide)
-	}
-	return err
+	s.isLocked.Store(true)
+	return b.prepare(ctx)
 }
 
-func (s *setRun) isIdle(ctx context.Context) bool {
-	var changes atomic.Bool
-	changes.Store(!s.listed.Equal(s.wanted) || s.parent != nil && len(s.wanted.Kinds()) == 0)
-	each(s.b.ops, runtime.GOMAXPROCS(0), func(o *op) bool {
-		if !changes.Load() && o.Action != Kept && !s.b.isUnchanged(ctx, o) {
-			changes.Store(true)
-		}
-		return !changes.Load()
-	})
-	return !changes.Load()
+// newNamespace returns the index of the task that creates the set's own namespace, which the Lease needs, or -1.
+func (s *setRun) newNamespace() int {
+	t := s.b.applied[kube.ID{Kind: kube.NamespaceKind, Name: s.Namespace}]
+	if t == nil || s.isBusy || t.object.Live != nil || t.role.Previous >= 0 {
+		return -1
+	}
+	return slices.Index(s.b.tasks, t)
 }
 
 func (s *setRun) waiting(holder string) {
-	o := &op{Item: Item{ID: idOf(s.lease.Ref()), Action: Waiting, Message: fmt.Sprintf("set %s is held by %s", s, holder)}}
-	s.b.update(o, func() {})
+	t := &task{Item: Item{ID: resources.ID(s.lease.Ref().ID()), Action: Waiting, Message: fmt.Sprintf("set %s is held by %s", s, holder)}}
+	s.b.update(t, func() {})
 	s.b.Logger.Info("waiting for another run", "set", s.String(), "holder", holder)
 }
 
-// writeParent stores a scope. An empty one deletes the parent.
-func (s *setRun) writeParent(ctx context.Context, scope set.Scope) (resources.Change, error) {
-	ctx = run.With(ctx, run.Run{Gate: s.b.hooks.Gate})
-	parent, clock := resources.New(&unstructured.Unstructured{Object: s.Encode(scope)}), resources.WithClock(s.b.Clock)
-	if len(scope.Kinds()) == 0 {
-		return parent.Delete(ctx, s.b.client, clock)
+// gate lets the run write while nobody else can have taken its Lease.
+func (s *setRun) gate(ctx context.Context, _ kube.Ref) error {
+	if !s.isLocked.Load() {
+		return nil
 	}
-	return parent.Apply(ctx, s.b.client, clock)
+	return s.lease.Check(ctx)
+}
+
+// gateWithoutRenewal is the gate for reverting the run's own webhooks and policies, which may be refusing the renewal.
+func (s *setRun) gateWithoutRenewal(ctx context.Context, _ kube.Ref) error {
+	if !s.isLocked.Load() {
+		return nil
+	}
+	return s.lease.CheckByReading(ctx)
+}
+
+// renewAfterAdmission renews the Lease as soon as the server has noticed that the run's webhooks and policies are reverted.
+// If that fails, the gate says so for each write.
+func (s *setRun) renewAfterAdmission(ctx context.Context) {
+	backoff := s.b.api.Backoff()
+	for err := s.gate(ctx, kube.Ref{}); s.b.journal.Explains(s.lease.Ref(), err, s.b.api.Clock().Now()); err = s.gate(ctx, kube.Ref{}) {
+		if backoff.AwaitCache(ctx, err) != nil {
+			return
+		}
+	}
 }
 
 // commit narrows the parent and lets go. The members are wholly new by now, and
 // a parent that stays wide only costs the next run a list, so neither can fail the run.
-func (s *setRun) commit(ctx context.Context) error {
-	b := s.b
-	if s.locked {
-		tidy, cancel := context.WithTimeout(context.WithoutCancel(ctx), b.UndoTimeout)
-		defer cancel()
-		s.wanted = s.remaining()
-		if !s.wanted.Equal(s.listed.Union(s.wanted)) || len(s.wanted.Kinds()) == 0 {
-			_, err := s.writeParent(tidy, s.wanted)
-			b.warn(err)
-		}
-		s.release(tidy)
+func (s *setRun) commit(ctx context.Context) {
+	if !s.isLocked.Load() {
+		return
 	}
-	if s.home == nil || s.home.verb != prune {
-		return nil
-	}
-	s.emptied = true
-	if err := b.runStep(ctx, []*op{s.home}); err != nil || !b.Wait {
-		return err
-	}
-	return b.awaitGone(ctx, []*op{s.home})
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.b.UndoTimeout)
+	defer cancel()
+	s.b.warn(s.narrowParent(ctx))
+	s.committed = true
+	s.release(ctx)
+}
+
+// abandon puts the parent back after a failed run, and lets go.
+func (s *setRun) abandon(ctx context.Context) {
+	s.b.warn(s.restoreParent(ctx))
+	s.release(ctx)
 }
 
 func (s *setRun) release(ctx context.Context) {
 	s.b.warn(s.lease.Release(ctx))
-	s.locked, s.b.hooks.Gate = false, nil
-}
-
-// abandon puts the parent back after a failed run, unless it must go on covering something, and lets go.
-func (s *setRun) abandon(ctx context.Context) {
-	var err error
-	switch left := where(s.b.ops, func(o *op) bool { return o.changed() && o != s.home }); {
-	case s.emptied: // the members are back, and need their parent
-		_, err = s.writeParent(ctx, s.listed)
-	case s.widened.Undo != nil && len(left) == 0:
-		err = s.widened.Undo(run.With(ctx, s.b.hooks), s.b.client)
-	}
-	s.b.warn(err)
-	s.widened, s.emptied = resources.Change{}, false
-	s.release(ctx)
+	s.isLocked.Store(false)
 }

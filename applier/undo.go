@@ -7,122 +7,198 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	jujuerrors "github.com/juju/errors"
 
 	"github.com/davit-k8s/davit/internal/guard"
+	"github.com/davit-k8s/davit/internal/parallel"
+	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/write"
 	"github.com/davit-k8s/davit/resources"
 )
 
-// fail ends a run that went wrong, and returns its error.
-func (b *batch) fail(ctx context.Context, cause error) error {
+// undo ends a run that went wrong, and returns its error.
+func (b *batch) undo(ctx context.Context, cause error) error {
 	if why := interruption(ctx); why != nil && !errors.Is(cause, context.Cause(ctx)) {
 		cause = errors.Join(cause, why)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), b.UndoTimeout)
-	defer cancel()
-	b.hooks.Owners = &guard.Owners{}
-	for _, step := range slices.Backward(b.journal) {
-		// The set's own namespace was made before its parent and Lease, and goes after them.
-		if b.set != nil && b.set.home != nil && b.set.home.verb == apply && slices.Contains(step, b.set.home) {
-			b.undoRefused(ctx)
-			b.set.abandon(ctx)
-		}
-		b.undoStep(run.With(ctx, b.hooks), step)
-	}
-	b.undoRefused(ctx)
-	if b.set != nil {
-		b.set.abandon(ctx)
-	}
-	left := where(b.ops, func(o *op) bool { return o.changed() })
-	if len(left) == 0 || b.DryRun {
+	if b.DryRun {
 		return cause
 	}
-	return errors.Join(cause, partial(left))
-}
-
-// undoRefused tries again what the batch's own CRDs or policies refused, now that those are undone.
-func (b *batch) undoRefused(ctx context.Context) {
-	refused := func(o *op) bool {
-		return !o.retried && (errors.Is(o.UndoErr, jujuerrors.NotValid) || errors.Is(o.UndoErr, jujuerrors.Forbidden))
-	}
-	if !slices.ContainsFunc(b.ops, func(o *op) bool { return o.Action == Undone && stageOf(o.key) < workloads && o.inspection != nil }) {
-		return
-	}
-	ctx = run.With(ctx, b.hooks)
-	each(where(b.ops, func(o *op) bool { return refused(o) && !o.replaces && o.inspection != nil }), b.Concurrency, func(o *op) bool {
-		_, _ = b.api.Poll(ctx, schemaLag, func() (bool, error) {
-			b.undoOp(ctx, o)
-			return !refused(o) || !b.redefined(o), nil
-		})
-		o.retried = true
-		return true
-	})
-}
-
-func (b *batch) undoStep(ctx context.Context, step []*op) {
-	step = slices.Clone(step)
-	slices.Reverse(step)
-	each(byObject(step), b.Concurrency, func(chain []*op) bool {
-		for _, o := range chain {
-			b.undoOp(ctx, o)
-		}
-		return true
-	})
-}
-
-var (
-	errNoRollback = errors.New("its write may have landed")
-	errNoUndo     = errors.New("it has no undo")
-)
-
-func (b *batch) undoOp(ctx context.Context, o *op) {
-	var err error
-	switch {
-	case b.DryRun || o.undo == nil && !o.changed():
-		return
-	case b.NoRollback && o.Action != Failed:
-		return
-	case b.NoRollback:
-		err = errNoRollback
-	case o.undo == nil:
-		err = errNoUndo
-	case o.stuck:
-		err = errors.New("its deletion has begun and cannot be stopped")
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), b.UndoTimeout)
+	defer cancel()
+	switch written := b.writes(); {
+	case len(written) > 0 && !b.NoRollback:
+		b.executeUndo(ctx, plan.Undo(b.objects(), b.planOptions(), written))
+	case b.set != nil:
+		b.keepWrites()
+		b.set.abandon(ctx)
 	default:
-		if b.hooks.Gate != nil {
-			err = b.hooks.Gate(ctx, o.ref())
-		}
-		if err == nil {
-			err = o.undo(ctx, b.client)
-		}
-		if err == nil && o.lost != "" && o.Action == resources.Deleted {
-			err = fmt.Errorf("%w: made again, but its deletion may have destroyed %s", resources.ErrHoldsData, o.lost)
+		b.keepWrites()
+	}
+	return errors.Join(cause, partial(where(b.tasks, func(t *task) bool { return t.changed() })))
+}
+
+// mayHaveWritten is true when a resource has changed something, or says that it has, also beside an error.
+func (t *task) mayHaveWritten() bool {
+	return t.written != nil && (t.written.undo != nil || t.Change.Action != "" && t.Change.Action != resources.Unchanged)
+}
+
+// writes returns what an undo is planned from.
+func (b *batch) writes() plan.Written {
+	written := plan.Written{}
+	for i, t := range b.tasks {
+		if t.mayHaveWritten() {
+			written[i] = t.written.entries
 		}
 	}
-	b.update(o, func() {
-		if o.UndoErr = err; err == nil && o.Action != Failed {
-			o.Action = Undone
+	return written
+}
+
+// keepWrites stands in for an undo that is turned off. A write that failed is left behind like any other.
+func (b *batch) keepWrites() {
+	for _, t := range where(b.tasks, func(t *task) bool { return t.Action == Failed && t.mayHaveWritten() }) {
+		b.update(t, func() { t.UndoErr = errors.New("its write may have landed") })
+	}
+}
+
+// executeUndo carries out the plan of an undo. No failure stops it.
+func (b *batch) executeUndo(ctx context.Context, g plan.Graph) {
+	scope := b.scope()
+	scope.Owners = &guard.Owners{}
+	b.walk(g, func(_ int, action plan.Action, tasks []*task) bool {
+		switch action {
+		case plan.UndoAdmission:
+			unblocking := scope
+			if b.set != nil {
+				unblocking.Gate = b.set.gateWithoutRenewal
+			}
+			b.revert(ctx, unblocking, tasks[0])
+		case plan.AwaitAdmission:
+			b.awaitAdmission(ctx, len(tasks) > 0)
+		case plan.Revert:
+			b.revert(ctx, scope, tasks[0])
+		case plan.RetryRefused:
+			parallel.Each(where(tasks, b.mayRevertNow), b.Concurrency, func(_ int, t *task) { b.revert(ctx, scope, t) })
+		case plan.Rescue:
+			b.rescue(ctx, scope, tasks[0])
+		case plan.Abandon:
+			b.set.abandon(ctx)
+		}
+		return true
+	})
+}
+
+// mutationLag is how long a webhook or a policy may go on changing objects after it has been reverted.
+// Unlike a refusal, that gives no error to retry on.
+const mutationLag = 1500 * time.Millisecond
+
+// awaitAdmission waits until the run's own webhooks and policies no longer stand in the way of its undo.
+func (b *batch) awaitAdmission(ctx context.Context, mutating bool) {
+	if b.set != nil {
+		b.set.renewAfterAdmission(ctx)
+	}
+	if mutating && b.api.Real() {
+		_ = b.api.Sleep(ctx, mutationLag) // if ctx has ended, each revert says so
+	}
+}
+
+// mayRevertNow is true for an undo that the server has refused, if something has been
+// undone since. That may have been the run's own schema, quota or limit range.
+func (b *batch) mayRevertNow(t *task) bool {
+	wasRefused := errors.Is(t.UndoErr, jujuerrors.NotValid) || errors.Is(t.UndoErr, jujuerrors.Forbidden)
+	return wasRefused && t.isInspected() && b.undos > t.written.undosBefore
+}
+
+// noting returns the context for a task's undo, and the notes that the undo will leave.
+func noting(ctx context.Context, scope run.Run) (context.Context, *[]string) {
+	var mu sync.Mutex // a resource may undo several objects side by side
+	notes := new([]string)
+	scope.Note = func(text string) {
+		mu.Lock()
+		defer mu.Unlock()
+		*notes = append(*notes, text)
+	}
+	return run.With(ctx, scope), notes
+}
+
+// revert takes back one task's write.
+func (b *batch) revert(ctx context.Context, scope run.Run, t *task) {
+	b.mu.Lock()
+	t.written.undosBefore = b.undos
+	b.mu.Unlock()
+	ctx, notes := noting(ctx, scope)
+	err := b.callUndo(ctx, t)
+	b.finishUndo(ctx, t, *notes, err)
+}
+
+func (b *batch) callUndo(ctx context.Context, t *task) error {
+	switch {
+	case t.written.undo == nil:
+		return errors.New("it has no undo")
+	case t.written.isStuck:
+		return errors.New("its deletion has begun and cannot be stopped")
+	}
+	if err := mayWrite(ctx, t); err != nil {
+		return err
+	}
+	if err := t.written.undo(ctx, b.client); err != nil || t.lost == "" || t.Action != resources.Deleted {
+		return err
+	}
+	return fmt.Errorf("%w: made again, but its deletion may have destroyed %s", resources.ErrHoldsData, t.lost)
+}
+
+// rescue brings back a task's object if it went with its owner.
+func (b *batch) rescue(ctx context.Context, scope run.Run, t *task) {
+	if t.UndoErr != nil || !b.api.Real() {
+		return
+	}
+	ctx, notes := noting(ctx, scope)
+	wrote, err := write.Rescue(ctx, b.api, t.object.Ref(), t.object.Live, b.FieldManager)
+	if wrote || err != nil || len(*notes) > 0 {
+		b.finishUndo(ctx, t, *notes, err)
+	}
+}
+
+func (b *batch) finishUndo(ctx context.Context, t *task, notes []string, err error) {
+	b.update(t, func() {
+		if t.UndoErr = err; err == nil {
+			b.undos++
+		}
+		if err == nil && t.Action != Failed {
+			t.Action = Undone
+		}
+		if len(notes) > 0 {
+			t.Message = strings.Join(slices.Compact(notes), "; ")
 		}
 	})
 	if err != nil {
-		b.Logger.ErrorContext(ctx, "not undone", "object", o.ID.String(), "error", err.Error())
+		b.Logger.ErrorContext(ctx, "not undone", "object", t.ID.String(), "error", err.Error())
 	} else {
-		b.Logger.InfoContext(ctx, "undone", "object", o.ID.String())
+		b.Logger.InfoContext(ctx, "undone", "object", t.ID.String())
 	}
 }
 
-// partial names each object that a failed run has left changed.
-func partial(left []*op) error {
+// partial names each object that a failed run has left changed. It is nil if there is none.
+func partial(left []*task) error {
+	if len(left) == 0 {
+		return nil
+	}
 	errs := []error{fmt.Errorf("%w; these objects are not as they were:", ErrPartial)} //nolint:revive,staticcheck // a list follows
-	for _, o := range left {
-		if o.UndoErr == nil {
-			errs = append(errs, fmt.Errorf("  %s: %s", o.ID, o.Action))
+	for _, t := range left {
+		if t.UndoErr == nil {
+			errs = append(errs, fmt.Errorf("  %s: %s", t.ID, t.Action))
 			continue
 		}
-		why := strings.TrimPrefix(o.UndoErr.Error(), o.ID.String()+": ")
-		errs = append(errs, &caused{fmt.Errorf("  %s: %s, not undone: %s", o.ID, cmp.Or(o.Change.Action, resources.Action("written")), why), o.UndoErr})
+		what := cmp.Or(string(t.Change.Action), "written")
+		if !t.mayHaveWritten() {
+			what = "deleted with its owner"
+		}
+		why := strings.TrimPrefix(t.UndoErr.Error(), t.ID.String()+": ")
+		errs = append(errs, &caused{fmt.Errorf("  %s: %s, not undone: %s", t.ID, what, why), t.UndoErr})
 	}
 	return errors.Join(errs...)
 }

@@ -6,27 +6,61 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/status"
 )
 
-func (b *batch) awaitActive(ctx context.Context) error {
-	if !b.Wait {
+// await carries out a node that waits.
+func (b *batch) await(ctx context.Context, action plan.Action, tasks []*task) error {
+	if b.DryRun {
 		return nil
 	}
-	return b.await(ctx, resources.WaitActive, where(b.ops, func(o *op) bool { return o.verb == apply && !o.followed }))
+	switch action {
+	case plan.AwaitServed:
+		return b.failOn(ctx, tasks[0], b.awaitServed(ctx, tasks[0]))
+	case plan.AwaitVacant:
+		return b.failOn(ctx, tasks[0], b.awaitGone(ctx, where(tasks, func(t *task) bool { return b.api.Real() && t.Change.Before != nil })))
+	case plan.AwaitFinalizers:
+		return b.awaitGone(ctx, where(tasks, (*task).hadFinalizers))
+	case plan.AwaitGone:
+		return b.awaitGone(ctx, where(tasks, (*task).wasDeleted))
+	}
+	return b.wait(ctx, resources.WaitActive, tasks)
 }
 
-func endsDeleted(o *op) bool {
-	return o.verb != apply && o.started && o.Action != Kept && !o.followed && (o.Change.Before != nil || o.inspection == nil)
+// failOn counts the failure of a wait that completes a write as the failure of that write.
+func (b *batch) failOn(ctx context.Context, t *task, err error) error {
+	if err != nil && ctx.Err() == nil {
+		b.update(t, func() { t.Action, t.Err = Failed, err })
+		b.log(ctx, t)
+	}
+	return err
 }
 
-func (b *batch) awaitGone(ctx context.Context, ops []*op) error {
-	err := b.await(ctx, resources.WaitGone, ops)
+func (b *batch) awaitServed(ctx context.Context, t *task) error {
+	crd := t.Change.After
+	if !b.api.Real() || crd == nil || t.Change.Action == resources.Unchanged && kube.IsEstablished(crd.Object) {
+		return nil
+	}
+	return t.named(b.api.AwaitServed(ctx, crd.Object))
+}
+
+func (t *task) hadFinalizers() bool {
+	return t.Change.Before != nil && len(t.Change.Before.GetFinalizers()) > 0
+}
+
+func (t *task) wasDeleted() bool {
+	return t.Action != Kept && (t.Change.Before != nil || !t.isInspected())
+}
+
+func (b *batch) awaitGone(ctx context.Context, tasks []*task) error {
+	err := b.wait(ctx, resources.WaitGone, tasks)
 	// After a cancellation, undo waits for the objects that are going and makes them again.
 	if failed, ok := errors.AsType[*resources.WaitError](err); ok && ctx.Err() == nil {
 		for _, p := range failed.Unfinished {
-			ops[p.Index].stuck = true
+			tasks[p.Index].written.isStuck = true
 		}
 	}
 	return err
@@ -34,16 +68,16 @@ func (b *batch) awaitGone(ctx context.Context, ops []*op) error {
 
 type waiter func(context.Context, kubernetes.Interface, []resources.Resource, ...resources.WaitOption) ([]status.Report, error)
 
-func (b *batch) await(ctx context.Context, wait waiter, ops []*op) error {
-	if len(ops) == 0 || b.DryRun {
+func (b *batch) wait(ctx context.Context, wait waiter, tasks []*task) error {
+	if len(tasks) == 0 {
 		return nil
 	}
-	awaited := make([]resources.Resource, len(ops))
-	for i, o := range ops {
-		awaited[i] = o.resource
+	awaited := make([]resources.Resource, len(tasks))
+	for i, t := range tasks {
+		awaited[i] = t.resource
 	}
 	opts := []resources.WaitOption{resources.Timeout(b.Timeout), resources.OnProgress(func(p resources.Progress) {
-		b.update(ops[p.Index], func() { ops[p.Index].Report = p.Report })
+		b.update(tasks[p.Index], func() { tasks[p.Index].Report = p.Report })
 	})}
 	for _, opt := range b.applies {
 		if common, ok := opt.(resources.WaitOption); ok {
@@ -54,7 +88,7 @@ func (b *batch) await(ctx context.Context, wait waiter, ops []*op) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i, report := range reports {
-		ops[i].Report = report
+		tasks[i].Report = report
 	}
 	return err
 }

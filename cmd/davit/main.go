@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"syscall"
+	"time"
 
 	"github.com/go-logr/logr"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // as in kubectl
@@ -36,6 +37,9 @@ func collectLess() {
 
 var errInterrupted = errors.New("interrupted")
 
+// lastWordsTimeout is how long the process may try to say that it stops.
+const lastWordsTimeout = 200 * time.Millisecond
+
 // interruptible returns a context that the first signal ends, so that a batch
 // is undone. The second signal ends the process.
 func interruptible(a *app) context.Context {
@@ -47,10 +51,12 @@ func interruptible(a *app) context.Context {
 	go func() {
 		<-signals
 		cancel(errInterrupted)
+		// Standard error may be a full pipe, so no signal waits for a message.
 		if a.undoes.Load() {
-			a.progress.note("Undoing the batch. Interrupt again to stop at once.")
+			go a.progress.note("Undoing the batch. Interrupt again to stop at once.")
 		}
 		<-signals
+		time.AfterFunc(lastWordsTimeout, func() { os.Exit(exitInterrupted) })
 		fmt.Fprintln(os.Stderr, "davit: stopped at once; what was under way may be half done")
 		os.Exit(exitInterrupted)
 	}()

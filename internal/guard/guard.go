@@ -179,3 +179,6 @@ func (g Guard) firstOf(ctx context.Context, kind kube.Kind, namespace string, ma
 	}
 	return "", nil
 }
+
+// IsHolder reports whether obj is of a kind that holds data itself.
+func IsHolder(obj tree.Object) bool { return contents[kindOf(obj)] != "" }

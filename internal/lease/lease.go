@@ -80,8 +80,10 @@ func (l *Lease) named(err error) error {
 func (l *Lease) Acquire(ctx context.Context, limit time.Duration, waiting func(holder string), lost func(error)) error {
 	var seen tree.Object
 	var since time.Time
+	var refusal error // of the latest write, while that is being retried
 	backoff := l.api.Backoff()
 	acquired, err := l.api.Poll(ctx, limit, func() (_ bool, err error) {
+		refusal = nil
 		if l.object, err = l.api.Find(ctx, l.ref); err != nil {
 			return false, err
 		}
@@ -99,13 +101,17 @@ func (l *Lease) Acquire(ctx context.Context, limit time.Duration, waiting func(h
 		if err = l.write(ctx); err == nil || l.isRace(err) {
 			return err == nil, nil
 		}
+		refusal = err
 		return false, backoff.RetryWrite(ctx, err)
 	})
-	if err == nil && !acquired {
-		err = jujuerrors.WithType(fmt.Errorf("still held by %s after %s", holderOf(seen), limit), jujuerrors.Timeout)
-	}
-	if err == nil {
+	switch {
+	case err != nil:
+	case acquired:
 		l.keep(context.WithoutCancel(ctx), lost)
+	case refusal != nil:
+		err = jujuerrors.WithType(fmt.Errorf("not taken after %s: %w", limit, refusal), jujuerrors.Timeout)
+	default:
+		err = jujuerrors.WithType(fmt.Errorf("still held by %s after %s", holderOf(seen), limit), jujuerrors.Timeout)
 	}
 	return l.named(err)
 }
@@ -121,19 +127,11 @@ func (l *Lease) write(ctx context.Context) error {
 		"holderIdentity": l.identity, "leaseDurationSeconds": int64(duration / time.Second),
 		"renewTime": now.UTC().Format(metav1.RFC3339Micro),
 	}
-	opts := kube.WriteOptions{Manager: "davit"}
 	var answer kube.Answer
-	var err error
-	if l.object == nil {
-		answer, err = l.api.Create(ctx, l.ref, tree.Object{
-			"apiVersion": l.ref.GroupVersion().String(), "kind": l.ref.Kind.Kind,
-			"metadata": tree.Object{"name": l.ref.Name, "namespace": l.ref.Namespace}, "spec": spec,
-		}, opts)
-	} else if patchType, patch, encoding := merge.Patch(l.object, tree.With(l.object, spec, "spec")); encoding != nil {
-		err = encoding
-	} else {
-		answer, err = l.api.Patch(ctx, l.ref, patchType, patch, opts)
-	}
+	err := l.api.Uninterrupted(ctx, func(ctx context.Context) (err error) {
+		answer, err = l.send(ctx, spec)
+		return err
+	})
 	l.tried = l.tried || err == nil || kube.MayHaveLanded(err)
 	if err == nil {
 		l.object = answer.Object
@@ -142,16 +140,35 @@ func (l *Lease) write(ctx context.Context) error {
 	return err
 }
 
+func (l *Lease) send(ctx context.Context, spec tree.Object) (kube.Answer, error) {
+	opts := kube.WriteOptions{Manager: "davit"}
+	if l.object == nil {
+		return l.api.Create(ctx, l.ref, tree.Object{
+			"apiVersion": l.ref.GroupVersion().String(), "kind": l.ref.Kind.Kind,
+			"metadata": tree.Object{"name": l.ref.Name, "namespace": l.ref.Namespace}, "spec": spec,
+		}, opts)
+	}
+	patchType, patch, err := merge.Patch(l.object, tree.With(l.object, spec, "spec"))
+	if err != nil {
+		return kube.Answer{}, err
+	}
+	return l.api.Patch(ctx, l.ref, patchType, patch, opts)
+}
+
+// keep renews the Lease until stop. It leaves a failure to its next turn, so that Check never waits behind its retries.
 func (l *Lease) keep(ctx context.Context, lost func(error)) {
 	ctx, cancel := context.WithCancel(ctx)
 	var keeper sync.WaitGroup
+	givenUp := make(chan struct{})
+	close(givenUp)
+	withoutRetries := l.api.Until(givenUp)
 	l.stop = func() {
 		cancel()
 		keeper.Wait()
 	}
 	keeper.Go(func() {
 		for l.api.Sleep(ctx, renewEvery) == nil {
-			if err := l.fresh(ctx, 0); errors.Is(err, ErrLost) {
+			if err := l.renew(ctx, 0, withoutRetries); errors.Is(err, ErrLost) {
 				lost(err)
 				return
 			}
@@ -161,22 +178,47 @@ func (l *Lease) keep(ctx context.Context, lost func(error)) {
 
 // Check returns nil while nobody else can have taken the Lease. After an outage
 // it renews first, which succeeds only if nobody has.
-func (l *Lease) Check(ctx context.Context) error { return l.fresh(ctx, trustedFor) }
+func (l *Lease) Check(ctx context.Context) error { return l.renew(ctx, trustedFor, l.api) }
 
-// fresh renews the Lease unless that was done less than maxAge ago.
-func (l *Lease) fresh(ctx context.Context, maxAge time.Duration) error {
-	recent := func() bool {
-		at := l.trusted.Load()
-		return at != nil && l.api.Clock().Now().Sub(*at) < maxAge
+// CheckByReading is Check for a holder whose renewals may be refused by something
+// that it is about to remove. It returns nil if the Lease is still this holder's, however old.
+func (l *Lease) CheckByReading(ctx context.Context) error {
+	if l.isRenewedWithin(trustedFor) {
+		return nil
 	}
-	if recent() { // so that writes do not queue behind a renewal
+	object, err := l.api.Find(ctx, l.ref)
+	if err != nil {
+		return l.named(err)
+	}
+	return l.lostTo(holderOf(object))
+}
+
+// lostTo returns nil if holder is this one.
+func (l *Lease) lostTo(holder string) error {
+	switch holder {
+	case l.identity:
+		return nil
+	case "":
+		return l.named(fmt.Errorf("%w, which someone has removed", ErrLost))
+	}
+	return l.named(fmt.Errorf("%w to %s", ErrLost, holder))
+}
+
+func (l *Lease) isRenewedWithin(maxAge time.Duration) bool {
+	at := l.trusted.Load()
+	return at != nil && l.api.Clock().Now().Sub(*at) < maxAge
+}
+
+// renew renews the Lease unless that was done less than maxAge ago. It retries as retrier does.
+func (l *Lease) renew(ctx context.Context, maxAge time.Duration, retrier *kube.API) error {
+	if l.isRenewedWithin(maxAge) { // so that writes do not queue behind a renewal
 		return nil
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	backoff := l.api.Backoff()
+	backoff := retrier.Backoff()
 	for l.lost == nil {
-		if recent() {
+		if l.isRenewedWithin(maxAge) {
 			return nil
 		}
 		err := l.write(ctx)
@@ -198,22 +240,19 @@ func (l *Lease) fresh(ctx context.Context, maxAge time.Duration) error {
 // confirm reads who holds the Lease after a lost race, which may be against this holder's own unanswered write.
 func (l *Lease) confirm(ctx context.Context, backoff *kube.Backoff, race error) error {
 	object, err := l.api.Find(ctx, l.ref)
-	switch holder := holderOf(object); {
-	case err != nil:
+	if err != nil {
 		return err
-	case holder == l.identity:
+	}
+	if l.lost = l.lostTo(holderOf(object)); l.lost == nil {
 		l.object = object
 		return backoff.Contend(ctx, race)
-	case holder == "":
-		l.lost = l.named(fmt.Errorf("%w, which someone has removed", ErrLost))
-	default:
-		l.lost = l.named(fmt.Errorf("%w to %s", ErrLost, holder))
 	}
 	l.trusted.Store(nil)
 	return nil
 }
 
-// Release deletes the Lease if this holder has it. It is safe to call at any time, and again.
+// Release deletes the Lease if this holder has it. It lets a renewal
+// that is under way finish first. It is safe to call at any time, and again.
 func (l *Lease) Release(ctx context.Context) error {
 	if l.stop != nil {
 		l.stop()

@@ -65,11 +65,7 @@ func TestAFaultAtEachWriteLeavesWhollyOldOrWhollyNew(t *testing.T) {
 	old := members(s)
 	s.Via.Reset()
 	s.Apply(newRelease, opts...)
-	// A release of the Lease that loses to a renewal is sent again, which other runs will not repeat.
-	always := func(r proxy.Request) bool {
-		return counted(r) && (r.Resource != "leases" || r.Code != http.StatusConflict)
-	}
-	next, writes := members(s), s.Via.Requests().Where(always)
+	next, writes := members(s), s.Via.Requests().Where(counted)
 	if len(writes) < 12 {
 		t.Fatalf("the upgrade makes too few writes:\n%s", writes)
 	}

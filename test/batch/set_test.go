@@ -162,8 +162,7 @@ func TestASetThatBringsItsOwnNamespace(t *testing.T) {
 	_, err = s.Run(applier.New(), app, home, applier.DeleteSet(true), applier.Wait(true))
 	Must(t, err)
 	var deleted []string
-	// The Lease's delete is sent again if it loses to the run's own last renewal.
-	for _, r := range s.Via.Writes().Where(func(r proxy.Request) bool { return r.Verb == "delete" && r.Code != http.StatusConflict }) {
+	for _, r := range s.Via.Writes().Where(func(r proxy.Request) bool { return r.Verb == "delete" }) {
 		deleted = append(deleted, r.Resource)
 	}
 	Same(t, "deletes", deleted, []string{"configmaps", "configmaps", "leases", "namespaces"})

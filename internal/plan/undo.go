@@ -1,0 +1,181 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/davit-k8s/davit/internal/journal"
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// Written holds, by index, the objects that a run has written, each with its
+// entries. A resource that is not davit's own may have none.
+type Written map[int][]journal.Entry
+
+// Undo plans the undo of a run. It is the run's own graph backwards, with three exceptions:
+//
+//   - The run's webhooks and policies go first, since they may refuse everything else.
+//     Those that it deleted come back last.
+//   - An owner comes back before its dependants, which need its new UID.
+//   - The set's Namespace, which was made before the set's parent and Lease, goes after them.
+func Undo(objects []Object, o Options, written Written) Graph {
+	u := &undoPlanner{planner: newPlanner(objects, o), written: written, reverts: map[int]int{}}
+	forward := u.plan()
+	u.graph = nil
+	var first, last, afterSet []int
+	for _, i := range slices.Sorted(maps.Keys(written)) {
+		switch obj := objects[i]; {
+		case obj.ID.Group == kube.AdmissionGroup && obj.Verb == Apply && u.isNewestWrite(i):
+			first = append(first, i)
+		case obj.ID.Group == kube.AdmissionGroup && obj.Verb != Apply && u.roles[i].Previous < 0:
+			last = append(last, i)
+		case o.isSetNamespace(obj.ID) && obj.Verb == Apply && obj.Live == nil && u.roles[i].Previous < 0:
+			afterSet = append(afterSet, i)
+		default:
+			u.reverts[i] = 0
+		}
+	}
+	start := u.undoAdmission(first)
+	u.reverse(forward, start)
+	u.ownersFirst()
+	end := u.graph.add(RetryRefused, u.retriable(first), indexesOf(u.graph)...)
+	end = u.sideBySide(Rescue, u.endangered(), end)
+	end = u.sideBySide(Revert, last, end)
+	if o.SetNamespace != "" {
+		u.sideBySide(Revert, afterSet, u.graph.add(Abandon, nil, end))
+	}
+	return u.graph
+}
+
+type undoPlanner struct {
+	*planner
+	written Written
+	// reverts holds the node of each object that is undone in the reverse order of the run.
+	reverts map[int]int
+}
+
+// isNewestWrite reports whether the run has not written the same object again later.
+func (u *undoPlanner) isNewestWrite(i int) bool {
+	for later := range u.written {
+		if later > i && u.objects[later].ID == u.objects[i].ID {
+			return false
+		}
+	}
+	return true
+}
+
+func (u *undoPlanner) sideBySide(action Action, objects []int, start int) int {
+	var ends []int
+	for _, i := range objects {
+		ends = append(ends, u.graph.add(action, []int{i}, start))
+	}
+	return u.join(start, ends)
+}
+
+func (u *undoPlanner) undoAdmission(objects []int) int {
+	end := u.sideBySide(UndoAdmission, objects, u.graph.add(Join, nil))
+	if len(objects) == 0 {
+		return end
+	}
+	mutating := where(objects, func(i int) bool { return strings.HasPrefix(u.objects[i].ID.Kind, "Mutating") })
+	return u.graph.add(AwaitAdmission, mutating, end)
+}
+
+// reverse adds a node for each of forward's, with every edge turned round.
+// One that has nothing to undo only passes the order on.
+func (u *undoPlanner) reverse(forward Graph, start int) {
+	base := len(u.graph)
+	mirror := func(node int) int { return base + len(forward) - 1 - node }
+	for _, node := range slices.Backward(forward) {
+		added := u.graph.add(Join, nil, start)
+		if node.Action != Write {
+			continue
+		}
+		if _, reverted := u.reverts[node.Objects[0]]; reverted {
+			u.graph[added].Action, u.graph[added].Objects, u.reverts[node.Objects[0]] = Revert, node.Objects, added
+		}
+	}
+	for later, node := range forward {
+		for _, earlier := range node.After {
+			u.graph[mirror(earlier)].After = append(u.graph[mirror(earlier)].After, mirror(later))
+		}
+	}
+}
+
+// deleted returns the object as it was when one of its entries deleted it, or nil.
+func (u *undoPlanner) deleted(i int) tree.Object {
+	if at := slices.IndexFunc(u.written[i], journal.Entry.IsDelete); at >= 0 {
+		return u.written[i][at].Before
+	}
+	return nil
+}
+
+// ownersFirst makes each deleted object wait for its deleted owners. Where the
+// reverse order has an owner come later, the dependant leaves its place and follows it.
+func (u *undoPlanner) ownersFirst() {
+	restores := map[string]int{} // by UID
+	for i := range u.reverts {
+		if obj := u.deleted(i); obj != nil {
+			restores[tree.UID(obj)] = i
+		}
+	}
+	depths := u.graph.depths()
+	hasMoved := func(i int) bool { return u.reverts[i] >= len(depths) }
+	const visiting, placed = 1, 2
+	state := map[int]int{}
+	var place func(i int)
+	place = func(i int) {
+		state[i] = visiting
+		for _, uid := range journal.OwnerUIDs(u.deleted(i)) {
+			owner, restored := restores[uid]
+			if restored && state[owner] == 0 {
+				place(owner)
+			}
+			if !restored || state[owner] == visiting { // owners may form a cycle
+				continue
+			}
+			if !hasMoved(i) && (hasMoved(owner) || depths[u.reverts[owner]] > depths[u.reverts[i]]) && !u.move(i) {
+				continue
+			}
+			u.graph.order(u.reverts[owner], u.reverts[i])
+		}
+		state[i] = placed
+	}
+	for _, i := range slices.Sorted(maps.Values(restores)) {
+		if state[i] == 0 {
+			place(i)
+		}
+	}
+}
+
+// move gives an object's undo a node that nothing waits for, unless something cannot do without it.
+// The write engine then makes it without its owner, and adds that later.
+func (u *undoPlanner) move(i int) bool {
+	if stageOf(u.objects[i]) == foundations || u.roles[i].Previous >= 0 {
+		return false
+	}
+	place := u.reverts[i]
+	u.graph[place].Action, u.graph[place].Objects = Join, nil
+	u.reverts[i] = u.graph.add(Revert, []int{i}, place)
+	return true
+}
+
+// retriable returns the objects whose undo can be tried again later, because no earlier write of theirs is undone in between.
+func (u *undoPlanner) retriable(admission []int) []int {
+	objects := slices.AppendSeq(slices.Clone(admission), maps.Keys(u.reverts))
+	slices.Sort(objects)
+	return where(objects, func(i int) bool { return u.roles[i].Previous < 0 && u.objects[i].Kind.Resource != "" })
+}
+
+// endangered returns the objects that a controller may have deleted along with one that the run deleted.
+func (u *undoPlanner) endangered() []int {
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(u.written)), func(i int) bool { return u.objects[i].Verb != Apply || u.deleted(i) != nil }) {
+		return nil
+	}
+	return where(indexesOf(u.objects), func(i int) bool {
+		o := u.objects[i]
+		return o.Verb != Keep && len(journal.OwnerUIDs(o.Live)) > 0 && !tree.Terminating(o.Live)
+	})
+}
