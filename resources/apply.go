@@ -31,8 +31,12 @@ func (c core) apply(ctx context.Context, client kubernetes.Interface, o ApplyOpt
 	decorated, warnings := request, []string(nil)
 	decorated.Intent, warnings = o.decorate(ref, request.Intent)
 	result, err := write.Apply(ctx, api, ref, decorated, write.ApplyOptions{
-		Options: o.forWrite(ref), Recreate: o.Recreate, AllowDataLoss: o.AllowDataLoss, Amend: amendment(run.From(ctx), ref),
+		Options: o.forWrite(ref), Recreate: o.Recreate, AllowDataLoss: o.AllowDataLoss, Sharing: o.sharing(),
+		Amend: amendment(run.From(ctx), ref),
 	})
+	if err == nil && c.asksForStatus(result.Live) {
+		warnings = append(warnings, "status is not applied, since it belongs to the object's controller")
+	}
 	result.Warnings = append(warnings, result.Warnings...)
 	change := changeOf(result, api.Clock(), err)
 	if err == nil && !result.DryRun {

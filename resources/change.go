@@ -3,6 +3,7 @@ package resources
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -12,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/davit-k8s/davit/internal/journal"
+	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/secret"
@@ -40,10 +42,12 @@ type Change struct {
 	// Before and After are the object around the write, or nil where it is absent.
 	// A Secret's values are masked. Undo shares them, so do not change them.
 	Before, After *unstructured.Unstructured
-	// Warnings are the server's, and davit's own about declared values that the server did not keep.
+	// Warnings are the server's, and davit's own about what the server did not keep and what other tools own.
 	Warnings []string
 
 	declared *unstructured.Unstructured // After without defaults, for a new object
+	// oldManagers and newManager are the two sides of a take-over.
+	oldManagers, newManager string
 }
 
 // changeOf sums up the writes of a call. err is how they ended, and clk is for their undo.
@@ -64,6 +68,9 @@ func changeOf(result write.Result, clk clock.Clock, err error) Change {
 	if change.Action == Created {
 		declared, _ := secret.Mask(result.Declared, nil)
 		change.declared = wrap(declared)
+	}
+	if len(entries) > 0 && len(result.TakenOver) > 0 {
+		change.oldManagers, change.newManager = strings.Join(result.TakenOver, ", "), entries[0].Manager
 	}
 	if len(entries) > 0 && !result.DryRun {
 		change.Undo = undoOf(entries, clk)
@@ -92,10 +99,15 @@ func actionOf(result write.Result) Action {
 		return Created
 	case slices.ContainsFunc(result.Entries, journal.Entry.IsDelete):
 		return Recreated
-	case result.DryRun && tree.Equal(schema.Writable(first.Before), schema.Writable(last.After)):
+	case result.DryRun && isSameState(first.Before, last.After):
 		return Unchanged
 	}
 	return Configured
+}
+
+// isSameState reports whether two versions of an object have the same content and the same owners.
+func isSameState(a, b tree.Object) bool {
+	return tree.Equal(schema.Writable(a), schema.Writable(b)) && managed.Of(a).Same(managed.Of(b))
 }
 
 func wrap(obj tree.Object) *unstructured.Unstructured {
@@ -107,7 +119,7 @@ func wrap(obj tree.Object) *unstructured.Unstructured {
 
 // Diff returns a unified diff of Before and After as YAML, or "" when they are
 // the same. It leaves out status, server metadata, davit's bookkeeping, and the
-// defaults of a new object.
+// defaults of a new object. A [TakeOver] shows as a comment that names the field managers.
 func (c Change) Diff() string {
 	named, after := c.After, c.After
 	if named == nil {
@@ -120,7 +132,14 @@ func (c Change) Diff() string {
 		after = c.declared
 	}
 	name := ID{Kind: named.GetKind(), Namespace: named.GetNamespace(), Name: named.GetName()}.String()
-	return udiff.Unified(name+" (live)", name+" (result)", asYAML(c.Before), asYAML(after))
+	return udiff.Unified(name+" (live)", name+" (result)", managerComment(c.oldManagers)+asYAML(c.Before), managerComment(c.newManager)+asYAML(after))
+}
+
+func managerComment(managers string) string {
+	if managers == "" {
+		return ""
+	}
+	return "# managed by " + managers + "\n"
 }
 
 func asYAML(obj *unstructured.Unstructured) string {

@@ -15,7 +15,7 @@ import (
 // davit's own kinds of error. Errors also answer errors.Is for NotFound,
 // NotValid, NotSupported, Unauthorized, Forbidden and Timeout of github.com/juju/errors.
 const (
-	// ErrConflict is a write by someone else that cannot be merged. See [ConflictError].
+	// ErrConflict is a write by someone else that cannot be merged, or a field or object that is someone else's. See [ConflictError].
 	ErrConflict = jujuerrors.ConstError("conflict")
 	// ErrImmutable is a change that cannot be made in place. See [ImmutableError].
 	ErrImmutable = jujuerrors.ConstError("cannot be changed in place")
@@ -47,13 +47,15 @@ func (e *ConflictError) Status() metav1.Status { return e.internal().Status() }
 type ImmutableError struct {
 	ID     ID
 	Fields []string
-	detail string // the server's words
+	// Destroys says what data would be lost if the object were recreated. It is empty when none would.
+	Destroys string
+	detail   string // the server's words
 }
 
 func (e *ImmutableError) Error() string { return e.internal().Error() }
 
 func (e *ImmutableError) internal() *write.ImmutableError {
-	return &write.ImmutableError{ID: kube.ID(e.ID), Fields: e.Fields, Detail: e.detail}
+	return &write.ImmutableError{ID: kube.ID(e.ID), Fields: e.Fields, Detail: e.detail, Destroys: e.Destroys}
 }
 
 // Is makes the error [ErrImmutable] and NotValid.
@@ -70,7 +72,7 @@ func exported(err error) error {
 		return &detailed{err, &ConflictError{ID: ID(e.ID), Fields: e.Fields, Managers: e.Managers, reason: e.Reason}}
 	}
 	if e, ok := errors.AsType[*write.ImmutableError](err); ok {
-		return &detailed{err, &ImmutableError{ID: ID(e.ID), Fields: e.Fields, detail: e.Detail}}
+		return &detailed{err, &ImmutableError{ID: ID(e.ID), Fields: e.Fields, Destroys: e.Destroys, detail: e.Detail}}
 	}
 	return err
 }

@@ -109,3 +109,45 @@ func (c core) refusal(problems []schema.Problem, strict bool) error {
 	}
 	return errors.Join(errs...)
 }
+
+// asksForStatus reports whether the value has a status that was edited since its last exchange or,
+// if it has had none, that says something which live does not.
+func (c core) asksForStatus(live tree.Object) bool {
+	status := statusOf(c.value)
+	switch {
+	case status == nil:
+		return false
+	case c.last != nil:
+		return !reflect.DeepEqual(status, statusOf(c.last.filled))
+	}
+	stated, _ := tree.Plain(status)
+	return saysMore(stated, live["status"])
+}
+
+// statusOf returns a value's status as it holds it, or nil if that is absent or zero.
+func statusOf(value APIObject) any {
+	if u, ok := value.(*unstructured.Unstructured); ok {
+		return u.Object["status"]
+	}
+	if fields := reflect.ValueOf(value).Elem(); fields.Kind() == reflect.Struct {
+		if status := fields.FieldByName("Status"); status.IsValid() && !status.IsZero() {
+			return status.Interface()
+		}
+	}
+	return nil
+}
+
+// saysMore reports whether stated has a value, other than a zero one, that actual does not.
+func saysMore(stated, actual any) bool {
+	members, isObject := stated.(tree.Object)
+	if !isObject {
+		return !tree.IsZero(stated) && !tree.Equal(stated, actual)
+	}
+	actualMembers, _ := actual.(tree.Object)
+	for name, value := range members {
+		if saysMore(value, actualMembers[name]) {
+			return true
+		}
+	}
+	return false
+}

@@ -10,8 +10,8 @@ import (
 )
 
 // ApplyOption is an option of Apply: [Namespace], [WithClock], [FieldManager], a
-// [ConflictPolicy], [DryRun], [Live], [Recreate], [AllowDataLoss], [Label] or
-// [Owner]. Options are comparable, so a mock can match them.
+// [ConflictPolicy], [DryRun], [Live], [Recreate], [AllowDataLoss], [Label], [Owner],
+// [TakeOver], an [Adoption] or [RespectOwners]. Options are comparable, so a mock can match them.
 type ApplyOption interface{ toApply(*ApplyOptions) }
 
 // GetOption is an option of Get: [Namespace], [WithClock] or [Live].
@@ -43,6 +43,9 @@ type ApplyOptions struct {
 	AllowDataLoss bool
 	Labels        map[string]string
 	Owners        []Owner
+	TakeOver      []string
+	Adopt         Adoption
+	RespectOwners bool
 }
 
 // GetOptions is what a list of [GetOption] resolves into.
@@ -58,7 +61,7 @@ type DeleteOptions struct {
 }
 
 // ResolveApply gathers options, for another implementation of [Resource].
-// Labels and owners add up; otherwise a later option wins.
+// Labels, owners and take-overs add up; otherwise a later option wins.
 func ResolveApply(opts ...ApplyOption) ApplyOptions { return resolve(opts, ApplyOption.toApply) }
 
 // ResolveGet gathers options, for another implementation of [Resource].

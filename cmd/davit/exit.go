@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/resources"
@@ -61,21 +62,25 @@ func (a *app) report(err error) int {
 	return exitFailed
 }
 
-// withHints adds the flags that would get past a batch's error.
+// withHints adds the flags that would get past a batch's error. None is offered as a fix that would lose data.
 func withHints(err error, result applier.Result) error {
 	for _, hint := range []struct {
-		kind error
-		text string
+		applies func(error) bool
+		text    string
 	}{
-		{resources.ErrImmutable, "--recreate deletes such an object and creates it again"},
-		{resources.ErrHoldsData, "--allow-data-loss lets davit delete what holds data"},
+		{isSafeToRecreate, "--recreate deletes such an object and creates it again"},
+		{isHeldForItsData, "to keep the data, keep declaring the object as it is; davit destroys data only with --allow-data-loss"},
 	} {
-		for _, item := range result.Items {
-			if errors.Is(item.Err, hint.kind) {
-				err = fmt.Errorf("%w\nhint: %s", err, hint.text)
-				break
-			}
+		if slices.ContainsFunc(result.Items, func(item applier.Item) bool { return hint.applies(item.Err) }) {
+			err = fmt.Errorf("%w\nhint: %s", err, hint.text)
 		}
 	}
 	return err
 }
+
+func isSafeToRecreate(err error) bool {
+	immutable, ok := errors.AsType[*resources.ImmutableError](err)
+	return ok && immutable.Destroys == ""
+}
+
+func isHeldForItsData(err error) bool { return errors.Is(err, resources.ErrHoldsData) }

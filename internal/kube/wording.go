@@ -127,6 +127,11 @@ func SaysImmutable(cause metav1.StatusCause) bool {
 	return says(cause.Message, "immutable", "may not change", "may not be changed", "cannot change", "cannot be changed", "updates to ")
 }
 
+// SaysCannotResize reports whether admission has refused to let a claim grow.
+func SaysCannotResize(err error) bool {
+	return apierrors.IsForbidden(err) && says(err.Error(), "must support resize")
+}
+
 // AllowsChangeTo reports whether a cause that blames a whole spec lists a field among those that may change.
 func AllowsChangeTo(cause metav1.StatusCause, field string) bool {
 	allowed, _, _ := strings.Cut(cause.Message, "\n")

@@ -77,7 +77,7 @@ func filter(set *fieldpath.Set, keep func(fieldpath.Path) bool) *fieldpath.Set {
 // write was a delete. A field that someone else has changed or claimed since stays as it is.
 func Returned(before, after, live tree.Object, manager string) (Entries, bool) {
 	was, then, now := Of(before), Of(after), Of(live)
-	if len(now) == 0 || was.Others(manager).Same(then.Others(manager)) {
+	if isShared := len(was.Others(manager))+len(then.Others(manager)) > 0; !isShared || len(now) == 0 {
 		return now, false
 	}
 	claimed := fieldpath.NewSet()

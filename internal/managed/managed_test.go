@@ -89,6 +89,16 @@ func TestOwnershipReturnsToARestoredObject(t *testing.T) {
 	}
 }
 
+func TestAClaimIsGivenUpInAnUndo(t *testing.T) {
+	before := managedtest.Apply(t, nil, pod(t, "image: a"), "helm")
+	entries := managed.Of(before)
+	after := entries.Add(managed.ID{Manager: "davit", APIVersion: "v1"}, entries.Fields()).Store(before)
+	returned, _ := managed.Returned(before, after, after, "davit")
+	if diff := cmp.Diff(ownership(before), ownership(returned.Store(after))); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestAnObjectOfOneManagerNeedsNoReturn(t *testing.T) {
 	before := managedtest.Update(t, nil, pod(t, "image: a"), "davit")
 	after := edit(t, before, "image: b, tty: true", "davit")

@@ -36,10 +36,7 @@ func (d *Declaration) Fresh() tree.Object {
 }
 
 // FixedError lists the changes that the server would silently ignore.
-type FixedError struct {
-	Field  string // the first of Fields
-	Fields []string
-}
+type FixedError struct{ Fields []string }
 
 func (e *FixedError) Error() string {
 	return strings.Join(e.Fields, ", ") + " cannot be changed in place"
@@ -62,12 +59,8 @@ type Result struct {
 	Changed bool        // whether that differs from live
 	// Grown lists the quantities that stay larger than declared, since another writer has raised them.
 	Grown []string
-}
-
-// Onto is Merge with no option but Autoscaled.
-func (d *Declaration) Onto(live tree.Object, autoscaled func() bool) (tree.Object, bool, error) {
-	result, err := d.Merge(live, Options{Autoscaled: autoscaled})
-	return result.Target, result.Changed, err
+	// TakenOver names the field managers whose ownership ends.
+	TakenOver []string
 }
 
 // Merge works out what live should become.
@@ -101,9 +94,9 @@ func (d *Declaration) Merge(live tree.Object, o Options) (Result, error) {
 		}
 	}
 	if slices.Sort(m.immutable); len(m.immutable) > 0 && m.err == nil {
-		m.err = &FixedError{Field: m.immutable[0], Fields: m.immutable}
+		m.err = &FixedError{Fields: m.immutable}
 	}
-	return Result{Target: target, Changed: changed || start.changed, Grown: m.grown}, m.err
+	return Result{Target: target, Changed: changed || start.changed, Grown: m.grown, TakenOver: start.managers}, m.err
 }
 
 // IsRecordedIn reports whether this manager has applied live before. Otherwise an Apply adopts it.

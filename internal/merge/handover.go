@@ -16,10 +16,11 @@ import (
 
 // takenOver is an object once the ownership of some managers has passed to davit. No value in it has changed.
 type takenOver struct {
-	object  tree.Object
-	entries managed.Entries // those of object
-	fields  record.Fields   // what those managers declared
-	changed bool
+	object   tree.Object
+	entries  managed.Entries // those of object
+	fields   record.Fields   // what those managers declared
+	managers []string
+	changed  bool
 }
 
 // takeOver gives the fields of the named managers to this one, and removes what they keep of their declarations.
@@ -33,6 +34,7 @@ func (d *Declaration) takeOver(live tree.Object, managers []string) (takenOver, 
 		return e.Subresource == "" && !isOwn && marks.Covers(managers, e.Manager)
 	}
 	all, content := t.entries, schema.Content(live)
+	t.managers = all.Where(isTaken).Managers()
 	for _, e := range all.Where(isTaken) {
 		fields := ownedFields(d.root, content, e.Owned(), all.Owned())
 		if !e.Applied {

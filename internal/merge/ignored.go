@@ -19,9 +19,10 @@ func (d *Declaration) NotStored(answer tree.Object, o Options) []string {
 	return Fields(Changes(answer, result.Target))
 }
 
-// NotEdited lists the edits from base to edited that a server's answer lacks.
+// NotEdited lists the values that were set between base and edited, and that a server's answer lacks.
 func NotEdited(base, edited, answer tree.Object) []string {
-	return Fields(Effective(Changes(answer, Replay(base, edited, answer))))
+	missing := Effective(Changes(answer, Replay(base, edited, answer)))
+	return Fields(slices.DeleteFunc(missing, func(c Change) bool { return c.to == nil }))
 }
 
 // NotRemoved lists the fields that a write from before to target removed, and that the server's answer

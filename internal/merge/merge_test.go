@@ -37,11 +37,11 @@ func TestFieldsNewerThanTheTypesSurvive(t *testing.T) {
 	first := merge.Declare(container(t, "image: a, future: {a: 1, b: 1}, quiet: false"), "davit")
 	live := container(t, "image: a, future: {a: 1, b: 1, theirs: 1}, alien: [{x: 1}]")
 	live["metadata"] = first.Fresh()["metadata"]
-	if _, changed, err := first.Onto(live, nil); changed || err != nil {
-		t.Errorf("a repeat: changed %t, %v", changed, err)
+	if result, err := first.Merge(live, merge.Options{}); result.Changed || err != nil {
+		t.Errorf("a repeat: changed %t, %v", result.Changed, err)
 	}
-	target, _, err := merge.Declare(container(t, "image: b, future: {a: 2}"), "davit").Onto(live, nil)
-	if diff := cmp.Diff(container(t, "image: b, future: {a: 2, theirs: 1}, alien: [{x: 1}]")["template"], target["template"]); diff != "" || err != nil {
+	result, err := merge.Declare(container(t, "image: b, future: {a: 2}"), "davit").Merge(live, merge.Options{})
+	if diff := cmp.Diff(container(t, "image: b, future: {a: 2, theirs: 1}, alien: [{x: 1}]")["template"], result.Target["template"]); diff != "" || err != nil {
 		t.Error(err, diff)
 	}
 }

@@ -107,12 +107,6 @@ func API(ctx context.Context, client kubernetes.Interface, clk clock.Clock) *kub
 	return kube.New(client, kube.Options{Clock: clk, Session: r.Session, GiveUp: r.GiveUp})
 }
 
-// Scales reports whether an autoscaler of the object's namespace targets it.
-func Scales(autoscaler tree.Object, ref kube.Ref) bool {
-	target := tree.Map(autoscaler, "spec", "scaleTargetRef")
-	return target["kind"] == ref.Kind.Kind && target["name"] == ref.Name
-}
-
 // IsNil reports whether an interface is nil or holds a nil pointer.
 func IsNil[T any](value T) bool {
 	v := reflect.ValueOf(value)

@@ -137,23 +137,3 @@ func Moved(kind string) [][2][]string {
 		{{"spec", "behavior"}, annotation("behavior")},
 	}
 }
-
-// Generated lists the fields that the server wrote into obj for its UID, and refuses or misreads in a new object.
-func Generated(obj tree.Object) [][]string {
-	switch tree.GVK(obj).GroupKind().String() {
-	case "Job.batch":
-		if tree.At(obj, "spec", "manualSelector") == true {
-			return nil
-		}
-		paths := [][]string{{"spec", "selector"}}
-		for _, key := range []string{"controller-uid", "batch.kubernetes.io/controller-uid", "job-name", "batch.kubernetes.io/job-name"} {
-			paths = append(paths, []string{"spec", "template", "metadata", "labels", key}, []string{"metadata", "labels", key})
-		}
-		return paths
-	case "PersistentVolumeClaim":
-		return [][]string{{"metadata", "annotations", "pv.kubernetes.io/bind-completed"}}
-	case "Pod":
-		return [][]string{{"spec", "ephemeralContainers"}}
-	}
-	return nil
-}

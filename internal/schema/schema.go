@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	kschema "k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/davit-k8s/davit/internal/builtin"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -98,8 +98,7 @@ func For(gvk kschema.GroupVersionKind) *Field {
 	}
 	b := newBuilder()
 	root := b.untypedRoot(gvk.GroupKind())
-	// An embedder may have added its own kinds to the scheme, and the server merges none of those.
-	if goType, ok := scheme.Scheme.AllKnownTypes()[gvk]; ok && strings.HasPrefix(goType.PkgPath(), "k8s.io/api/") {
+	if goType, ok := builtin.Scheme().AllKnownTypes()[gvk]; ok && strings.HasPrefix(goType.PkgPath(), "k8s.io/api/") {
 		root = &Field{Type: b.describe(goType)}
 	}
 	for _, rule := range kindRules() {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -34,6 +36,7 @@ type ApplyOptions struct {
 	// Propagation is that of Recreate's delete. Without it that is background.
 	Propagation   metav1.DeletionPropagation
 	AllowDataLoss bool
+	Sharing
 	// Amend has the last word on what is stored, outside the intent and the record. live is
 	// nil for a create. It must not change its arguments, and returns target to change nothing.
 	Amend func(live, target tree.Object) (tree.Object, error)
@@ -41,6 +44,9 @@ type ApplyOptions struct {
 
 // Apply merges a request with the live object and its record, and writes the difference.
 func Apply(ctx context.Context, api *kube.API, ref kube.Ref, request Request, o ApplyOptions) (Result, error) {
+	if err := o.Adopt.Check(); err != nil {
+		return Result{}, err
+	}
 	w, err := start(ctx, api, ref, o.Options)
 	if err != nil {
 		return Result{}, err
@@ -51,7 +57,7 @@ func Apply(ctx context.Context, api *kube.API, ref kube.Ref, request Request, o 
 	}
 	err = a.apply(ctx)
 	result := w.result(err)
-	result.Declared = a.Intent
+	result.Declared, result.TakenOver = a.Intent, a.takenOver
 	return result, err
 }
 
@@ -61,6 +67,7 @@ type applying struct {
 	Request
 	options     ApplyOptions
 	declaration *merge.Declaration // nil for an observation
+	takenOver   []string
 }
 
 func (a *applying) apply(ctx context.Context) error {
@@ -68,14 +75,19 @@ func (a *applying) apply(ctx context.Context) error {
 		return err
 	}
 	err := a.explain(ctx, a.converge(ctx, a.Read, a.goal(ctx)))
+	if errors.Is(err, ErrImmutable) && a.acceptAdmission(ctx) {
+		err = a.explain(ctx, a.converge(ctx, a.Read, a.goal(ctx)))
+	}
 	if errors.Is(err, ErrImmutable) && a.options.Recreate {
 		err = a.recreate(ctx)
 	}
-	if err != nil || len(a.landed) == 0 {
-		return err
+	if err != nil {
+		return a.withDataAtStake(ctx, err)
 	}
-	if a.declaration != nil {
-		a.warnOfUnkept()
+	a.warnOfIgnored()
+	a.warnOfTakenFields()
+	if len(a.landed) == 0 {
+		return nil
 	}
 	return a.reattachDependants(ctx)
 }
@@ -96,7 +108,7 @@ func (a *applying) goal(ctx context.Context) Goal {
 		if err != nil || !changed {
 			return nil, err
 		}
-		return target, nil
+		return target, a.checkOwners(ctx, live, target)
 	}
 }
 
@@ -118,24 +130,36 @@ func (a *applying) checkLive(live tree.Object) error {
 func (a *applying) merged(ctx context.Context, live tree.Object) (target tree.Object, changed bool, err error) {
 	switch {
 	case a.declaration == nil && live == nil:
-		return creatable(a.Intent), true, nil
+		return schema.Creatable(a.Intent), true, nil
 	case a.declaration == nil:
 		target := merge.Replay(a.Base, a.Intent, live)
 		return target, !tree.Equal(live, target), nil
 	case live == nil:
 		return a.declaration.Fresh(), true, nil
 	}
+	if err := a.checkAdoption(live); err != nil {
+		return nil, false, err
+	}
 	var lookup error
-	target, changed, err = a.declaration.Onto(live, func() (found bool) {
+	options := a.mergeOptions()
+	options.Autoscaled = sync.OnceValue(func() (found bool) {
 		found, lookup = a.autoscaled(ctx)
 		return found
 	})
+	result, err := a.declaration.Merge(live, options)
 	if fixed, ok := errors.AsType[*merge.FixedError](err); ok {
-		err = &ImmutableError{ID: a.ref.ID(), Fields: []string{fixed.Field}, Detail: "the server would keep the old value"}
+		return nil, false, &ImmutableError{ID: a.ref.ID(), Fields: fixed.Fields, Detail: "the server would keep the old value"}
 	} else if err != nil {
-		err = kube.NotValid("%w", err)
+		return nil, false, kube.NotValid("%w", err)
 	}
-	return target, changed, errors.Join(err, lookup)
+	if len(result.TakenOver) > 0 {
+		a.takenOver = result.TakenOver
+	}
+	for _, field := range result.Grown {
+		a.warn(field + " stays larger than declared, since another writer has raised it and it cannot shrink")
+	}
+	a.warnOfLeftovers(live, result.Target, options)
+	return result.Target, result.Changed, lookup
 }
 
 // autoscaled reports whether an autoscaler in the batch or the cluster targets the object.
@@ -143,32 +167,26 @@ func (a *applying) autoscaled(ctx context.Context) (bool, error) {
 	if a.run.Autoscaled != nil && a.run.Autoscaled(a.ref) {
 		return true, nil
 	}
-	page, err := a.api.List(ctx, kube.MustBuiltin("autoscaling", "HorizontalPodAutoscaler"), a.ref.Namespace, metav1.ListOptions{})
+	found, err := a.isScaledBy(ctx, kube.MustBuiltin("autoscaling", "HorizontalPodAutoscaler"))
 	if apierrors.IsForbidden(err) {
 		a.warn("spec.replicas is kept, since autoscalers cannot be listed")
 		return true, nil
 	}
-	return slices.ContainsFunc(page.Items, func(hpa tree.Object) bool { return run.Scales(hpa, a.ref) }), err
+	if found || err != nil {
+		return found, err
+	}
+	// KEDA keeps a HorizontalPodAutoscaler for each of its own, except while that is new or paused.
+	kind, err := a.api.Resolve(ctx, run.ScaledObject().WithVersion(""))
+	if err == nil {
+		found, err = a.isScaledBy(ctx, kind)
+	}
+	if kube.IsKindAbsent(err) || apierrors.IsForbidden(err) {
+		return false, nil
+	}
+	return found, err
 }
 
-// warnOfUnkept names the declared values that the server dropped or changed
-// without an error, as it does behind a closed feature gate or a webhook.
-func (a *applying) warnOfUnkept() {
-	unkept := a.undeclared(a.live)
-	if len(unkept) == 0 {
-		return
-	}
-	withheld := a.undeclared(a.sent) // by Amend, and not by the server
-	if unkept = slices.DeleteFunc(unkept, func(field string) bool { return slices.Contains(withheld, field) }); len(unkept) > 0 {
-		a.warn("the server did not store " + someOf(unkept) + " as declared")
-	}
-}
-
-// undeclared returns the fields in which obj differs from the declaration.
-func (a *applying) undeclared(obj tree.Object) []string {
-	target, changed, err := a.declaration.Onto(obj, nil)
-	if err != nil || !changed {
-		return nil
-	}
-	return merge.Fields(merge.Changes(obj, target))
+func (a *applying) isScaledBy(ctx context.Context, kind kube.Kind) (bool, error) {
+	page, err := a.api.List(ctx, kind, a.ref.Namespace, metav1.ListOptions{})
+	return slices.ContainsFunc(page.Items, func(autoscaler tree.Object) bool { return run.Scales(autoscaler, a.ref) }), err
 }

@@ -26,11 +26,11 @@ type ConflictError struct {
 	ID       kube.ID
 	Fields   []string // empty when the conflict is about the whole object
 	Managers []string
-	Reason   string // of a conflict about the whole object
+	Reason   string // stands in for the usual wording
 }
 
 func (e *ConflictError) Error() string {
-	if len(e.Fields) == 0 {
+	if len(e.Fields) == 0 || e.Reason != "" {
 		return e.ID.String() + ": conflict: " + cmp.Or(e.Reason, "another writer changed it since it was read")
 	}
 	who := cmp.Or(strings.Join(e.Managers, " and "), "another writer")
@@ -50,12 +50,20 @@ type ImmutableError struct {
 	ID     kube.ID
 	Fields []string
 	Detail string // the server's words
+	// Destroys says what data would go with the object, if any.
+	Destroys string
 }
 
 func (e *ImmutableError) Error() string {
-	text := e.ID.String() + ": " + cmp.Or(someOf(e.Fields), "it") + " cannot be changed in place, only by recreating the object"
+	text := e.ID.String() + ": " + cmp.Or(someOf(e.Fields), "it") + " cannot be changed in place"
+	if e.Destroys == "" {
+		text += ", only by recreating the object"
+	}
 	if e.Detail != "" {
 		text += " (" + e.Detail + ")"
+	}
+	if e.Destroys != "" {
+		text += "; deleting the object would destroy " + e.Destroys
 	}
 	return text
 }

@@ -2,6 +2,7 @@ package write
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -20,13 +21,16 @@ import (
 // what it is. The server has no reason code for it and many wordings, but an
 // object that is valid as a new one and not as an update cannot be reached in place.
 func (a *applying) explain(ctx context.Context, err error) error {
+	if kube.SaysCannotResize(err) && a.live != nil {
+		return &ImmutableError{ID: a.ref.ID(), Fields: []string{"spec.resources.requests.storage"}, Detail: "its storage class does not allow expansion"}
+	}
 	status := kube.StatusOf(err)
 	causes := slices.DeleteFunc(slices.Clone(status.Details.Causes), func(c metav1.StatusCause) bool { return c.Field == "" })
 	if status.Code != http.StatusUnprocessableEntity || len(causes) == 0 || a.live == nil {
 		return err
 	}
 	worded := slices.ContainsFunc(causes, kube.SaysImmutable)
-	probe := a.validateNew(ctx, creatable(a.sent))
+	probe := a.validateNew(ctx, schema.Creatable(a.sent))
 	if apierrors.IsInvalid(probe) && worded && a.declaration != nil { // the old object's defaults may be what is invalid
 		probe = a.validateNew(ctx, a.declaration.Fresh())
 	}
@@ -40,12 +44,29 @@ func (a *applying) explain(ctx context.Context, err error) error {
 		causes = slices.DeleteFunc(causes, func(c metav1.StatusCause) bool { return !kube.SaysImmutable(c) })
 	}
 	immutable := &ImmutableError{ID: a.ref.ID(), Detail: kube.Gist(causes[0])}
+	if merge.Within(causes[0].Field, "status.storedVersions") {
+		immutable.Fields, immutable.Detail = []string{"spec.versions"}, needsMigration
+		return immutable
+	}
 	changed := merge.Fields(merge.Effective(merge.Changes(a.live, a.sent)))
 	for _, cause := range causes {
 		immutable.Fields = append(immutable.Fields, blamed(cause, changed)...)
 	}
 	immutable.Fields = slices.Compact(immutable.Fields)
 	return immutable
+}
+
+const needsMigration = "a version that status.storedVersions lists can go only after a storage migration has rewritten its objects and taken it off that list"
+
+// withDataAtStake adds to an ImmutableError what recreating the object would destroy, so that nobody is led to try.
+func (a *applying) withDataAtStake(ctx context.Context, err error) error {
+	if immutable, ok := errors.AsType[*ImmutableError](err); ok {
+		lost, unknown := a.guard().HoldsData(ctx, a.live)
+		if immutable.Destroys = lost; unknown != nil {
+			immutable.Destroys = "what it owns, which cannot be read"
+		}
+	}
+	return err
 }
 
 // blamed returns the fields behind a cause. One that blames a whole spec lists
@@ -144,13 +165,4 @@ func (a *applying) guardRecreate(ctx context.Context) error {
 		return fmt.Errorf("%w: recreating it would destroy %s", ErrHoldsData, lost)
 	}
 	return err
-}
-
-// creatable returns an object that the server has filled in, in a form that it accepts as new.
-func creatable(obj tree.Object) tree.Object {
-	obj = schema.Writable(obj)
-	for _, path := range schema.Generated(obj) {
-		obj = tree.Without(obj, path...)
-	}
-	return obj
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -77,7 +78,7 @@ func (w *writer) leaveFinished() error {
 // restorable returns a deleted object in a form that no controller deletes again.
 // ownerless is what to report once it is back, if that has cost it its owners.
 func (w *writer) restorable(ctx context.Context, old tree.Object) (fresh tree.Object, ownerless, err error) {
-	fresh = w.withLivingOwners(creatable(old))
+	fresh = w.withLivingOwners(schema.Creatable(old))
 	if w.isStaleToken(old) {
 		account := w.run.Journal.Successor(tree.Annotation(old, journal.AccountUIDAnnotation))
 		if account == "" {

@@ -47,8 +47,10 @@ type Result struct {
 	Live tree.Object
 	// Declared is the intent of an Apply, with what its options add.
 	Declared tree.Object
-	Warnings []string
-	DryRun   bool
+	// TakenOver names the field managers whose ownership an Apply has ended.
+	TakenOver []string
+	Warnings  []string
+	DryRun    bool
 }
 
 // Goal returns what live, which is nil when absent, should become. It returns

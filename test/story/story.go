@@ -210,10 +210,11 @@ func (s *Story) Field(object, path string) string {
 	if obj == nil {
 		s.t.Fatalf("%s does not exist", object)
 	}
-	return s.fieldOf(obj, path)
+	return s.FieldOf(obj, path)
 }
 
-func (s *Story) fieldOf(obj *unstructured.Unstructured, path string) string {
+// FieldOf is Field for an object that has been read.
+func (s *Story) FieldOf(obj *unstructured.Unstructured, path string) string {
 	s.t.Helper()
 	template := jsonpath.New("").AllowMissingKeys(true)
 	Must(s.t, template.Parse(path))
@@ -238,7 +239,7 @@ func (s *Story) Await(object, path, want string) {
 		if obj == nil {
 			return errors.New("it does not exist")
 		}
-		if got := s.fieldOf(obj, path); got != want {
+		if got := s.FieldOf(obj, path); got != want {
 			return fmt.Errorf("it is %q", got)
 		}
 		return nil
@@ -253,6 +254,17 @@ func (s *Story) Absent(objects ...string) {
 			s.t.Errorf("%s exists", object)
 		}
 	}
+}
+
+// AwaitAbsent waits until an object is gone.
+func (s *Story) AwaitAbsent(object string) {
+	s.t.Helper()
+	harness.Eventually(s.t, object+" is gone", func() error {
+		if s.Get(object) != nil {
+			return errors.New("it exists")
+		}
+		return nil
+	})
 }
 
 // Present fails the test unless the objects exist and are not being deleted.

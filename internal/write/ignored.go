@@ -1,0 +1,65 @@
+package write
+
+import (
+	"context"
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// warnOfIgnored names what the server did not do although it gave no error, as
+// happens behind a closed feature gate or a webhook. It may have ignored the whole write.
+func (a *applying) warnOfIgnored() {
+	if a.sent == nil {
+		return
+	}
+	if missing := a.missingFrom(a.live); len(missing) > 0 {
+		withheld := a.missingFrom(a.sent) // by Amend, and not by the server
+		if missing = slices.DeleteFunc(missing, func(field string) bool { return slices.Contains(withheld, field) }); len(missing) > 0 {
+			a.warn("the server did not store " + someOf(missing) + " as declared")
+		}
+	}
+	before := a.live
+	if len(a.landed) > 0 {
+		before = a.landed[len(a.landed)-1].Before
+	}
+	if kept := merge.NotRemoved(before, a.sent, a.live); len(kept) > 0 {
+		a.warn("the server did not remove " + someOf(kept))
+	}
+}
+
+// missingFrom returns the fields in which obj lacks what the request asks for.
+func (a *applying) missingFrom(obj tree.Object) []string {
+	if a.declaration == nil {
+		return merge.NotEdited(a.Base, a.Intent, obj)
+	}
+	return a.declaration.NotStored(obj, a.mergeOptions())
+}
+
+// acceptAdmission asks the server what it would make of the declaration as a new object. If admission
+// changes that in the ways in which live differs, the declaration takes those values and it returns true.
+// Otherwise the manifest of an immutable object could never be applied twice, or would recreate it each time.
+func (a *applying) acceptAdmission(ctx context.Context) bool {
+	if a.declaration == nil || a.sent == nil || !a.api.Real() {
+		return false
+	}
+	// Under the object's own name the answer would be that it exists.
+	probe := tree.With(tree.Without(withoutAllocations(a.declaration.Fresh(), a.live), "metadata", "name"), a.ref.Name+"-", "metadata", "generateName")
+	var answer kube.Answer
+	err := a.api.Try(ctx, func() (err error) {
+		answer, err = a.api.Create(ctx, a.ref, probe, kube.WriteOptions{Manager: a.manager, DryRun: true})
+		return err
+	})
+	if err != nil {
+		return false // the refusal of the patch stands
+	}
+	admitted, explains := a.declaration.AsAdmitted(answer.Object, a.live, a.mergeOptions())
+	if !explains {
+		return false
+	}
+	a.warn("admission changes " + someOf(a.missingFrom(answer.Object)) + " in a new object, so that is left as it is")
+	a.declaration, a.sent = admitted, nil
+	return true
+}

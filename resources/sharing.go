@@ -1,0 +1,42 @@
+package resources
+
+import "github.com/davit-k8s/davit/internal/write"
+
+// TakeOver names a field manager, such as "helm" or "kubectl", whose place davit takes. Its fields
+// count as davit's last declaration, so Apply removes those that the value does not declare, and
+// its entry in managedFields goes. What third parties own stays. "kubectl" stands for both its
+// client-side and its server-side apply. Several may be given.
+type TakeOver string
+
+func (t TakeOver) toApply(o *ApplyOptions) {
+	if t != "" {
+		o.TakeOver = append(o.TakeOver, string(t))
+	}
+}
+
+// Adoption says what Apply does with an object that exists and that its field manager has never
+// applied. A refusal is [ErrConflict]. Its values are options.
+type Adoption string
+
+const (
+	// AdoptAlways is the default. It adopts any object, with a warning if that has another owner.
+	AdoptAlways Adoption = "always"
+	// AdoptUnowned refuses an object that has a controller, or the marks of Helm, Argo CD, Flux
+	// or kapp, unless [TakeOver] names that tool's field manager.
+	AdoptUnowned Adoption = "unowned"
+	// AdoptNever refuses any such object.
+	AdoptNever Adoption = "never"
+)
+
+func (a Adoption) toApply(o *ApplyOptions) { o.Adopt = a }
+
+// RespectOwners makes Apply share an object with server-side appliers as they do among themselves.
+// Changing a field that one of them declares is [ErrConflict], unless [ForceConflicts] is given, and
+// dropping such a field only gives up davit's claim. Without it davit's values win, with a warning.
+type RespectOwners bool
+
+func (r RespectOwners) toApply(o *ApplyOptions) { o.RespectOwners = bool(r) }
+
+func (o ApplyOptions) sharing() write.Sharing {
+	return write.Sharing{TakeOver: o.TakeOver, Adopt: write.Adoption(o.Adopt), RespectOwners: o.RespectOwners}
+}
