@@ -1,0 +1,210 @@
+// Package revision is the stored form of a set's history, and the rules for
+// adding to it, trimming it and going back in it. It is pure.
+//
+// A revision is the declarations of one run. Its content is JSON, compressed and
+// cut into parts of one Secret each. The first part also holds the header, in an
+// annotation, so that a list of metadata tells a whole history.
+package revision
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/record"
+	"github.com/davit-k8s/davit/internal/stored"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// largestContent bounds, in bytes, what is stored and so what a reader inflates.
+const largestContent = 1 << 30
+
+// Content is what a run declared.
+type Content struct {
+	Options Options
+	// InOrder says that the run wrote its entries one at a time. It does not change what was declared.
+	InOrder bool
+	// Entries are in the order queued, with one for each object.
+	Entries []Entry
+}
+
+// Options holds the options of a run that shape its declarations.
+//
+// To add one, add a field that is left out when it is zero, so that earlier
+// revisions keep their digests. A release that meets a field which it does not
+// know refuses the revision, since it could not replay it faithfully.
+type Options struct {
+	FieldManager string            `json:"fieldManager,omitempty"`
+	Labels       map[string]string `json:"labels,omitempty"`
+	Owners       []Owner           `json:"owners,omitempty"`
+}
+
+// Owner is an owner that a run gave every object.
+type Owner struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Namespace  string `json:"namespace,omitempty"`
+	Name       string `json:"name"`
+	UID        string `json:"uid"`
+}
+
+// Origin says what kind of value an entry was queued as.
+type Origin string
+
+const (
+	// Declared is a value of package resources that declares its object.
+	Declared Origin = ""
+	// Wrapped is another type that shows a declaration, and that may apply a different one.
+	Wrapped Origin = "wrapped"
+	// Observed is a value that sends only its edits. It has no intent.
+	Observed Origin = "observed"
+	// Foreign is a resource that shows nothing. It has no intent.
+	Foreign Origin = "foreign"
+)
+
+// Entry is one applied object.
+type Entry struct {
+	ID     kube.ID
+	Origin Origin
+	// Intent has the namespace that the object was given.
+	Intent tree.Object
+}
+
+// storedContent is the content in version 1 of the format.
+type storedContent struct {
+	Options Options           `json:"options"`
+	InOrder bool              `json:"inOrder,omitempty"`
+	Entries []json.RawMessage `json:"entries"`
+}
+
+// storedEntry has an ID only where there is no object to state it.
+type storedEntry struct {
+	Origin Origin          `json:"origin,omitempty"`
+	ID     *storedID       `json:"id,omitempty"`
+	Object json.RawMessage `json:"object,omitempty"`
+}
+
+type storedID struct {
+	Group     string `json:"group,omitempty"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+// Encoded is content that is ready to be compared and stored.
+type Encoded struct {
+	// Digest is the same for two runs that declare the same, in whatever order.
+	Digest string
+	plain  []byte
+}
+
+// Encode serialises the content. Its errors never quote a value.
+func (c Content) Encode() (Encoded, error) {
+	options, _ := json.Marshal(c.Options) // they hold only strings
+	plain := append([]byte(`{"options":`), options...)
+	if c.InOrder {
+		plain = append(plain, `,"inOrder":true`...)
+	}
+	plain = append(plain, `,"entries":[`...)
+	sums := make([][sha256.Size]byte, len(c.Entries))
+	for i, e := range c.Entries {
+		data, err := e.marshal()
+		if err != nil {
+			return Encoded{}, fmt.Errorf("%s cannot be encoded as JSON", e.ID)
+		}
+		if i > 0 {
+			plain = append(plain, ',')
+		}
+		plain, sums[i] = append(plain, data...), sha256.Sum256(data)
+	}
+	if plain = append(plain, "]}"...); len(plain) > largestContent {
+		return Encoded{}, fmt.Errorf("the declarations take %d bytes, and a revision holds %d", len(plain), largestContent)
+	}
+	slices.SortFunc(sums, func(a, b [sha256.Size]byte) int { return bytes.Compare(a[:], b[:]) })
+	digest := sha256.New()
+	digest.Write(options)
+	for _, sum := range sums {
+		digest.Write(sum[:])
+	}
+	return Encoded{Digest: hex.EncodeToString(digest.Sum(nil)), plain: plain}, nil
+}
+
+// marshal writes a storedEntry, in one pass over the object.
+func (e Entry) marshal() ([]byte, error) {
+	if e.Intent == nil {
+		return json.Marshal(storedEntry{Origin: e.Origin, ID: (*storedID)(&e.ID)})
+	}
+	return json.Marshal(struct {
+		Origin Origin      `json:"origin,omitempty"`
+		Object tree.Object `json:"object"`
+	}{e.Origin, e.Intent})
+}
+
+func (e Encoded) compressed() []byte { return stored.Compress(e.plain, gzip.BestSpeed) }
+
+var errNotContent = errors.New("it does not hold declarations")
+
+// decodeContent reads what Encode wrote. Its errors never quote the text.
+func decodeContent(plain []byte) (Content, error) {
+	var in storedContent
+	if err := unmarshalKnown(plain, &in); err != nil {
+		return Content{}, err
+	}
+	content := Content{Options: in.Options, InOrder: in.InOrder, Entries: make([]Entry, len(in.Entries))}
+	for i, data := range in.Entries {
+		var err error
+		if content.Entries[i], err = decodeEntry(data); err != nil {
+			return Content{}, err
+		}
+	}
+	if in.Entries == nil { // which a rollback would take for an empty release
+		return Content{}, errNotContent
+	}
+	return content, nil
+}
+
+func decodeEntry(data []byte) (Entry, error) {
+	var in storedEntry
+	if err := unmarshalKnown(data, &in); err != nil {
+		return Entry{}, err
+	}
+	e := Entry{Origin: in.Origin}
+	switch in.Origin {
+	case Declared, Wrapped:
+		if intent, err := tree.Decode(in.Object); err == nil {
+			e.ID, e.Intent = kube.IDOf(intent), intent
+		}
+		if e.ID.Kind == "" || e.ID.Name == "" {
+			return Entry{}, errNotContent
+		}
+	case Observed, Foreign:
+		if in.ID == nil {
+			return Entry{}, errNotContent
+		}
+		e.ID = kube.ID(*in.ID)
+	default:
+		return Entry{}, errUnknownField
+	}
+	return e, nil
+}
+
+var errUnknownField = fmt.Errorf("it was %w, and uses a feature that this one lacks", record.ErrNewer)
+
+// unmarshalKnown refuses JSON that has a field which the type lacks.
+func unmarshalKnown[T any](data []byte, into *T) error {
+	strict := json.NewDecoder(bytes.NewReader(data))
+	strict.DisallowUnknownFields()
+	switch {
+	case strict.Decode(into) == nil:
+		return nil
+	case json.Unmarshal(data, into) == nil:
+		return errUnknownField
+	}
+	return errNotContent
+}

@@ -1,0 +1,108 @@
+package revision
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// History is the revisions of one set, oldest first.
+type History []Revision
+
+// Find returns the revision with a number.
+func (h History) Find(number int) (Revision, bool) {
+	return h.newest(func(r Revision) bool { return r.Number == number })
+}
+
+func (h History) newest(match func(Revision) bool) (Revision, bool) {
+	for _, r := range slices.Backward(h) {
+		if match(r) {
+			return r, true
+		}
+	}
+	return Revision{}, false
+}
+
+// Current returns the newest revision that succeeded.
+func (h History) Current() (Revision, bool) {
+	return h.newest(func(r Revision) bool { return r.Outcome == Succeeded })
+}
+
+// Next returns the number of the next revision.
+func (h History) Next() int {
+	if len(h) == 0 {
+		return 1
+	}
+	return h[len(h)-1].Number + 1
+}
+
+// Limit returns the number of revisions that the newest run meant to keep, or 0.
+func (h History) Limit() int {
+	r, _ := h.newest(func(r Revision) bool { return r.Limit > 0 })
+	return r.Limit
+}
+
+// unfinished returns the newest run after the current revision that may have left changes behind.
+// A run that was undone has put back what it found, so it neither counts nor hides an earlier one.
+func (h History) unfinished() (Revision, bool) {
+	r, found := h.newest(func(r Revision) bool { return r.Outcome != Undone })
+	return r, found && r.Outcome != Succeeded
+}
+
+// IsAt reports whether a run that declares what has this digest adds no revision.
+func (h History) IsAt(digest string) bool {
+	current, found := h.Current()
+	_, isUnfinished := h.unfinished()
+	return found && !isUnfinished && current.Damage == nil && current.Digest == digest
+}
+
+// Excess returns the revisions beyond the last limit, without those that the default
+// target of a rollback depends on: the current one, an unfinished one, and its target.
+func (h History) Excess(limit int) History {
+	if limit == 0 {
+		return h
+	}
+	current, _ := h.Current()
+	needed := []int{current.Number}
+	if r, found := h.unfinished(); found {
+		needed = append(needed, r.Number, r.RollbackTo)
+	}
+	older := slices.Clone(h[:max(0, len(h)-limit)])
+	return slices.DeleteFunc(older, func(r Revision) bool { return slices.Contains(needed, r.Number) })
+}
+
+// Target returns the number of the revision that a rollback goes to by default, and
+// why. A run that is still running counts as interrupted. It never passes over a
+// damaged revision, since the one before that is not what the caller means.
+func (h History) Target() (number int, why string, err error) {
+	current, hasCurrent := h.Current()
+	last, isUnfinished := h.unfinished()
+	switch {
+	case isUnfinished && last.Outcome == "":
+		return 0, "", fmt.Errorf("revision %d is damaged, so it is unknown how its run ended; name the revision to go to", last.Number)
+	case isUnfinished && last.RollbackTo != 0:
+		return last.RollbackTo, fmt.Sprintf("the target of revision %d, a rollback that did not finish", last.Number), nil
+	case !hasCurrent:
+		return 0, "", errors.New("no revision has succeeded, so there is none to go back to")
+	case isUnfinished:
+		return current.Number, fmt.Sprintf("the current one, since revision %d did not finish", last.Number), nil
+	}
+	earlier, found := h.newest(func(r Revision) bool {
+		return r.Number < current.Number && (r.Outcome == Succeeded || r.Outcome == "")
+	})
+	if !found {
+		return 0, "", fmt.Errorf("no revision before %d, the current one, has succeeded and is still kept", current.Number)
+	}
+	return earlier.Number, fmt.Sprintf("the last that succeeded before revision %d", current.Number), nil
+}
+
+// String lists the numbers.
+func (h History) String() string {
+	numbers := make([]string, len(h))
+	for i, r := range h {
+		numbers[i] = strconv.Itoa(r.Number)
+	}
+	return strings.Join(numbers, ", ")
+}

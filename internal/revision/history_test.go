@@ -1,0 +1,85 @@
+package revision
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// historyOf reads runs such as "succeeded failed>1 ?". A number after ">" is a rollback's target, and "?" is a lost header.
+func historyOf(runs string) History {
+	var h History
+	for i, text := range strings.Fields(runs) {
+		outcome, target, _ := strings.Cut(text, ">")
+		r := Revision{Header: Header{Number: i + 1, Outcome: Outcome(outcome), Digest: "d" + strconv.Itoa(i+1)}}
+		if r.RollbackTo, _ = strconv.Atoi(target); text == "?" {
+			r.Outcome, r.Damage = "", errors.New("lost")
+		}
+		h = append(h, r)
+	}
+	return h
+}
+
+func TestTheDefaultTarget(t *testing.T) {
+	for runs, want := range map[string]string{
+		"succeeded succeeded":                           "1",
+		"succeeded failed succeeded":                    "1",
+		"succeeded succeeded undone":                    "1",
+		"succeeded succeeded undone>1":                  "1",
+		"succeeded succeeded succeeded>1":               "2",
+		"succeeded succeeded failed":                    "2",
+		"succeeded succeeded interrupted":               "2",
+		"succeeded succeeded running":                   "2",
+		"succeeded succeeded failed undone":             "2",
+		"succeeded succeeded succeeded interrupted>1":   "1",
+		"succeeded succeeded succeeded failed>1 undone": "1",
+		"succeeded succeeded succeeded failed>1 failed": "3",
+		"succeeded succeeded interrupted interrupted>2": "2",
+		"succeeded ? succeeded":                         "2",
+		"succeeded succeeded ?":                         "unknown how its run ended",
+		"succeeded":                                     "no revision before 1",
+		"undone succeeded":                              "no revision before 2",
+		"interrupted":                                   "no revision has succeeded",
+		"":                                              "no revision has succeeded",
+	} {
+		number, why, err := historyOf(runs).Target()
+		if err != nil && (len(want) == 1 || !strings.Contains(err.Error(), want)) || err == nil && (strconv.Itoa(number) != want || why == "") {
+			t.Errorf("%q: got %d, %q, %v; want %s", runs, number, why, err, want)
+		}
+	}
+}
+
+func TestWhenARunAddsNoRevision(t *testing.T) {
+	for runs, want := range map[string]bool{
+		"succeeded": true, "succeeded undone": true, "succeeded succeeded": false, "succeeded failed": false, "succeeded running": false,
+		"succeeded interrupted undone": false, "succeeded ?": false, "undone": false, "": false,
+	} {
+		if got := historyOf(runs).IsAt("d1"); got != want {
+			t.Errorf("%q: got %t", runs, got)
+		}
+	}
+	damaged := historyOf("succeeded")
+	if damaged[0].Damage = errors.New("a part is missing"); damaged.IsAt("d1") {
+		t.Error("a damaged revision is not stored again")
+	}
+}
+
+func TestTrimmingKeepsWhatARollbackNeeds(t *testing.T) {
+	for _, c := range []struct {
+		runs  string
+		limit int
+		want  string
+	}{
+		{"succeeded succeeded succeeded", 2, "1"},
+		{"succeeded succeeded", 5, ""},
+		{"succeeded succeeded undone undone undone", 2, "1, 3"},
+		{"succeeded failed failed undone", 1, "2"},
+		{"succeeded succeeded succeeded failed>1", 1, "2"},
+		{"succeeded failed", 0, "1, 2"},
+	} {
+		if got := historyOf(c.runs).Excess(c.limit).String(); got != c.want {
+			t.Errorf("%q with limit %d: got %q, want %q", c.runs, c.limit, got, c.want)
+		}
+	}
+}

@@ -1,0 +1,161 @@
+package set
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/record"
+	"github.com/davit-k8s/davit/internal/stored"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+const (
+	plainListKey  = "members.json"
+	packedListKey = "members.json.gz"
+
+	historyAnnotation   = stored.Domain + "/history"
+	succeededAnnotation = stored.Domain + "/succeeded"
+
+	// ParentSelector matches the parents of all sets, also those of other tools.
+	ParentSelector = idLabel
+)
+
+// State is all that a parent holds. A set that does not exist has an empty scope and an empty list.
+//
+// The first release of davit knows only the scope. When it rewrites a parent it
+// removes what the parent's record names and keeps the rest. So the list, which
+// would go stale, is declared, and the notes, which must last, are not.
+type State struct {
+	Scope Scope
+	// List is nil when the parent has none that can be trusted. The marks on the objects then decide.
+	List List
+	Notes
+}
+
+// Notes is what a set remembers beside its members.
+type Notes struct {
+	// History is the number of revisions that the set keeps.
+	History   int
+	Succeeded Succeeded
+}
+
+// IsEmpty reports whether there is nothing to remember.
+func (n Notes) IsEmpty() bool { return n.History == 0 && len(n.Succeeded) == 0 }
+
+// Equal reports whether two notes are the same.
+func (n Notes) Equal(other Notes) bool {
+	return n.History == other.History && slices.Equal(n.Succeeded, other.Succeeded)
+}
+
+// Declaration returns what to apply to store a state's scope and list.
+// listed is false if the state has a list that is too large, which is then left out.
+func (s Set) Declaration(state State) (parent tree.Object, listed bool) {
+	parent = s.Encode(state.Scope)
+	if state.List == nil {
+		return parent, true
+	}
+	switch plain, packed := state.List.encode(); {
+	case plain != nil:
+		return tree.With(parent, string(plain), "data", plainListKey), true
+	case packed != nil:
+		return tree.With(parent, base64.StdEncoding.EncodeToString(packed), "binaryData", packedListKey), true
+	}
+	return parent, false
+}
+
+// AddTo returns a parent with these notes in place of its own.
+func (n Notes) AddTo(parent tree.Object) tree.Object {
+	history := ""
+	if n.History > 0 {
+		history = strconv.Itoa(n.History)
+	}
+	for key, value := range map[string]string{historyAnnotation: history, succeededAnnotation: n.Succeeded.encode()} {
+		if value == "" {
+			parent = tree.Without(parent, "metadata", "annotations", key)
+		} else if tree.Annotation(parent, key) != value {
+			parent = tree.With(parent, value, "metadata", "annotations", key)
+		}
+	}
+	return parent
+}
+
+// Read returns the state in a parent, which is nil for a set that does not exist.
+func (s Set) Read(parent tree.Object) (state State, err error) {
+	if state.Scope, err = s.Decode(parent); err != nil {
+		return State{}, err
+	}
+	if parent == nil {
+		return State{Scope: state.Scope, List: List{}}, nil
+	}
+	if state.List, err = readList(parent); err != nil {
+		return State{}, err
+	}
+	if !s.covers(state.Scope, state.List) { // the scope was narrowed by a writer that knew of no list
+		state.List = nil
+	}
+	if text := tree.Annotation(parent, historyAnnotation); text != "" {
+		if state.History, err = strconv.Atoi(text); err != nil || state.History < 0 {
+			return State{}, fmt.Errorf("is damaged: annotation %s is not a number of revisions", historyAnnotation)
+		}
+	}
+	if state.Succeeded, err = decodeSucceeded(tree.Annotation(parent, succeededAnnotation)); err != nil {
+		return State{}, fmt.Errorf("annotation %s %w", succeededAnnotation, err)
+	}
+	return state, nil
+}
+
+func readList(parent tree.Object) (list List, err error) {
+	key := plainListKey
+	if plain, ok := tree.At(parent, "data", plainListKey).(string); ok {
+		list, err = unmarshalList([]byte(plain))
+	} else if encoded, ok := tree.At(parent, "binaryData", packedListKey).(string); ok {
+		key = packedListKey
+		list, err = unpackList(encoded)
+	}
+	switch {
+	case errors.Is(err, record.ErrNewer):
+		return nil, fmt.Errorf("its member list %w", err)
+	case err != nil:
+		return nil, fmt.Errorf("its member list %w; to let the marks on the objects decide, remove the key %s", err, key)
+	}
+	return list, nil
+}
+
+func unpackList(encoded string) (List, error) {
+	data, err := base64.StdEncoding.DecodeString(encoded)
+	if err == nil {
+		data, err = stored.Inflate(data, inflatedUpTo)
+	}
+	if err != nil {
+		return nil, errNotAList
+	}
+	return unmarshalList(data)
+}
+
+// covers reports whether every member that a list expects is within a scope.
+func (s Set) covers(scope Scope, list List) bool {
+	for id, standing := range list {
+		if standing == Expected && !s.IsWithin(scope, id) {
+			return false
+		}
+	}
+	return true
+}
+
+// IsWithin reports whether a scope covers an object.
+func (s Set) IsWithin(scope Scope, id kube.ID) bool {
+	isNamespaceCovered := id.Namespace == "" || id.Namespace == s.Namespace || scope.namespaces.Has(id.Namespace)
+	return isNamespaceCovered && scope.kinds.Has(id.GroupKind().String())
+}
+
+// OfParent returns the set that a ConfigMap is the parent of, if it is one of davit's.
+func OfParent(parent tree.Object) (Set, bool) {
+	name, isNamed := strings.CutPrefix(tree.Name(parent), prefix)
+	s, err := New(name, tree.Namespace(parent))
+	return s, isNamed && err == nil && tree.Label(parent, idLabel) == s.ID
+}
