@@ -77,7 +77,7 @@ func (q *queue) Run(ctx context.Context, client kubernetes.Interface, opts ...Op
 	q.mu.Lock()
 	entries := slices.Clone(q.entries)
 	q.mu.Unlock()
-	return runBatch(ctx, client, entries, Resolve(slices.Concat(q.opts, opts)...))
+	return runWithCache(ctx, client, entries, Resolve(slices.Concat(q.opts, opts)...))
 }
 
 // awaitTurn takes a turn that is free even if ctx has ended, so that the run can list its objects.

@@ -31,7 +31,7 @@ func (o Options) check() []error {
 	refuse(!slices.Contains([]resources.Propagation{"", resources.Background, resources.Foreground, resources.Orphan}, o.Propagation),
 		"the propagation %q is not background, foreground or orphan", o.Propagation)
 	refuse(o.Concurrency < 0, "the concurrency %d is negative", o.Concurrency)
-	refuse(o.Timeout < 0 || o.UndoTimeout < 0, "a timeout is negative")
+	refuse(o.Timeout < 0 || o.UndoTimeout < 0 || o.LeaseTimeout != nil && *o.LeaseTimeout < 0, "a timeout is negative")
 	refuse(o.DeleteSet && o.Set == "", "there is no set to delete: none is named")
 	for _, label := range o.Labels {
 		faults := append(validation.IsQualifiedName(label.Key), validation.IsValidLabelValue(label.Value)...)

@@ -26,7 +26,7 @@ import (
 // that someone else has deleted is no longer a member. A set that does not exist
 // is NotFound. Of the options, [Namespace], [Concurrency] and [WithClock] count.
 func Members(ctx context.Context, client kubernetes.Interface, set string, opts ...Option) ([]resources.Resource, error) {
-	ctx = run.Begin(ctx)
+	ctx = run.BeginCached(ctx, kube.CacheOf(client))
 	b := newBatch(ctx, client, Resolve(append(slices.Clone(opts), Set(set))...))
 	if client == nil {
 		return nil, notValid("the client is nil")

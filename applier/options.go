@@ -31,6 +31,7 @@ type Options struct {
 	WaitOptions   []resources.WaitOption
 	Timeout       time.Duration
 	UndoTimeout   time.Duration
+	LeaseTimeout  *time.Duration // nil without the option
 	Set           string
 	AllowEmpty    bool
 	DeleteSet     bool
@@ -89,11 +90,14 @@ type (
 	// Wait makes a run wait until what it applied is active, before it deletes,
 	// and then until what it deleted is gone. A failed wait fails the run.
 	Wait bool
-	// Timeout bounds each wait: for the applied, for the deleted, and for a set's
-	// Lease. Without it that is five minutes.
+	// Timeout bounds each wait: for the applied, for the deleted and, without a [LeaseTimeout], for
+	// a set's Lease. Without it that is five minutes.
 	Timeout time.Duration
 	// UndoTimeout bounds the undo of a failed run, on the wall clock. Without it that is five minutes.
 	UndoTimeout time.Duration
+	// LeaseTimeout bounds the wait for another run of the same [Set], and may be zero. After
+	// it the run has written nothing, and its error is [ErrBusy]. Without it [Timeout] holds.
+	LeaseTimeout time.Duration
 
 	// Set names the batch. The cluster remembers its members, and a run deletes
 	// those that the queue no longer applies. A set belongs to its [Namespace].
@@ -125,6 +129,7 @@ func (v Concurrency) to(o *Options)   { o.Concurrency = int(v) }
 func (v Wait) to(o *Options)          { o.Wait = bool(v) }
 func (v Timeout) to(o *Options)       { o.Timeout = time.Duration(v) }
 func (v UndoTimeout) to(o *Options)   { o.UndoTimeout = time.Duration(v) }
+func (v LeaseTimeout) to(o *Options)  { o.LeaseTimeout = new(time.Duration(v)) }
 func (v Set) to(o *Options)           { o.Set = string(v) }
 func (v AllowEmpty) to(o *Options)    { o.AllowEmpty = bool(v) }
 func (v DeleteSet) to(o *Options)     { o.DeleteSet = bool(v) }

@@ -31,12 +31,12 @@ func (s *setRun) wanted() set.Scope {
 // isParentCurrent reports whether the parent is as the run would leave it.
 func (s *setRun) isParentCurrent() bool {
 	wanted := s.wanted()
-	return s.listed.Equal(wanted) && (s.parent == nil || len(wanted.Kinds()) > 0)
+	return s.listed.Equal(wanted) && s.hasParentOwners() && (s.parent == nil || len(wanted.Kinds()) > 0)
 }
 
 // widenParent makes the parent cover the new members before the first of them is written.
 func (s *setRun) widenParent(ctx context.Context) (err error) {
-	if wide := s.listed.Union(s.wanted()); !wide.Equal(s.listed) {
+	if wide := s.listed.Union(s.wanted()); !wide.Equal(s.listed) || !s.hasParentOwners() {
 		s.widened, err = s.writeParent(ctx, wide)
 	}
 	return err
@@ -67,7 +67,7 @@ func (s *setRun) restoreParent(ctx context.Context) (err error) {
 // writeParent stores a scope. An empty one deletes the parent.
 func (s *setRun) writeParent(ctx context.Context, scope set.Scope) (resources.Change, error) {
 	ctx = run.With(ctx, run.Run{Gate: s.gate})
-	parent, clock := resources.New(&unstructured.Unstructured{Object: s.Encode(scope)}), resources.WithClock(s.b.Clock)
+	parent, clock := resources.New(&unstructured.Unstructured{Object: s.withParentOwners(s.Encode(scope))}), resources.WithClock(s.b.Clock)
 	if len(scope.Kinds()) == 0 {
 		return parent.Delete(ctx, s.b.client, clock)
 	}

@@ -1,13 +1,16 @@
 package applier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/write"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -63,7 +66,7 @@ func (s *setRun) whyKept(t *task) string {
 	if t.isMember = s.Has(t.object.Live); !t.isMember {
 		return "it only inherited the set's label"
 	}
-	return plan.WhyKept(t.object.Live)
+	return plan.WhyKept(t.object.Live, merge.DeclaresController(t.object.Live, cmp.Or(s.b.FieldManager, write.DefaultManager)))
 }
 
 func (t *task) keep(why string) { t.Action, t.Message = Kept, why }

@@ -13,6 +13,10 @@ import (
 // off or could not take them back. The error names those objects.
 const ErrPartial = errors.ConstError("the batch is partly applied")
 
+// ErrBusy means that another run of the set held its Lease for all of the [LeaseTimeout].
+// Nothing is wrong, so try again later. The error is a Timeout as well.
+const ErrBusy = errors.ConstError("another run of the set is under way")
+
 // What can become of an object in a batch, beside the actions of a single write.
 const (
 	// Skipped means that the run ended before its turn, or that a dry run could not call it.

@@ -1,11 +1,14 @@
 package applier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
+
+	jujuerrors "github.com/juju/errors"
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/lease"
@@ -115,22 +118,31 @@ func (s *setRun) mark(ref kube.Ref, live, target tree.Object) (tree.Object, erro
 // nothing to change. stop ends the run when the Lease is lost.
 func (s *setRun) begin(ctx context.Context, stop context.CancelCauseFunc) error {
 	b := s.b
-	mayWrite := !b.DryRun && (s.isBusy || !s.isParentCurrent() || !b.isIdle(ctx))
+	mayWrite := !b.DryRun && s.hasWork(ctx)
 	if mayWrite {
 		if err := s.lock(ctx, stop); err != nil {
 			return err
 		}
 	}
-	if b.DeleteSet && s.parent == nil {
-		b.warn(fmt.Errorf("set %s does not exist", s))
-	}
-	for _, why := range s.unreadable {
-		b.warn(fmt.Errorf("set %s may have members that it can neither see nor prune: %w", s, why))
-	}
+	s.warnOfWhatWasRead()
 	if !mayWrite {
 		return nil
 	}
 	return s.widenParent(ctx)
+}
+
+// hasWork reports whether the run may have something to write, going by what prepare has read.
+func (s *setRun) hasWork(ctx context.Context) bool {
+	return s.isBusy || !s.isParentCurrent() || !s.b.isIdle(ctx)
+}
+
+func (s *setRun) warnOfWhatWasRead() {
+	if s.b.DeleteSet && s.parent == nil {
+		s.b.warn(fmt.Errorf("set %s does not exist", s))
+	}
+	for _, why := range s.unreadable {
+		s.b.warn(fmt.Errorf("set %s may have members that it can neither see nor prune: %w", s, why))
+	}
 }
 
 func (s *setRun) lock(ctx context.Context, stop context.CancelCauseFunc) error {
@@ -140,7 +152,9 @@ func (s *setRun) lock(ctx context.Context, stop context.CancelCauseFunc) error {
 			return err
 		}
 	}
-	if err := s.lease.Acquire(ctx, b.Timeout, s.waiting, stop); err != nil {
+	if err := s.lease.Acquire(ctx, *cmp.Or(b.LeaseTimeout, &b.Timeout), s.waiting, stop); errors.Is(err, lease.ErrHeld) {
+		return jujuerrors.WithType(err, ErrBusy)
+	} else if err != nil {
 		return err
 	}
 	s.isLocked.Store(true)

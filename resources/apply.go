@@ -30,7 +30,7 @@ func (c core) apply(ctx context.Context, client kubernetes.Interface, o ApplyOpt
 	request.Intent = c.own(request.Intent)
 	decorated, warnings := request, []string(nil)
 	decorated.Intent, warnings = o.decorate(ref, request.Intent)
-	result, err := write.Apply(ctx, api, ref, decorated, write.ApplyOptions{
+	result, err := applyUnlessCached(ctx, client, api, ref, decorated, write.ApplyOptions{
 		Options: o.forWrite(ref), Recreate: o.Recreate, AllowDataLoss: o.AllowDataLoss, Sharing: o.sharing(),
 		Amend: amendment(run.From(ctx), ref),
 	})
@@ -98,15 +98,32 @@ func (o ApplyOptions) decorate(ref kube.Ref, intent tree.Object) (_ tree.Object,
 		intent = tree.With(intent, value, "metadata", "labels", key)
 	}
 	for _, owner := range o.Owners {
-		isOwner := func(reference tree.Object) bool { return reference["uid"] == string(owner.UID) }
 		switch {
 		case owner.Namespace != "" && owner.Namespace != ref.Namespace:
 			warnings = append(warnings, fmt.Sprintf("%s %s/%s cannot own an object outside its namespace", owner.Kind, owner.Namespace, owner.Name))
 		case owner.Kind == ref.Kind.Kind && owner.Name == ref.Name && owner.Namespace == ref.Namespace:
-		case !slices.ContainsFunc(tree.Maps(intent, "metadata", "ownerReferences"), isOwner):
-			reference := tree.Object{"apiVersion": owner.APIVersion, "kind": owner.Kind, "name": owner.Name, "uid": string(owner.UID)}
-			intent = tree.With(intent, slices.Concat(tree.List(intent, "metadata", "ownerReferences"), []any{reference}), "metadata", "ownerReferences")
+		default:
+			intent = owner.addTo(intent)
 		}
 	}
 	return intent, warnings
+}
+
+// addTo declares the owner in an intent. A reference that the intent has already gains the owner's flags.
+func (owner Owner) addTo(intent tree.Object) tree.Object {
+	references := slices.Clone(tree.List(intent, "metadata", "ownerReferences"))
+	i := slices.IndexFunc(references, func(reference any) bool {
+		fields, _ := reference.(tree.Object)
+		return fields != nil && fields["uid"] == string(owner.UID)
+	})
+	if i < 0 {
+		i = len(references)
+		references = append(references, tree.Object{"apiVersion": owner.APIVersion, "kind": owner.Kind, "name": owner.Name, "uid": string(owner.UID)})
+	}
+	for flag, isSet := range map[string]bool{"controller": owner.Controller, "blockOwnerDeletion": owner.BlockOwnerDeletion} {
+		if isSet {
+			references[i] = tree.With(references[i].(tree.Object), true, flag)
+		}
+	}
+	return tree.With(intent, references, "metadata", "ownerReferences")
 }

@@ -28,10 +28,12 @@ type core struct {
 
 // memory is what a value knows beyond its fields. Clones share what it points to.
 type memory struct {
-	source  Source
-	last    *exchange // nil until the server has filled the value
-	bare    bool      // made by Lookup, so its emptiness declares nothing
-	deleted *deletion // nil until a Delete has succeeded
+	source Source
+	last   *exchange // nil until the server has filled the value
+	bare   bool      // made by Lookup, so its emptiness declares nothing
+	// schemeKind is what NewWithScheme found for the value's Go type. It is nil for any other value.
+	schemeKind *schemeKind
+	deleted    *deletion // nil until a Delete has succeeded
 }
 
 // exchange is the last time that the server filled a value. It never changes.
@@ -44,6 +46,9 @@ type exchange struct {
 
 // gvk trusts the Go type before TypeMeta, which typed clients leave empty.
 func (c core) gvk() kschema.GroupVersionKind {
+	if c.schemeKind != nil {
+		return c.schemeKind.gvk
+	}
 	if kinds, _, err := scheme.Scheme.ObjectKinds(c.value); err == nil {
 		return kinds[0]
 	}
@@ -78,6 +83,8 @@ func (c core) ref(kind kube.Kind, o CommonOptions) kube.Ref {
 
 func (c core) checkIdentity() error {
 	switch gvk := c.gvk(); {
+	case c.schemeKind != nil && c.schemeKind.err != nil:
+		return c.schemeKind.err
 	case gvk.Kind == "" || gvk.Version == "":
 		return notValid("apiVersion and kind are required")
 	case c.value.GetName() == "":
@@ -95,6 +102,7 @@ func (c core) named(ref kube.Ref, err error) error {
 }
 
 func (c core) get(ctx context.Context, client kubernetes.Interface, o GetOptions) error {
+	ctx = run.BeginCached(ctx, kube.CacheOf(client))
 	api, ref, err := c.locate(ctx, client, o.CommonOptions)
 	if err != nil {
 		return c.named(ref, err)

@@ -3,18 +3,20 @@ package resources
 import (
 	"context"
 	"reflect"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/status"
 )
 
 // APIObject is a pointer to a Kubernetes object: a type from k8s.io/api, an
-// *unstructured.Unstructured, or another Go type whose TypeMeta is filled in.
+// *unstructured.Unstructured, or another Go type whose TypeMeta is filled in or that is given to [NewWithScheme].
 type APIObject interface {
 	runtime.Object
 	metav1.Object
@@ -38,6 +40,49 @@ func New[T APIObject](in T) *Object[T] {
 		in, _ = reflect.New(v.Type().Elem()).Interface().(T)
 	}
 	return &Object[T]{Value: deepCopy(in)}
+}
+
+// NewWithScheme is [New] for a Go type that scheme knows, such as a custom resource or a CRD, and needs
+// no TypeMeta. A type that is registered under several kinds needs it, to choose one. If scheme cannot
+// name the kind, every call on the Resource fails with NotValid, and a batch that holds it does not start.
+func NewWithScheme[T APIObject](scheme *runtime.Scheme, in T) *Object[T] {
+	o := New(in)
+	if _, namesItsKind := APIObject(o.Value).(runtime.Unstructured); namesItsKind {
+		return o
+	}
+	gvk, err := kindIn(scheme, o.Value)
+	o.memory.schemeKind = &schemeKind{gvk, err}
+	if err == nil {
+		o.Value.GetObjectKind().SetGroupVersionKind(gvk)
+	}
+	return o
+}
+
+// schemeKind is the kind of a Go type, or why a scheme does not give it.
+type schemeKind struct {
+	gvk schema.GroupVersionKind
+	err error
+}
+
+// kindIn returns, with an error, the name of the Go type for a kind, so that errors can name the object.
+func kindIn(scheme *runtime.Scheme, value APIObject) (schema.GroupVersionKind, error) {
+	unknown := schema.GroupVersionKind{Kind: reflect.Indirect(reflect.ValueOf(value)).Type().Name()}
+	if scheme == nil {
+		return unknown, notValid("the scheme is nil")
+	}
+	kinds, _, err := scheme.ObjectKinds(value)
+	stated := value.GetObjectKind().GroupVersionKind()
+	switch {
+	case err != nil:
+		return unknown, notValid("the scheme does not know the type %T; add it with its package's AddToScheme", value)
+	case slices.Contains(kinds, stated):
+		return stated, nil
+	case len(kinds) > 1:
+		return unknown, notValid("the scheme knows the type %T as each of %q; set its TypeMeta to one", value, kinds)
+	case kinds[0].Version == runtime.APIVersionInternal:
+		return unknown, notValid("%T is an internal type, which no server serves; use that of a version", value)
+	}
+	return kinds[0], nil
 }
 
 func (o *Object[T]) core() core { return core{o.Value, &o.memory} }

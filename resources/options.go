@@ -188,6 +188,10 @@ type Owner struct {
 	APIVersion, Kind string
 	Namespace, Name  string // Namespace is empty only for a cluster-scoped owner
 	UID              types.UID
+	// Controller marks the owner as the object's one controller, by which controller-runtime's Owns finds it.
+	Controller bool
+	// BlockOwnerDeletion makes a foreground deletion of the owner wait for the object.
+	BlockOwnerDeletion bool
 }
 
 func (owner Owner) toApply(o *ApplyOptions) { o.Owners = append(o.Owners, owner) }

@@ -2,10 +2,11 @@
 //
 // No two machines' clocks are compared. A waiter takes a Lease that it has seen
 // unchanged for its duration, and a holder writes only within a shorter time of
-// its own last renewal.
+// its own last renewal. A waiter that cannot stay that long asks the server how old the Lease is.
 package lease
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -33,6 +34,9 @@ const (
 
 // ErrLost means that the Lease has been taken or deleted.
 var ErrLost = errors.New("this run has lost its Lease")
+
+// ErrHeld means that someone else held the Lease for as long as Acquire could wait.
+const ErrHeld = jujuerrors.ConstError("held")
 
 // Lease is one holder's claim on a Lease object.
 type Lease struct {
@@ -81,7 +85,7 @@ func (l *Lease) Acquire(ctx context.Context, limit time.Duration, waiting func(h
 	var seen tree.Object
 	var since time.Time
 	var refusal error // of the latest write, while that is being retried
-	backoff := l.api.Backoff()
+	backoff, began := l.api.Backoff(), l.api.Clock().Now()
 	acquired, err := l.api.Poll(ctx, limit, func() (_ bool, err error) {
 		refusal = nil
 		if l.object, err = l.api.Find(ctx, l.ref); err != nil {
@@ -94,7 +98,9 @@ func (l *Lease) Acquire(ctx context.Context, limit time.Duration, waiting func(h
 			if !tree.Equal(l.object, seen) {
 				seen, since = l.object, l.api.Clock().Now()
 			}
-			if l.api.Clock().Now().Sub(since) < time.Duration(tree.Int(seen, "spec", "leaseDurationSeconds"))*time.Second {
+			now := l.api.Clock().Now()
+			isLastTry := now.Sub(began) >= limit
+			if now.Sub(since) < durationOf(seen) && (!isLastTry || !l.isAbandoned(ctx)) {
 				return false, nil
 			}
 		}
@@ -111,7 +117,8 @@ func (l *Lease) Acquire(ctx context.Context, limit time.Duration, waiting func(h
 	case refusal != nil:
 		err = jujuerrors.WithType(fmt.Errorf("not taken after %s: %w", limit, refusal), jujuerrors.Timeout)
 	default:
-		err = jujuerrors.WithType(fmt.Errorf("still held by %s after %s", holderOf(seen), limit), jujuerrors.Timeout)
+		err = fmt.Errorf("still held by %s after %s", cmp.Or(holderOf(seen), "another run"), limit)
+		err = jujuerrors.WithType(jujuerrors.WithType(err, ErrHeld), jujuerrors.Timeout)
 	}
 	return l.named(err)
 }
@@ -123,13 +130,9 @@ func (l *Lease) isRace(err error) bool {
 // write makes this holder's claim, on condition that the object is as last seen.
 func (l *Lease) write(ctx context.Context) error {
 	now := l.api.Clock().Now()
-	spec := tree.Object{
-		"holderIdentity": l.identity, "leaseDurationSeconds": int64(duration / time.Second),
-		"renewTime": now.UTC().Format(metav1.RFC3339Micro),
-	}
 	var answer kube.Answer
 	err := l.api.Uninterrupted(ctx, func(ctx context.Context) (err error) {
-		answer, err = l.send(ctx, spec)
+		answer, err = l.send(ctx, now, false)
 		return err
 	})
 	l.tried = l.tried || err == nil || kube.MayHaveLanded(err)
@@ -140,8 +143,12 @@ func (l *Lease) write(ctx context.Context) error {
 	return err
 }
 
-func (l *Lease) send(ctx context.Context, spec tree.Object) (kube.Answer, error) {
-	opts := kube.WriteOptions{Manager: "davit"}
+func (l *Lease) send(ctx context.Context, now time.Time, dryRun bool) (kube.Answer, error) {
+	spec := tree.Object{
+		"holderIdentity": l.identity, "leaseDurationSeconds": int64(duration / time.Second),
+		"renewTime": now.UTC().Format(metav1.RFC3339Micro),
+	}
+	opts := kube.WriteOptions{Manager: "davit", DryRun: dryRun}
 	if l.object == nil {
 		return l.api.Create(ctx, l.ref, tree.Object{
 			"apiVersion": l.ref.GroupVersion().String(), "kind": l.ref.Kind.Kind,

@@ -84,7 +84,7 @@ func isWorthKeeping(scope Scope) bool {
 	if ref.Namespaced && ref.Namespace == "" {
 		return false
 	}
-	return scope.Labels != "" || scope.Fields != "" || ref.Resource == "horizontalpodautoscalers"
+	return scope.Labels != "" || scope.Fields != "" || ref.Resource == "horizontalpodautoscalers" || ref.Resource == "scaledobjects"
 }
 
 // collection returns the collection of ref, and starts its feed if it is new. It is nil once the cache has ended.

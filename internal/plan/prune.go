@@ -11,9 +11,10 @@ import (
 )
 
 // WhyKept says why a set does not delete a member that has left, going by that object alone. It is "" if it does.
-func WhyKept(member tree.Object) string {
+// declaredController is true if the member's controller is one that the set's own run gave it.
+func WhyKept(member tree.Object, declaredController bool) string {
 	switch controller := tree.Controller(member); {
-	case controller != nil:
+	case controller != nil && !declaredController:
 		return fmt.Sprintf("%s %s controls it", controller["kind"], controller["name"])
 	case tree.Annotation(member, stored.KeepAnnotation) == "true":
 		return "it has the annotation " + stored.KeepAnnotation

@@ -33,6 +33,8 @@ type Run struct {
 	Offline bool
 	// Gate may be nil.
 	Gate Gate
+	// Cache answers reads in place of the server. It is nil but in a call that began with [BeginCached].
+	Cache kube.Cache
 
 	// The other fields belong to one run, and a nested run has its own.
 
@@ -64,18 +66,31 @@ func From(ctx context.Context) Run {
 // With returns a context that carries r, nested in the run that ctx carries.
 func With(ctx context.Context, r Run) context.Context {
 	outer := From(ctx).begun()
-	r.Session, r.Journal = outer.Session, outer.Journal
+	r.Session, r.Journal, r.Cache = outer.Session, outer.Journal, outer.Cache
 	r.DryRun, r.Offline = r.DryRun || outer.DryRun, r.Offline || outer.Offline
 	r.Gate = both(outer.Gate, r.Gate)
 	return context.WithValue(ctx, key{}, r)
 }
 
-// Begin returns a context whose calls share a session and a journal. Within a run, that is ctx.
+// Begin returns a context whose calls share a session and a journal, those of the run in ctx if there is one.
+// They read from the server alone, and so does every call that is nested in them.
 func Begin(ctx context.Context) context.Context {
+	r := From(ctx)
+	if r.Session != nil && r.Cache == nil {
+		return ctx
+	}
+	r.Cache = nil
+	return context.WithValue(ctx, key{}, r.begun())
+}
+
+// BeginCached is Begin for a call that only reads, and may do so from a cache, which may be nil.
+// Within a run it returns ctx, so a wait or a write never comes to rest on a cache.
+func BeginCached(ctx context.Context, cache kube.Cache) context.Context {
 	r := From(ctx)
 	if r.Session != nil {
 		return ctx
 	}
+	r.Cache = cache
 	return context.WithValue(ctx, key{}, r.begun())
 }
 
@@ -104,11 +119,20 @@ func both(outer, inner Gate) Gate {
 // API returns the API behind client, as part of the run in ctx. Retries wait on clk; nil means the wall clock.
 func API(ctx context.Context, client kubernetes.Interface, clk clock.Clock) *kube.API {
 	r := From(ctx)
-	return kube.New(client, kube.Options{Clock: clk, Session: r.Session, GiveUp: r.GiveUp})
+	return kube.New(client, kube.Options{Clock: clk, Session: r.Session, GiveUp: r.GiveUp, ReadFrom: r.Cache})
 }
 
 // IsNil reports whether an interface is nil or holds a nil pointer.
 func IsNil[T any](value T) bool {
 	v := reflect.ValueOf(value)
 	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
+}
+
+// OnCache begins a call on the client's cache. It is false if the client has none, or if ctx is in a run.
+func OnCache(ctx context.Context, client kubernetes.Interface) (context.Context, bool) {
+	cache := kube.CacheOf(client)
+	if cache == nil || From(ctx).Session != nil {
+		return ctx, false
+	}
+	return BeginCached(ctx, cache), true
 }

@@ -70,6 +70,9 @@ func (w *writer) warnOf(answer kube.Answer) {
 }
 
 func (w *writer) reread(ctx context.Context) error {
+	if !w.run.Offline { // No write rests on a cache.
+		w.api = w.api.Uncached()
+	}
 	live, err := w.api.Find(ctx, w.ref)
 	if err == nil {
 		w.live = live

@@ -164,3 +164,7 @@ func (s stage) awaitPods(want ...string) {
 		return nil
 	})
 }
+
+func secret(name string) string {
+	return "{apiVersion: v1, kind: Secret, metadata: {name: " + name + "}, stringData: {k: v}}"
+}

@@ -1,0 +1,57 @@
+package applier
+
+import (
+	"context"
+	"log/slog"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/davit-k8s/davit/internal/plan"
+	"github.com/davit-k8s/davit/internal/run"
+)
+
+// runWithCache is runBatch, except that it sends no request if the client's cache shows that there is nothing to
+// do. Whatever else the cache shows is thrown away, so no write, delete, undo or wait rests on it.
+func runWithCache(ctx context.Context, client kubernetes.Interface, entries []entry, o Options) (Result, error) {
+	cached, hasCache := run.OnCache(ctx, client)
+	if !hasCache || o.Wait || o.DryRun {
+		return runBatch(ctx, client, entries, o)
+	}
+	if b := idleBatch(cached, client, entries, o); b != nil {
+		return b.runIdle(cached)
+	}
+	result, err := runBatch(ctx, client, entries, o)
+	if err == nil && result.Changed() && !o.DeleteSet {
+		// The next run will read what this one has added, such as a new kind of member. Reading that now spares it the requests.
+		cached, _ = run.OnCache(ctx, client)
+		idleBatch(cached, client, entries, o)
+	}
+	return result, err
+}
+
+// idleBatch prepares a batch, and returns it only if it is sure to write nothing.
+func idleBatch(ctx context.Context, client kubernetes.Interface, entries []entry, o Options) *batch {
+	b := newBatch(ctx, client, o)
+	logger := b.Logger
+	b.Logger = slog.New(slog.DiscardHandler) // A batch that is thrown away says nothing.
+	switch {
+	case b.inspect(entries) != nil, b.prepare(ctx) != nil:
+		return nil
+	case b.set != nil && b.set.hasWork(ctx), b.set == nil && !b.isIdle(ctx):
+		return nil
+	}
+	b.Logger = logger
+	return b
+}
+
+// runIdle still calls each resource, which fills its value.
+func (b *batch) runIdle(ctx context.Context) (Result, error) {
+	if b.set != nil {
+		b.set.warnOfWhatWasRead()
+	}
+	err := b.execute(ctx, plan.Run(b.objects(), b.planOptions()))
+	if err != nil {
+		err = b.undo(run.Begin(ctx), err)
+	}
+	return b.result(), err
+}

@@ -1,0 +1,96 @@
+package resources
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/write"
+)
+
+// MaxSilence is how long a watch of [NewCachedClient] may say nothing before it is replaced. The default is
+// 75 seconds. An API server speaks about once a minute, so a shorter time costs requests while nothing changes.
+type MaxSilence time.Duration
+
+func (m MaxSilence) toClient(o *clientOptions) { o.maxSilence = time.Duration(m) }
+
+func (c ClockOption) toClient(o *clientOptions) { o.clock = c.clock }
+
+// NewCachedClient is [NewClient] for a controller. An Apply or a run that changes nothing and does not
+// wait, a Get, a List and a status read from watches, and send no request once they have been made before.
+//
+// There is one watch for each kind and namespace, from its first use until it has gone unused for ten
+// minutes. Only the objects that were asked for are kept. The client sees its own writes at once, and those
+// of others as their events arrive. It takes a silent watch for current for at most [MaxSilence], and a slow
+// one for less than five minutes. While a watch is broken or forbidden, and after ctx has ended, it asks the server.
+//
+// No write, delete, undo or wait rests on the cache. The typed clients, such as CoreV1, never read from it.
+func NewCachedClient(ctx context.Context, config *rest.Config, opts ...ClientOption) (*Client, error) {
+	o, err := resolveClient(config, opts)
+	if err != nil {
+		return nil, err
+	}
+	if o.maxSilence < 0 {
+		return nil, notValid("MaxSilence is %s, and cannot be negative", o.maxSilence)
+	}
+	if c := o.config; c.RateLimiter == nil && c.QPS > 0 && c.Burst > 0 { // so that the two clientsets share it
+		c.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(c.QPS, c.Burst)
+	}
+	client, err := newClient(o.config)
+	if err != nil {
+		return nil, err
+	}
+	// davit tells the cache what it wrote. Of a write through a typed client, only the transport knows.
+	reporter := &writeReporter{}
+	o.config.Wrap(reporter.wrap)
+	typed, err := newClient(o.config)
+	if err != nil {
+		return nil, err
+	}
+	reporter.cache = observe.NewShared(ctx, kube.New(client, kube.Options{Clock: o.clock}), o.maxSilence)
+	cached := &Client{typed.Interface, client.discovery}
+	cached.discovery.Cache = reporter.cache
+	return cached, nil
+}
+
+// writeReporter tells a cache of each write request that passes a transport.
+type writeReporter struct{ cache *observe.Shared }
+
+func (w *writeReporter) wrap(next http.RoundTripper) http.RoundTripper {
+	return reportingTransport{next, w}
+}
+
+type reportingTransport struct {
+	next http.RoundTripper
+	*writeReporter
+}
+
+func (t reportingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method != http.MethodGet {
+		defer t.cache.WroteAt(request.URL.Path)
+	}
+	return t.next.RoundTrip(request)
+}
+
+// WrappedRoundTripper lets client-go reach the connections behind the transport.
+func (t reportingTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
+
+// applyUnlessCached is write.Apply, except that it sends no request if the client's cache shows that there is nothing to write.
+func applyUnlessCached(ctx context.Context, client kubernetes.Interface, api *kube.API, ref kube.Ref, request write.Request, o write.ApplyOptions) (write.Result, error) {
+	if cached, ok := run.OnCache(ctx, client); ok && !o.DryRun && !o.WasRead {
+		cached = run.With(cached, run.Run{DryRun: true, Offline: true})
+		result, err := write.Apply(cached, run.API(cached, client, api.Clock()), ref, request, o)
+		if err == nil && len(result.Entries) == 0 {
+			result.DryRun = false
+			return result, nil
+		}
+	}
+	return write.Apply(ctx, api, ref, request, o)
+}
