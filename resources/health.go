@@ -10,6 +10,13 @@ type BasicRules bool
 func (b BasicRules) toStatus(o *StatusOptions) { o.Judge.BasicRules = bool(b) }
 func (b BasicRules) toWait(o *waitOptions)     { o.status = append(o.status, b) }
 
+// EachPod makes a status or a wait add to a workload's report one for each of its
+// pods, with the pod's node and ordinal. See [status.PodReport].
+type EachPod bool
+
+func (e EachPod) toStatus(o *StatusOptions) { o.Judge.EachPod = bool(e) }
+func (e EachPod) toWait(o *waitOptions)     { o.status = append(o.status, e) }
+
 // Health tells a status or a wait when one object is ready and when it has
 // failed. It is the Go form of the annotations davit-k8s.github.io/ready and
 // davit-k8s.github.io/failed, wins over them, and leaves the object alone.

@@ -41,6 +41,8 @@ type Judge struct {
 	// without regard to its observed generation. Use it where the rules that
 	// read other conditions, phases and counters misjudge an operator.
 	BasicRules bool
+	// EachPod adds to the report of a workload one for each pod that it owns.
+	EachPod bool
 	// Health says when single objects are ready and when they have failed. It
 	// wins over an object's annotations, and both win over Rules.
 	Health map[ObjectID]Health
@@ -55,13 +57,17 @@ func Compute(obj Object, related Related, now time.Time) Report {
 // Compute is like the function [Compute], with j's settings.
 func (j Judge) Compute(obj Object, related Related, now time.Time) Report {
 	s := &scene{Related: related, now: now, skipNotReadyNodes: j.SkipNotReadyNodes, basicRules: j.BasicRules}
-	return s.finish(j.judge(obj, s))
+	if v := reflect.ValueOf(obj); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+		return s.finish(Report{Status: Unknown, Message: "there is no object to judge"})
+	}
+	report := s.finish(j.judge(obj, s))
+	if j.EachPod {
+		report.Pods = s.eachPod(obj)
+	}
+	return report
 }
 
 func (j Judge) judge(obj Object, s *scene) Report {
-	if v := reflect.ValueOf(obj); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
-		return Report{Status: Unknown, Message: "there is no object to judge"}
-	}
 	kind := kindOf(obj)
 	if obj.GetDeletionTimestamp() != nil {
 		return s.deletion(obj, kind.GroupKind())

@@ -51,6 +51,9 @@ type scene struct {
 	// withoutOperators switches the table of operators off, to measure the common rules alone.
 	withoutOperators bool
 
+	// oldPods holds the pods of earlier revisions, once a workload has been judged.
+	oldPods []*corev1.Pod
+
 	events   map[subject][]*corev1.Event
 	claims   map[types.NamespacedName]*corev1.PersistentVolumeClaim
 	notReady map[string]time.Time

@@ -117,7 +117,7 @@ func sortedSet(names []string) []string {
 }
 
 func gravity(s Status) int {
-	return slices.Index([]Status{Active, Waiting, Unknown, Blocked, Error, Terminated}, s)
+	return slices.Index([]Status{Active, Waiting, Unknown, Terminated, Blocked, Error}, s)
 }
 
 // explain makes the report of an object that is not active from a summary of

@@ -2,9 +2,10 @@ package status
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/davit-k8s/davit/internal/printable"
 )
 
 const (
@@ -17,15 +18,7 @@ const (
 // oneLine makes text from the cluster safe to print: white space becomes
 // single spaces, and whatever else a terminal might act on is escaped.
 func oneLine(text string) string {
-	var b strings.Builder
-	for _, r := range strings.Join(strings.Fields(text), " ") {
-		if unicode.IsPrint(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return b.String()
+	return printable.Escape(strings.Join(strings.Fields(text), " "))
 }
 
 // shorten cuts the middle out of a long text: a chain of errors ends with its

@@ -50,6 +50,7 @@ func (s *scene) unobserved(obj metav1.Object, observed int64) (Report, bool) {
 
 // judgeReplicas reports on a workload. The findings are those of its own kind.
 func (s *scene) judgeReplicas(r replicas, findings ...finding) Report {
+	s.oldPods = r.old
 	if r.complete {
 		return s.confirm(r)
 	}
