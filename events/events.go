@@ -57,7 +57,11 @@ type Query struct {
 // happened. It reads page by page. For a cluster-scoped object it looks in every
 // namespace or, where that is forbidden, in "default", where most such events are.
 func List(ctx context.Context, client kubernetes.Interface, q Query) ([]corev1.Event, error) {
-	r, err := newReader(ctx, client, q)
+	return list(ctx, client, []Query{q})
+}
+
+func list(ctx context.Context, client kubernetes.Interface, queries []Query) ([]corev1.Event, error) {
+	r, err := newReader(ctx, client, queries)
 	if err != nil {
 		return nil, err
 	}
@@ -72,22 +76,29 @@ func List(ctx context.Context, client kubernetes.Interface, q Query) ([]corev1.E
 	return events, r.wrap(err)
 }
 
-// reader reads the events of one query.
+// reader reads the events of one query, or of several in one namespace.
 type reader struct {
-	Query
-	api    *kube.API
-	scope  observe.Scope
-	family *family
+	Query    // see covering
+	subjects map[subject]Query
+	api      *kube.API
+	scope    observe.Scope
+	family   *family
 }
 
-func newReader(ctx context.Context, client kubernetes.Interface, q Query) (*reader, error) {
-	if q.Kind == "" || q.Name == "" {
-		return nil, apierrors.NewBadRequest("events: the query needs a kind and a name")
+func newReader(ctx context.Context, client kubernetes.Interface, queries []Query) (*reader, error) {
+	subjects := make(map[subject]Query, len(queries))
+	for i := range queries {
+		q := &queries[i]
+		if q.Kind == "" || q.Name == "" {
+			return nil, apierrors.NewBadRequest("events: the query needs a kind and a name")
+		}
+		q.OwnedPods = q.OwnedPods && q.Kind != "Pod"
+		subjects[subject{q.Kind, q.Name}] = *q
 	}
-	q.OwnedPods = q.OwnedPods && q.Kind != "Pod"
-	r := &reader{Query: q, api: run.API(ctx, client, q.Clock)}
+	q := covering(queries)
+	r := &reader{Query: q, subjects: subjects, api: run.API(ctx, client, q.Clock)}
 	r.scope = observe.Scope{Collection: kube.MustBuiltin("", "Event").Ref(q.Namespace, ""), Fields: r.selector()}
-	r.family = newFamily(r.api, q)
+	r.family = newFamily(r.api, q, subjects)
 	return r, nil
 }
 
@@ -104,13 +115,19 @@ func (r *reader) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s %s: reading events: %w", r.Kind, strings.TrimPrefix(r.Namespace+"/"+r.Name, "/"), err)
+	if r.Kind == "" {
+		return fmt.Errorf("reading the events of %d objects: %w", len(r.subjects), err)
+	}
+	return fmt.Errorf("%s: reading events: %w", kube.ID{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}, err)
 }
 
 // selector narrows what the server sends. It leaves the UID to [reader.isOwn].
 func (r *reader) selector() string {
 	if r.OwnedPods {
 		return ""
+	}
+	if r.Kind == "" {
+		return fields.OneTermEqualSelector("involvedObject.namespace", r.Namespace).String()
 	}
 	return fields.AndSelectors(
 		fields.OneTermEqualSelector("involvedObject.kind", r.Kind),
@@ -139,12 +156,16 @@ func (r *reader) choose(ctx context.Context, items []tree.Object) ([]corev1.Even
 			wanted = append(wanted, e)
 		}
 	}
-	slices.SortStableFunc(wanted, func(a, b corev1.Event) int {
+	sortOldestFirst(wanted)
+	return wanted, nil
+}
+
+func sortOldestFirst(events []corev1.Event) {
+	slices.SortStableFunc(events, func(a, b corev1.Event) int {
 		// Most times have whole seconds, but a name ends in the nanoseconds of its first occurrence.
 		return cmp.Or(cmp.Compare(a.LastTimestamp.Unix(), b.LastTimestamp.Unix()),
 			cmp.Compare(nameStamp(a.Name), nameStamp(b.Name)), a.LastTimestamp.Compare(b.LastTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
-	return wanted, nil
 }
 
 func decode(item tree.Object) (corev1.Event, bool) {
@@ -169,14 +190,15 @@ func (r *reader) wants(ctx context.Context, e *corev1.Event) (bool, error) {
 // repeats the selector's test, which the fake clientset ignores.
 func (r *reader) isOwn(e *corev1.Event) bool {
 	about := e.InvolvedObject
+	q, wanted := r.subjects[subject{about.Kind, about.Name}]
 	switch {
-	case about.Kind != r.Kind || about.Name != r.Name:
+	case !wanted:
 		return false
-	case r.UID == "" || about.UID == r.UID:
+	case q.UID == "" || about.UID == q.UID:
 		return true
 	}
 	withoutUID := about.UID == "" || about.Kind == "Node" && string(about.UID) == about.Name
-	return withoutUID && !e.LastTimestamp.Time.Before(r.Created)
+	return withoutUID && !e.LastTimestamp.Time.Before(q.Created)
 }
 
 // normalize fills in the times and the count from whichever fields are set.

@@ -41,17 +41,18 @@ func (m member) is(obj tree.Object) bool {
 	return obj != nil && (tree.UID(obj) == m.uid || static != "" && static == m.uid)
 }
 
-// family knows which objects are, or descend from, the one in a query.
+// family knows which objects are, or descend from, those in a reader's queries.
 type family struct {
 	api      *kube.API
 	root     Query
+	subjects map[subject]Query
 	included map[member]bool
 	// ahead holds what was read in bulk for the events of the last list.
 	ahead map[kube.Ref]observe.Found
 }
 
-func newFamily(api *kube.API, root Query) *family {
-	return &family{api: api, root: root, included: map[member]bool{}}
+func newFamily(api *kube.API, root Query, subjects map[subject]Query) *family {
+	return &family{api: api, root: root, subjects: subjects, included: map[member]bool{}}
 }
 
 // read fetches in bulk the pods, and the workloads that a list of events is about.
@@ -126,7 +127,8 @@ func (f *family) has(ctx context.Context, m member) (bool, error) {
 }
 
 func (f *family) isRoot(m member) bool {
-	return m.kind == f.root.Kind && m.name == f.root.Name && (f.root.UID == "" || m.uid == string(f.root.UID))
+	q, wanted := f.subjects[subject{m.kind, m.name}]
+	return wanted && (q.OwnedPods || q.Kind == "Pod") && (q.UID == "" || m.uid == string(q.UID))
 }
 
 func (f *family) descends(ctx context.Context, obj tree.Object) (bool, error) {

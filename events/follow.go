@@ -3,6 +3,7 @@ package events
 import (
 	"context"
 	"iter"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,8 +27,12 @@ const maxSilence = 30 * time.Second
 // first list fails or permission is withdrawn. It starts no work before it is
 // ranged over, and leaves none behind.
 func Follow(ctx context.Context, client kubernetes.Interface, q Query) iter.Seq2[corev1.Event, error] {
+	return follow(ctx, client, []Query{q})
+}
+
+func follow(ctx context.Context, client kubernetes.Interface, queries []Query) iter.Seq2[corev1.Event, error] {
 	return func(yield func(corev1.Event, error) bool) {
-		r, err := newReader(ctx, client, q)
+		r, err := newReader(ctx, client, slices.Clone(queries))
 		if err != nil {
 			yield(corev1.Event{}, err)
 			return

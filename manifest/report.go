@@ -11,6 +11,7 @@ import (
 	"github.com/juju/errors"
 
 	"github.com/davit-k8s/davit/internal/document"
+	"github.com/davit-k8s/davit/internal/printable"
 )
 
 // problem is one line of an error. Finding a field's line after decoding means
@@ -38,7 +39,7 @@ func (e *readError) Unwrap() []error { return e.causes }
 func noObjects(where string) error {
 	line := ErrNoObjects.Error() + ": no path was given"
 	if where != "" {
-		line = ErrNoObjects.Error() + " in " + printable(where)
+		line = ErrNoObjects.Error() + " in " + shown(where)
 	}
 	return &readError{lines: []string{line}, causes: []error{ErrNoObjects, errors.NotValid}}
 }
@@ -113,26 +114,18 @@ func (p problem) describe(file string) string {
 	var pieces []string
 	for _, piece := range []string{file, p.subject, p.field, p.message} {
 		if piece != "" {
-			pieces = append(pieces, printable(piece))
+			pieces = append(pieces, shown(piece))
 		}
 	}
 	return strings.Join(pieces, ": ")
 }
 
-// printable shortens s and escapes its control characters, so that a name from
-// the input can neither break a line nor command a terminal.
-func printable(s string) string {
+// shown shortens s and escapes its control characters, so that a name from the
+// input can neither break a line nor command a terminal.
+func shown(s string) string {
 	const longest = 1000
-	var out strings.Builder
-	for i, r := range s {
-		switch {
-		case i >= longest:
-			return out.String() + "..."
-		case strconv.IsPrint(r):
-			out.WriteRune(r)
-		default:
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
+	if len(s) > longest {
+		s = strings.ToValidUTF8(s[:longest], "") + "..."
 	}
-	return out.String()
+	return printable.Escape(s)
 }

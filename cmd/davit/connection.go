@@ -48,9 +48,13 @@ func (c *connection) connect() (*resources.Client, string, error) {
 	if err != nil {
 		return nil, "", fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	// The loader leaves these out of an in-cluster configuration.
-	if user := c.overrides.AuthInfo; user.Impersonate != "" || len(user.ImpersonateGroups) > 0 {
-		config.Impersonate.UserName, config.Impersonate.Groups = user.Impersonate, user.ImpersonateGroups
+	// The loader leaves these out of an in-cluster configuration. Each replaces
+	// only its own setting in a kubeconfig.
+	if user := c.overrides.AuthInfo.Impersonate; user != "" {
+		config.Impersonate.UserName = user
+	}
+	if groups := c.overrides.AuthInfo.ImpersonateGroups; len(groups) > 0 {
+		config.Impersonate.Groups = groups
 	}
 	client, err := resources.NewClient(config, resources.UserAgent("davit/"+version()))
 	return client, namespace, err

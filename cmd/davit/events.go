@@ -4,12 +4,16 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/events"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -34,39 +38,83 @@ func newEventItem(e corev1.Event) eventItem {
 
 func (a *app) eventsCommand() *cobra.Command {
 	var watch, pods bool
+	var s selection
 	cmd := &cobra.Command{
-		Use:   "events KIND/NAME",
-		Short: "List an object's events, oldest first",
+		Use:   "events (KIND/NAME | --set NAME)",
+		Short: "List the events of an object or a set, oldest first",
 		Long: `Events lists the events of the live object, and none of an earlier object of
 the same name. With --watch and -o json it prints one line for each event.`,
 		Example: `  davit events ds/agent
 
   # Follow those of its pods too
-  davit events deploy/web --pods --watch`,
-		Args: cobra.RangeArgs(1, 2),
+  davit events deploy/web --pods --watch
+
+  # Those of a whole application
+  davit events --set shop --pods`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if s.set != "" {
+				return cobra.NoArgs(cmd, args)
+			}
+			return cobra.RangeArgs(1, 2)(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			c, objects, err := a.selected(cmd.Context(), selection{}, args)
+			c, objects, err := a.selected(cmd.Context(), s, args)
 			switch {
 			case err != nil:
 				return err
+			case s.set != "":
+				return a.eventsOfSet(cmd.Context(), c, s.set, pods, watch)
 			case len(objects) != 1:
 				return usageError("give one KIND/NAME")
 			case watch:
-				return a.followEvents(cmd.Context(), c, objects[0], resources.OwnedPods(pods))
+				return a.followEvents(resources.FollowEvents(cmd.Context(), c.Client, objects[0], resources.OwnedPods(pods)))
 			}
-			return a.listEvents(cmd.Context(), c, objects[0], resources.OwnedPods(pods))
+			found, err := objects[0].Events(cmd.Context(), c.Client, resources.OwnedPods(pods))
+			if err != nil {
+				return err
+			}
+			return a.listEvents(objects[0].ID().String(), found)
 		},
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "go on printing events until interrupted")
 	cmd.Flags().BoolVar(&pods, "pods", false, "include the events of the pods that the object owns")
+	cmd.Flags().StringVar(&s.set, "set", "", "list the events of the members of the set `name`")
 	return cmd
 }
 
-func (a *app) listEvents(ctx context.Context, c cluster, r resources.Resource, pods resources.OwnedPods) error {
-	found, err := r.Events(ctx, c.Client, pods)
+// eventsOfSet lists or follows the events of those that are members when it starts.
+func (a *app) eventsOfSet(ctx context.Context, c cluster, set string, pods, watch bool) error {
+	members, err := applier.Members(ctx, c.Client, set, applier.Namespace(c.namespace))
 	if err != nil {
 		return err
 	}
+	queries := make([]events.Query, len(members))
+	for i, member := range members {
+		id, live := member.ID(), valueOf(member)
+		queries[i] = events.Query{
+			Kind: id.Kind, Namespace: id.Namespace, Name: id.Name,
+			UID: live.GetUID(), Created: live.GetCreationTimestamp().Time, OwnedPods: pods,
+		}
+	}
+	if watch {
+		return a.followEvents(events.FollowAll(ctx, c.Client, queries))
+	}
+	found, err := events.ListAll(ctx, c.Client, queries)
+	if err != nil {
+		return err
+	}
+	return a.listEvents("set "+set, found)
+}
+
+// valueOf returns what a resource holds that was read from a file or a cluster.
+func valueOf(r resources.Resource) *unstructured.Unstructured {
+	if obj, ok := r.(*resources.Object[*unstructured.Unstructured]); ok {
+		return obj.Value
+	}
+	return &unstructured.Unstructured{}
+}
+
+func (a *app) listEvents(whose string, found []corev1.Event) error {
 	items := make([]eventItem, len(found))
 	for i, e := range found {
 		items[i] = newEventItem(e)
@@ -75,7 +123,7 @@ func (a *app) listEvents(ctx context.Context, c cluster, r resources.Resource, p
 		return printItems(a, items, nil)
 	}
 	if len(items) == 0 {
-		a.progress.note(r.ID().String() + " has no events")
+		a.progress.note(escape(whose) + " has no events")
 	}
 	for _, e := range items {
 		if err := a.printEvent(e); err != nil {
@@ -85,8 +133,8 @@ func (a *app) listEvents(ctx context.Context, c cluster, r resources.Resource, p
 	return nil
 }
 
-func (a *app) followEvents(ctx context.Context, c cluster, r resources.Resource, pods resources.OwnedPods) error {
-	for e, err := range resources.FollowEvents(ctx, c.Client, r, pods) {
+func (a *app) followEvents(followed iter.Seq2[corev1.Event, error]) error {
+	for e, err := range followed {
 		if err == nil && a.wantsJSON() {
 			err = json.NewEncoder(jsonEscaper{a.out}).Encode(map[string][]eventItem{"items": {newEventItem(e)}})
 		} else if err == nil {

@@ -2,6 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,9 +40,47 @@ func (a *app) read(ctx context.Context, f files) ([]resources.Resource, error) {
 	}()
 	select {
 	case err := <-done:
+		if errors.Is(err, manifest.ErrNoObjects) && !f.recursive && slices.ContainsFunc(f.paths, hasSubfolder) {
+			err = fmt.Errorf("%w\n%w", err, errSubfoldersUnread)
+		}
+		a.warnOfOtherNamespaces(found)
 		return found, err
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
+	}
+}
+
+// errSubfoldersUnread is the hint for an input that may be empty only for want of a flag.
+var errSubfoldersUnread = errors.New("hint: -R reads the subfolders too")
+
+func hasSubfolder(path string) bool {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() || path == "-" {
+		return false
+	}
+	entries, _ := os.ReadDir(path)
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		info, err := os.Stat(filepath.Join(path, entry.Name())) // which follows a link
+		return err == nil && info.IsDir()
+	})
+}
+
+// warnOfOtherNamespaces tells of the objects that an explicit -n does not apply
+// to, in one line for each namespace that they name. kubectl would refuse them.
+func (a *app) warnOfOtherNamespaces(objects []resources.Resource) {
+	given := a.connection.overrides.Context.Namespace
+	elsewhere := map[string][]resources.ID{}
+	for _, r := range objects {
+		if id := r.ID(); given != "" && id.Namespace != "" && id.Namespace != given {
+			elsewhere[id.Namespace] = append(elsewhere[id.Namespace], id)
+		}
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(elsewhere)) {
+		ids := elsewhere[namespace]
+		which := ids[0].String()
+		if len(ids) > 1 {
+			which += fmt.Sprintf(" and %d more", len(ids)-1)
+		}
+		a.warn(fmt.Sprintf("%s: the manifest's own namespace %q is used, not %q from -n", which, namespace, given))
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/discovery"
 
 	"github.com/davit-k8s/davit/internal/parallel"
+	"github.com/davit-k8s/davit/internal/printable"
 )
 
 // Served remembers which kinds the server has. It never remembers that one is
@@ -126,8 +127,9 @@ func versionsOf(group metav1.APIGroup) []string {
 // Resource is a kind with the names and verbs that discovery gives for it.
 type Resource struct {
 	Kind
-	Aliases []string // the singular and the short names
-	Verbs   []string
+	Singular string   // empty if it is the kind in lower case
+	Aliases  []string // the short names, and the kind in lower case
+	Verbs    []string
 }
 
 func (a *API) resources(ctx context.Context, gv schema.GroupVersion) ([]Resource, error) {
@@ -136,14 +138,14 @@ func (a *API) resources(ctx context.Context, gv schema.GroupVersion) ([]Resource
 	}
 	list, err := document[metav1.APIResourceList](ctx, a, groupPath(gv))
 	if err != nil {
-		return nil, fmt.Errorf("discovering %s: %w", gv, err)
+		return nil, fmt.Errorf("discovering %s: %w", printable.Escape(gv.String()), err)
 	}
 	var found []Resource
 	for _, r := range list.APIResources {
 		if !strings.Contains(r.Name, "/") {
 			kind := Kind{GroupVersionKind: gv.WithKind(r.Kind), Resource: r.Name, Namespaced: r.Namespaced}
 			a.served.kinds.Store(kind.GroupVersionKind, kind)
-			found = append(found, Resource{Kind: kind, Aliases: append(r.ShortNames, strings.ToLower(r.Kind)), Verbs: r.Verbs})
+			found = append(found, Resource{Kind: kind, Singular: r.SingularName, Aliases: append(r.ShortNames, strings.ToLower(r.Kind)), Verbs: r.Verbs})
 		}
 	}
 	return found, nil
@@ -169,6 +171,16 @@ func document[T any](ctx context.Context, a *API, path string) (T, error) {
 // version and in the server's order of groups. When some groups cannot be read,
 // it returns the rest together with the error.
 func (a *API) Resources(ctx context.Context) ([]Resource, error) {
+	all, err := a.allResources(ctx)
+	seen := map[schema.GroupKind]bool{}
+	return slices.DeleteFunc(all, func(r Resource) bool {
+		defer func() { seen[r.GroupKind()] = true }()
+		return seen[r.GroupKind()]
+	}), err
+}
+
+// allResources is Resources with each kind in every version, the preferred one first.
+func (a *API) allResources(ctx context.Context) ([]Resource, error) {
 	if !a.Real() {
 		return a.resourcesOfFake(), nil
 	}
@@ -184,11 +196,7 @@ func (a *API) Resources(ctx context.Context) ([]Resource, error) {
 	}
 	found, errs := make([][]Resource, len(versions)), make([]error, len(versions))
 	parallel.Each(versions, 16, func(i int, gv schema.GroupVersion) { found[i], errs[i] = a.resources(ctx, gv) })
-	seen := map[schema.GroupKind]bool{}
-	return slices.DeleteFunc(slices.Concat(found...), func(r Resource) bool {
-		defer func() { seen[r.GroupKind()] = true }()
-		return seen[r.GroupKind()]
-	}), errors.Join(errs...)
+	return slices.Concat(found...), errors.Join(errs...)
 }
 
 func builtinResources() []Resource {
@@ -209,7 +217,7 @@ type UnservedError struct {
 }
 
 func (e *UnservedError) Error() string {
-	text := "the server has no kind " + e.Kind + " in " + strings.TrimSuffix(e.GroupVersion().String(), "/")
+	text := printable.Escape("the server has no kind " + e.Kind + " in " + strings.TrimSuffix(e.GroupVersion().String(), "/"))
 	if len(e.Served) > 0 {
 		return text + "; use apiVersion " + e.Served[0].GroupVersion().String()
 	}

@@ -10,6 +10,8 @@ import (
 	jujuerrors "github.com/juju/errors"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/davit-k8s/davit/internal/printable"
 )
 
 // NotValid returns an error of juju's kind NotValid.
@@ -21,6 +23,9 @@ func NotValid(format string, args ...any) error {
 func Classify(err error) error {
 	if err == nil {
 		return nil
+	}
+	if _, fromServer := err.(apierrors.APIStatus); fromServer && printable.Escape(err.Error()) != err.Error() { //nolint:errorlint // only the server's own text
+		err = oneLine{err}
 	}
 	switch StatusOf(err).Code {
 	case http.StatusNotFound:
@@ -39,6 +44,13 @@ func Classify(err error) error {
 	}
 	return err
 }
+
+// oneLine is a refusal in which the server repeats a name or a key that has a
+// line end, which would pass for the start of another object's error.
+type oneLine struct{ error }
+
+func (e oneLine) Error() string { return printable.Escape(e.error.Error()) }
+func (e oneLine) Unwrap() error { return e.error }
 
 // StatusOf returns the server's status in err. Its Details are never nil, and
 // its Code is 0 when the server did not answer.

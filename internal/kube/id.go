@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/davit-k8s/davit/internal/printable"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -36,9 +37,9 @@ func (r Ref) ID() ID {
 	return ID{Group: r.Group, Kind: r.Kind.Kind, Namespace: r.Namespace, Name: r.Name}
 }
 
-// String gives "Kind namespace/name".
+// String gives "Kind namespace/name", on one line whatever the name holds.
 func (id ID) String() string {
-	return id.Kind + " " + strings.TrimPrefix(id.Namespace+"/"+id.Name, "/")
+	return printable.Escape(id.Kind + " " + strings.TrimPrefix(id.Namespace+"/"+id.Name, "/"))
 }
 
 // GroupKind returns the object's kind.

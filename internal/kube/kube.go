@@ -285,6 +285,11 @@ func send[T any](ctx context.Context, a *API, ref Ref, request func() (T, error)
 		return none, Classify(err)
 	}
 	result, err := request()
+	// A 401 makes an exec plugin fetch new credentials, for the next request. The
+	// server has not acted on this one, so a write is safe to send again too.
+	if apierrors.IsUnauthorized(err) {
+		result, err = request()
+	}
 	a.session.pace.leave(err)
 	a.session.note(err)
 	if a.HasDiscovery() && ref.Resource != "" && isUnserved(err) {

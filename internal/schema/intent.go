@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/davit-k8s/davit/internal/printable"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -89,7 +90,7 @@ func (w *walker) report(message string, unknown bool) {
 			path.WriteString("." + s.name)
 		}
 	}
-	w.problems = append(w.problems, Problem{strings.TrimPrefix(path.String(), "."), message, unknown})
+	w.problems = append(w.problems, Problem{printable.Escape(strings.TrimPrefix(path.String(), ".")), message, unknown})
 }
 
 // value returns what v declares, and whether that differs from v.
