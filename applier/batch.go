@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -27,7 +28,8 @@ type batch struct {
 	journal *journal.Journal
 	applies []resources.ApplyOption
 	deletes []resources.DeleteOption
-	set     *setRun // nil without the Set option
+	set     *setRun   // nil without the Set option
+	began   time.Time // of the writes, or of their undo
 
 	queued      []*task                    // one for each entry of the queue
 	tasks       []*task                    // those that the plan refers to, with the objects that have left the set
@@ -71,6 +73,7 @@ func runBatch(ctx context.Context, client kubernetes.Interface, entries []entry,
 		err = b.set.begin(ctx, cancel)
 	}
 	if err == nil {
+		b.began = b.api.Clock().Now()
 		err = b.execute(ctx, plan.Run(b.objects(), b.planOptions()))
 	}
 	if err != nil {

@@ -33,6 +33,7 @@ func (b *batch) undo(ctx context.Context, cause error) error {
 	switch written := b.writes(); {
 	case len(written) > 0 && !b.NoRollback:
 		b.executeUndo(ctx, plan.Undo(b.objects(), b.planOptions(), written))
+		b.awaitRestored(ctx)
 	case b.set != nil:
 		b.keepWrites()
 		b.set.abandon(ctx)

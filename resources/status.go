@@ -5,14 +5,14 @@ import (
 	"reflect"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/wait"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -23,6 +23,7 @@ type StatusOption interface{ toStatus(*StatusOptions) }
 type StatusOptions struct {
 	CommonOptions
 	Judge status.Judge // see [StatusRule] and [SkipNotReadyNodes]
+	Logs  int          // see [Logs]
 }
 
 // ResolveStatus gathers options, for another implementation of [Resource].
@@ -52,24 +53,45 @@ type SkipNotReadyNodes bool
 
 func (s SkipNotReadyNodes) toStatus(o *StatusOptions) { o.Judge.SkipNotReadyNodes = bool(s) }
 
+// Logs makes a status, or a wait that fails, put that many last lines of a
+// crashed container's or a failed Job's log in [status.Cause.Log], from one pod for
+// each cause. Without the option no log is read.
+//
+// It needs permission to get pods/log, and goes on without a log that cannot be
+// read within five seconds. Long lines are cut, control characters are escaped, and
+// the values of the Secrets among the resources, or in their batch, are masked.
+type Logs int
+
+func (l Logs) toStatus(o *StatusOptions) { o.Logs = int(l) }
+func (l Logs) toWait(o *waitOptions)     { o.status = append(o.status, l) }
+
+// logReader is nil if no log is wanted.
+func (o StatusOptions) logReader(ctx context.Context, client kubernetes.Interface) *observe.LogReader {
+	if o.Logs <= 0 {
+		return nil
+	}
+	return &observe.LogReader{Client: client, Lines: o.Logs, Scrub: run.From(ctx).Scrub}
+}
+
 func (c core) computeStatus(ctx context.Context, client kubernetes.Interface, now time.Time, o StatusOptions) (status.Report, error) {
 	api, ref, err := c.locate(ctx, client, o.CommonOptions)
 	if err != nil {
 		return status.Report{}, c.named(ref, err)
 	}
-	return c.reportOf(ref, observe.Observer{API: api, Judge: o.Judge}.Read(ctx, []kube.Ref{ref}, now)[0])
+	return c.reportOf(ref, o.observe(ctx, client, api, []kube.Ref{ref}, now)[0])
+}
+
+func (o StatusOptions) observe(ctx context.Context, client kubernetes.Interface, api *kube.API, refs []kube.Ref, now time.Time) []observe.Observation {
+	seen := observe.Observer{API: api, Judge: o.Judge}.Read(ctx, refs, now)
+	o.logReader(ctx, client).Fill(ctx, seen)
+	return seen
 }
 
 func (c core) reportOf(ref kube.Ref, seen observe.Observation) (status.Report, error) {
 	if seen.Err == nil && seen.Object == nil {
-		seen.Err = absent(ref)
+		seen.Err = observe.Absent(ref)
 	}
 	return seen.Report, c.named(ref, seen.Err)
-}
-
-// absent is the server's error for an object that a list did not have.
-func absent(ref kube.Ref) error {
-	return kube.Classify(apierrors.NewNotFound(schema.GroupResource{Group: ref.Group, Resource: ref.Resource}, ref.Name))
 }
 
 // StatusResult is what ComputeStatus returns for one resource.
@@ -90,8 +112,7 @@ func ComputeStatuses(ctx context.Context, client kubernetes.Interface, rs []Reso
 	results := make([]StatusResult, len(rs))
 	var refs []kube.Ref
 	var places []int
-	var others errgroup.Group
-	others.SetLimit(statusConcurrency)
+	var others []int
 	for i, r := range rs {
 		if run.IsNil(r) {
 			results[i].Err = notValid("resource %d is nil", i)
@@ -99,10 +120,7 @@ func ComputeStatuses(ctx context.Context, client kubernetes.Interface, rs []Reso
 		}
 		results[i].ID = r.ID()
 		if c, own := coreOf(r); !own {
-			others.Go(func() error {
-				results[i].Report, results[i].Err = r.ComputeStatus(ctx, client, now, opts...)
-				return nil
-			})
+			others = append(others, i)
 		} else if _, ref, err := c.locate(ctx, client, o.CommonOptions); err != nil {
 			results[i].Err = c.named(ref, err)
 		} else {
@@ -111,18 +129,16 @@ func ComputeStatuses(ctx context.Context, client kubernetes.Interface, rs []Reso
 		}
 	}
 	if len(refs) > 0 {
-		observer := observe.Observer{API: run.API(ctx, client, o.Clock), Judge: o.Judge}
-		for n, seen := range observer.Read(ctx, refs, now) {
+		for n, seen := range o.observe(ctx, client, run.API(ctx, client, o.Clock), refs, now) {
 			c, _ := coreOf(rs[places[n]])
 			results[places[n]].Report, results[places[n]].Err = c.reportOf(refs[n], seen)
 		}
 	}
-	_ = others.Wait()
+	parallel.Each(others, wait.AskedAtOnce, func(_, i int) {
+		results[i].Report, results[i].Err = rs[i].ComputeStatus(ctx, client, now, opts...)
+	})
 	return results
 }
-
-// statusConcurrency bounds the resources of other packages that are asked at once.
-const statusConcurrency = 8
 
 // coreOf returns what is behind a resource of this package. A type that embeds
 // one does not count, since it may have overridden the method to be bypassed.

@@ -10,6 +10,7 @@ import (
 	jujuerrors "github.com/juju/errors"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/wait"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -19,7 +20,8 @@ import (
 // It ends early, with [ErrStuck], once a cause that time will not mend has
 // lasted its [Grace]. An absent object is such a cause, and NotFound as well.
 // After the [Timeout] the error is juju's Timeout. Both come as a [*WaitError].
-// An object that may not be read ends the wait at once.
+// An object that may not be read ends the wait at once. No ending rests on a
+// watch alone, and a container with no probe must first be [Steady].
 //
 // Success does not always mean active. What can never finish but is not at
 // fault, such as outdated pods under OnDelete or a partition, ends its wait with
@@ -29,7 +31,7 @@ import (
 // other [Resource], one that embeds a type of this package included, is asked
 // through its ComputeStatus once a second.
 func WaitActive(ctx context.Context, client kubernetes.Interface, rs []Resource, opts ...WaitOption) ([]status.Report, error) {
-	return newWait(client, false, opts).run(ctx, rs)
+	return newWaitCall(client, false, opts).run(ctx, rs)
 }
 
 // WaitGone waits until all the resources are gone, and is otherwise like
@@ -40,7 +42,7 @@ func WaitActive(ctx context.Context, client kubernetes.Interface, rs []Resource,
 // is the one that the value's Delete deleted, or else the one whose UID the
 // value holds, or else the one first seen.
 func WaitGone(ctx context.Context, client kubernetes.Interface, rs []Resource, opts ...WaitOption) ([]status.Report, error) {
-	return newWait(client, true, opts).run(ctx, rs)
+	return newWaitCall(client, true, opts).run(ctx, rs)
 }
 
 // ErrStuck is a wait that ended early, on a cause that time will not mend. See [WaitError].
@@ -93,7 +95,8 @@ type WaitOption interface{ toWait(*waitOptions) }
 type waitOptions struct {
 	status     []StatusOption
 	timeout    time.Duration
-	graces     map[status.Class]time.Duration
+	steady     time.Duration
+	graces     wait.Graces
 	onProgress []OnProgress
 }
 

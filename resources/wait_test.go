@@ -193,8 +193,8 @@ func TestWaitActive(t *testing.T) {
 			w.ends(5*time.Minute, jujuerrors.Timeout, "waiting:", arrival.GetName()+" was missing and now exists")
 		})
 	}
-	for startsAfter, endsAfter := range map[time.Duration]time.Duration{40: 70, 115: 120} {
-		inBubble(t, fmt.Sprint("gives a Secret longer while its maker takes ", startsAfter*time.Second, " to start"), func(t *testing.T) {
+	for startsAfter, endsAfter := range map[time.Duration]time.Duration{40: 70, 200: 230} {
+		inBubble(t, fmt.Sprint("runs no grace for a Secret while its maker takes ", startsAfter*time.Second, " to start"), func(t *testing.T) {
 			c := loadCapture(t, "missing-secret-volume")
 			store(t, c.client, starting)
 			w := startWait(t, resources.WaitActive, c.client, append(daemonSetsNamed("a"), c.resource))

@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/write"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -24,12 +25,14 @@ type call struct {
 	options
 	client kubernetes.Interface
 	api    *kube.API
+	began  time.Time
 }
 
 // newCall resolves the options. takes is as for resolve.
 func newCall(ctx context.Context, client kubernetes.Interface, opts []Option, takes ...string) (*call, error) {
 	o, err := resolve(opts, takes...)
-	return &call{options: o, client: client, api: run.API(ctx, client, o.clock)}, err
+	api := run.API(ctx, client, o.clock)
+	return &call{options: o, client: client, api: api, began: api.Clock().Now()}, err
 }
 
 // callOn is newCall for one DaemonSet, whose complete ID it returns.
@@ -62,27 +65,46 @@ func refOf(id resources.ID) kube.Ref {
 
 func (c *call) now() time.Time { return c.api.Clock().Now() }
 
-// edit brings the DaemonSet to what goal makes of it, through the retries and
-// preconditions of Apply and with its records left alone. goal is asked again
-// after a lost race or a lost answer, so it must recognise its own work.
-func (c *call) edit(ctx context.Context, id resources.ID, goal func(live tree.Object) (tree.Object, error)) (resources.Change, error) {
-	stub := &unstructured.Unstructured{}
-	stub.SetGroupVersionKind(refOf(id).GroupVersionKind)
-	stub.SetNamespace(id.Namespace)
-	stub.SetName(id.Name)
-	observation := resources.New(stub)
-	if err := observation.Get(ctx, c.client, resources.WithClock(c.clock)); err != nil {
+// edit brings the DaemonSet to what goal makes of it, and leaves its records alone.
+// goal is asked again after a lost race or a lost answer, so it must recognise its own work.
+func (c *call) edit(ctx context.Context, id resources.ID, goal write.Goal) (resources.Change, error) {
+	read, err := c.api.Get(ctx, refOf(id))
+	if err != nil {
 		return resources.Change{}, err
 	}
-	read := observation.Value.DeepCopy()
-	amend := func(_ kube.Ref, live, _ tree.Object) (tree.Object, error) {
-		if live == nil || tree.UID(live) != tree.UID(read.Object) {
+	result, err := write.Edit(ctx, c.api, refOf(id), func(live tree.Object) (tree.Object, error) {
+		if live == nil || tree.UID(live) != tree.UID(read) {
 			return nil, errDeleted()
 		}
 		return goal(live)
+	}, c.writeOptions(read))
+	return c.changeOf(id, result, err), err
+}
+
+func (c *call) writeOptions(live tree.Object) write.Options {
+	return write.Options{Manager: c.manager, Conflicts: write.Force, WasRead: true, Live: live}
+}
+
+// changeOf describes an edit, which is one write or none.
+func (c *call) changeOf(id resources.ID, result write.Result, err error) resources.Change {
+	change, entries := resources.Change{Warnings: result.Warnings}, result.Entries
+	before, after := result.Live, result.Live
+	switch {
+	case len(entries) > 0:
+		change.Action, before, after = resources.Configured, entries[0].Before, entries[len(entries)-1].After
+	case err == nil:
+		change.Action = resources.Unchanged
+	default:
+		return change
 	}
-	return observation.Apply(run.With(ctx, run.Run{OwnsCanary: true, Amend: amend}), c.client,
-		resources.WithClock(c.clock), resources.FieldManager(c.manager), resources.ForceConflicts, resources.Live{ID: id, Object: read})
+	change.Before, change.After = &unstructured.Unstructured{Object: before}, &unstructured.Unstructured{Object: after}
+	if len(entries) > 0 && !result.DryRun {
+		change.Undo = func(ctx context.Context, client kubernetes.Interface) error {
+			_, err := write.Undo(ctx, run.API(ctx, client, c.clock), entries)
+			return named(id, err)
+		}
+	}
+	return change
 }
 
 func errDeleted() error { return ofKind(jujuerrors.NotFound, "it has been deleted") }

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/davit-k8s/davit/internal/wait"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -111,6 +112,8 @@ func (s *Snapshot) plainCause(n Node) status.Cause {
 		cause.Reason, cause.Message = reasonOutdated, "the pod is of an older revision, and under OnDelete stays until it is deleted"
 	case !pod.Current:
 		cause.Reason, cause.Message = reasonOutdated, "the pod is of an older revision"
+	case pod.Reason == wait.ReasonUnsteady:
+		cause.Reason, cause.Message = pod.Reason, pod.Message
 	default:
 		cause.Reason, cause.Message = reasonMinReady, fmt.Sprintf("the pod has not been ready for %ds yet", s.DaemonSet.Spec.MinReadySeconds)
 	}
@@ -136,6 +139,29 @@ func (s *Snapshot) failures() []status.Cause {
 	}
 	return filter(restrict(s.causes, live), func(c status.Cause) bool {
 		return c.Status == status.Error && slices.ContainsFunc(c.Pods, func(pod string) bool { return certain[complaint{pod, c.Reason}] })
+	})
+}
+
+// allowance is how many restarts of one container are put up with, beyond those that were forgiven.
+type allowance struct{ limit, forgiven int32 }
+
+// coversNext reports whether a container that has exited may restart once more. One
+// that has not run since its restarts were forgiven still has the failure that paused the canary.
+func (a allowance) coversNext(c corev1.ContainerStatus) bool {
+	hasExited := c.State.Terminated != nil || c.LastTerminationState.Terminated != nil
+	stillFails := a.forgiven > 0 && c.RestartCount == a.forgiven
+	return hasExited && !stillFails && c.RestartCount-a.forgiven < a.limit
+}
+
+// restartsWithin reports whether a cause is only the exits of containers that the kubelet will restart within the allowance.
+func (s *Snapshot) restartsWithin(a allowance, cause status.Cause) bool {
+	if cause.Class != status.ClassCrash || cause.Container == "" {
+		return false
+	}
+	return !slices.ContainsFunc(s.Pods(), func(p Pod) bool {
+		isBeyond := func(c corev1.ContainerStatus) bool { return c.Name == cause.Container && !a.coversNext(c) }
+		_, affected := slices.BinarySearch(cause.Pods, p.Name)
+		return affected && (p.Object.Status.Phase == corev1.PodFailed || slices.ContainsFunc(containerStatuses(p.Object), isBeyond))
 	})
 }
 

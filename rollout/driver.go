@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/davit-k8s/davit/internal/canary"
+	"github.com/davit-k8s/davit/internal/wait"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/status"
 )
@@ -33,7 +34,7 @@ type memory struct {
 	soaked   bool      // a soak has begun
 	probed   time.Time
 	checked  time.Time
-	troubles map[status.Class]time.Time // since when each has been seen
+	troubles wait.Troubles
 	lasting  []status.Cause
 	verdict  *PausedError    // a failure stands although the next look may miss it
 	touched  map[string]bool // nodes whose pod an abort has deleted
@@ -166,31 +167,35 @@ func (d *driver) lastingTroubles(ctx context.Context, s *Snapshot, nodes []Node,
 	now := d.now()
 	switch {
 	case len(nodes) == 0:
-		d.troubles, d.lasting, d.probed = nil, nil, now
+		d.troubles, d.lasting, d.probed = wait.Troubles{}, nil, now
 	case d.probed.IsZero():
 		d.probed = now
 	case now.Sub(d.probed) >= probeInterval:
 		preempting := func(n Node) bool { return n.Pod() != nil && n.Pod().Object.Status.NominatedNodeName != "" }
 		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return !n.live() || preempting(n) })
 		d.probed = now
-		d.noteTroubles(restrict(d.withEvents(ctx)(s), nodes), grace)
+		causes := filter(restrict(d.withEvents(ctx)(s), nodes), func(c status.Cause) bool { return d.isTrouble(s, c) })
+		d.troubles.ByClass = true
+		d.lasting = d.troubles.Lasting(causes, func(status.Class) time.Duration { return grace }, now)
 	}
 	return d.lasting
 }
 
-func (d *driver) noteTroubles(causes []status.Cause, grace time.Duration) {
-	earlier := d.troubles
-	d.troubles, d.lasting = map[status.Class]time.Time{}, nil
-	for _, c := range causes {
-		if c.Class == "" || c.Status == status.Waiting || c.Reason == reasonNodeNotReady {
-			continue
-		}
-		since, seen := earlier[c.Class]
-		if !seen {
-			since = d.probed
-		}
-		if d.troubles[c.Class] = since; d.probed.Sub(since) >= grace {
-			d.lasting = append(d.lasting, c)
-		}
+// isTrouble reports whether a cause ends the call once it has lasted. A node that is
+// down is left to the Timeout, and a container that exits to [MaxRestarts].
+func (d *driver) isTrouble(s *Snapshot, c status.Cause) bool {
+	return c.Reason != reasonNodeNotReady && !s.restartsWithin(d.allowance(), c)
+}
+
+// allowance returns the restarts that are put up with. The old revision gets none in an abort.
+func (d *driver) allowance() allowance {
+	if d.state.Phase == canary.Aborting {
+		return allowance{}
 	}
+	return allowance{d.state.MaxRestarts, d.state.Forgiven}
+}
+
+// failures returns those of the snapshot, less the crashes that the canary puts up with.
+func (d *driver) failures(s *Snapshot) []status.Cause {
+	return filter(s.failures(), func(c status.Cause) bool { return !s.restartsWithin(d.allowance(), c) })
 }

@@ -52,7 +52,7 @@ func leftOut(s *Snapshot) string {
 
 // stuck returns why it is no use to wait longer for some nodes, or nil.
 func (d *driver) stuck(ctx context.Context, s *Snapshot, nodes []Node, progress int) error {
-	causes := restrict(s.failures(), nodes)
+	causes := restrict(d.failures(s), nodes)
 	if len(causes) == 0 {
 		causes = d.lastingTroubles(ctx, s, nodes, endingGrace)
 	}

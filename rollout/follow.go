@@ -5,9 +5,11 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/davit-k8s/davit/internal/canary"
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/wait"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -22,52 +24,75 @@ func finish(err error) step {
 	return func(context.Context) (bool, error) { return true, err }
 }
 
-// follow takes the steps that next asks for, until one is the last. next
-// returns nil while there is nothing to do. It is shown snapshots from watches,
-// which cost no request but may lag, so a step is taken only if next asks for
-// it again after a direct read.
-func (c *call) follow(ctx context.Context, ids []resources.ID, next func([]*Snapshot) step) error {
-	mirror := observe.NewCaches(ctx, c.api)
-	defer mirror.Close()
-	for {
-		snapshots, err := c.snapshots(observe.NewServer(ctx, c.api), ids)
-		if err != nil {
-			return err
-		}
-		done := false
-		if take := next(snapshots); take != nil {
-			done, err = take(ctx)
-		} else {
-			err = c.awaitStep(ctx, mirror, ids, snapshots, next)
-		}
-		if done || err != nil {
-			return err
-		}
-	}
+// follower is one wait on some DaemonSets.
+type follower struct {
+	*call
+	ids        []resources.ID
+	next       func([]*Snapshot) step
+	steadiness *wait.Steadiness
+	caches     *observe.Caches // nil until a read has left nothing to do
+	read       []*Snapshot     // the last that came from the server
+	readAt     time.Time
 }
 
-// awaitStep returns when the watches show something to do, or cannot tell.
+// follow takes the steps that next asks for, until one is the last. next
+// returns nil while there is nothing to do. It is shown snapshots from watches,
+// and a step is taken only if next asks for it again after a direct read.
+func (c *call) follow(ctx context.Context, ids []resources.ID, next func([]*Snapshot) step) error {
+	f := &follower{call: c, ids: ids, next: next, steadiness: wait.NewSteadiness(c.steady, c.now())}
+	loop := wait.Loop{Clock: c.api.Clock(), Interval: tick, Read: f.readAndAct, Watch: f.watch, Peek: f.peek, Steadiness: f.steadiness}
+	err := loop.Run(ctx)
+	if f.caches != nil {
+		f.caches.Close()
+	}
+	return err
+}
+
+func (f *follower) readAndAct(ctx context.Context) (wait.Outcome, error) {
+	snapshots, err := f.snapshots(observe.NewServer(ctx, f.api), f.ids)
+	if err != nil {
+		return wait.Over, err
+	}
+	// A silent watch may have hidden a start, which must not turn into a timeout.
+	isTimeUp := f.now().Sub(f.began) >= f.timeout && f.readAt.Sub(f.began) < f.timeout
+	f.discountUnsteady(snapshots, f.read == nil || isTimeUp)
+	f.read, f.readAt = snapshots, f.now()
+	take := f.next(snapshots)
+	if take == nil {
+		return wait.Pending, nil
+	}
+	if done, err := take(ctx); done || err != nil {
+		return wait.Over, err
+	}
+	return wait.Acted, nil
+}
+
+func (f *follower) watch(ctx context.Context) <-chan struct{} {
+	f.caches = observe.NewCaches(ctx, f.api)
+	return f.caches.Changed()
+}
+
+// peek reports whether the watches show something to do, or cannot tell.
 // next never sees them differ from the direct read in a spec or a canary's state.
-func (c *call) awaitStep(ctx context.Context, mirror *observe.Caches, ids []resources.ID, read []*Snapshot, next func([]*Snapshot) step) error {
-	pollAt := c.now().Add(observe.PollInterval)
-	_, _ = c.snapshots(mirror, ids) // starts the watches
-	for {
-		timer := c.api.Clock().NewTimer(tick)
-		select {
-		case <-mirror.Changed():
-		case <-timer.Chan():
-		case <-ctx.Done():
-		}
-		timer.Stop()
-		if err := ctx.Err(); err != nil {
-			return kube.Classify(err)
-		}
-		snapshots, err := c.snapshots(mirror, ids)
-		if err != nil && c.now().Before(pollAt) {
-			continue
-		}
-		if err != nil || !slices.EqualFunc(read, snapshots, sameSpec) || next(snapshots) != nil {
-			return nil
+func (f *follower) peek(context.Context, bool) (bool, error) {
+	snapshots, err := f.snapshots(f.caches, f.ids)
+	if err != nil {
+		return f.now().Sub(f.readAt) >= observe.PollInterval, nil
+	}
+	f.discountUnsteady(snapshots, false)
+	return !slices.EqualFunc(f.read, snapshots, sameSpec) || f.next(snapshots) != nil, nil
+}
+
+// discountUnsteady makes a pod of the current revision unavailable while one of its containers has yet to stay up.
+func (f *follower) discountUnsteady(snapshots []*Snapshot, unwatched bool) {
+	for _, s := range filter(snapshots, func(s *Snapshot) bool { return s != nil }) {
+		for _, n := range s.Nodes {
+			for i := range n.Pods {
+				p := &n.Pods[i]
+				if causes := f.steadiness.Causes([]*corev1.Pod{p.Object}, s.at, unwatched); len(causes) > 0 && p.Current && p.Available {
+					p.Available, p.Reason, p.Message = false, causes[0].Reason, causes[0].Message
+				}
+			}
 		}
 	}
 }

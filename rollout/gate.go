@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/status"
 )
@@ -58,7 +59,8 @@ func Ready(ctx context.Context, client kubernetes.Interface, ids []resources.ID,
 }
 
 // WaitReady waits until [Ready] is true. It follows the cluster through watches,
-// and outlasts any failure of a pod. After the [Timeout] the error is juju's
+// wants a container with no probe to be [Steady], and outlasts any failure of a pod.
+// After the [Timeout] the error is juju's
 // Timeout, with the reasons. It returns the last Gate with an error too.
 func WaitReady(ctx context.Context, client kubernetes.Interface, ids []resources.ID, opts ...Option) (Gate, error) {
 	c, ids, err := gateCall(ctx, client, ids, opts)
@@ -158,8 +160,8 @@ func Apply(ctx context.Context, client kubernetes.Interface, ds resources.Resour
 }
 
 func (c *call) waitActive(ctx context.Context, ds resources.Resource, namespace string, skipNotReady bool) (status.Report, error) {
-	reports, err := resources.WaitActive(ctx, c.client, []resources.Resource{ds}, resources.Namespace(namespace),
-		resources.WithClock(c.clock), resources.Timeout(c.timeout), resources.SkipNotReadyNodes(skipNotReady))
+	reports, err := resources.WaitActive(run.With(ctx, run.Run{Began: c.began}), c.client, []resources.Resource{ds}, resources.Namespace(namespace),
+		resources.WithClock(c.clock), resources.Timeout(c.timeout), resources.Steady(c.steady), resources.SkipNotReadyNodes(skipNotReady))
 	if len(reports) == 0 {
 		return status.Report{}, err
 	}

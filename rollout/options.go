@@ -13,11 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/davit-k8s/davit/internal/wait"
 	"github.com/davit-k8s/davit/resources"
 )
 
 // Option changes a call. Every call takes [Namespace], [WithClock],
-// [FieldManager] and [Timeout]. Any other option names the calls that take it,
+// [FieldManager], [Timeout] and [Steady]. Any other option names the calls that take it,
 // and is NotValid elsewhere. Options are comparable, and a later one wins.
 type Option struct {
 	name   string
@@ -30,6 +31,7 @@ type values struct {
 	clock       clock.Clock
 	manager     string
 	timeout     time.Duration
+	steady      time.Duration
 	applyWith   resources.ApplyOption
 	atLeast     intstr.IntOrString
 	skip        bool
@@ -64,6 +66,10 @@ func FieldManager(name string) Option { return Option{"FieldManager", values{man
 // does not count, and in a promotion or an abort each node that is done starts it anew.
 func Timeout(d time.Duration) Option { return Option{"Timeout", values{timeout: d}} }
 
+// Steady sets how long a container with no probe must stay up before a wait counts
+// its pod, as [resources.Steady] does. The default is five seconds, and zero turns the rule off.
+func Steady(d time.Duration) Option { return Option{"Steady", values{steady: d}} }
+
 // WithApplyOption passes one more option to the Apply in [Apply] and [StartCanary].
 // With [resources.DryRun] they change nothing and do not wait.
 func WithApplyOption(opt resources.ApplyOption) Option {
@@ -96,7 +102,7 @@ func Soak(d time.Duration) Option { return Option{"Soak", values{soak: d}} }
 func Manual(manual bool) Option { return Option{"Manual", values{manual: manual}} }
 
 // MaxRestarts sets how many restarts of one container [StartCanary] puts up
-// with. The default is one. CrashLoopBackOff pauses whatever the limit.
+// with. The default is one. CrashLoopBackOff pauses once the next restart would pass the limit.
 func MaxRestarts(n int32) Option { return Option{"MaxRestarts", values{maxRestarts: n}} }
 
 // ApplyOthers lets [StartCanary] change the application's other objects first.
@@ -136,8 +142,8 @@ type options struct {
 
 // resolve gathers options. takes names those that the call takes beyond the common ones.
 func resolve(opts []Option, takes ...string) (options, error) {
-	o := options{values: values{soak: defaultSoak, maxRestarts: defaultMaxRestarts}}
-	takes = append(takes, "", "Namespace", "WithClock", "FieldManager", "Timeout")
+	o := options{values: values{steady: wait.DefaultSteady, soak: defaultSoak, maxRestarts: defaultMaxRestarts}}
+	takes = append(takes, "", "Namespace", "WithClock", "FieldManager", "Timeout", "Steady")
 	var errs []error
 	for _, opt := range opts {
 		if !slices.Contains(takes, opt.name) {
@@ -160,6 +166,8 @@ func (o *options) set(opt Option) {
 		o.manager = v.manager
 	case "Timeout":
 		o.timeout = v.timeout
+	case "Steady":
+		o.steady = v.steady
 	case "WithApplyOption":
 		o.apply = append(o.apply, v.applyWith)
 	case "AtLeast":
@@ -199,7 +207,7 @@ func (opt Option) Validate() error {
 		return checkAmount(v.atLeast)
 	case opt.name == "WithApplyOption" && v.applyWith == nil:
 		return notValid("WithApplyOption needs an option")
-	case v.timeout < 0 || v.soak < 0 || v.maxRestarts < 0:
+	case v.timeout < 0 || v.steady < 0 || v.soak < 0 || v.maxRestarts < 0:
 		return notValid("%s must not be negative", opt.name)
 	}
 	_, err := parseSelector(opt.values.selector)

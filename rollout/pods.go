@@ -4,56 +4,58 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
-	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/parallel"
+	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/write"
 	"github.com/davit-k8s/davit/status"
 )
 
 // concurrency bounds the writes to pods that are under way at once.
 const concurrency = 16
 
-// forEach calls do for 0 to n-1, some at a time. It goes on after a failure, and returns them all.
-func forEach(ctx context.Context, n int, do func(i int) error) error {
-	errs := make([]error, n)
-	var workers errgroup.Group
-	workers.SetLimit(concurrency)
-	for i := 0; i < n && ctx.Err() == nil; i++ {
-		workers.Go(func() error {
-			errs[i] = do(i)
-			return nil
-		})
-	}
-	_ = workers.Wait()
+// forEach calls do for each item, some at a time. It goes on after a failure, and returns them all.
+func forEach[T any](ctx context.Context, items []T, do func(item *T) error) error {
+	errs := make([]error, len(items))
+	parallel.Each(items, concurrency, func(i int, _ T) {
+		if ctx.Err() == nil {
+			errs[i] = do(&items[i])
+		}
+	})
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
 	return kube.Classify(ctx.Err())
 }
 
+func podRef(pod *corev1.Pod) kube.Ref {
+	return kube.MustBuiltin("", "Pod").Ref(pod.Namespace, pod.Name)
+}
+
 // deletePods deletes those very pods, and never a later one of the same name.
 // A pod that is going or gone is no failure.
 func (c *call) deletePods(ctx context.Context, pods []Pod) error {
-	pods = filter(pods, func(p Pod) bool { return !p.Terminating })
-	return forEach(ctx, len(pods), func(i int) error {
-		pod := pods[i].Object
-		err := c.retry(ctx, func(ctx context.Context) error {
-			_, err := c.api.Delete(ctx, kube.MustBuiltin("", "Pod").Ref(pod.Namespace, pod.Name),
-				metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
-			return err
-		})
-		if err == nil || apierrors.IsNotFound(err) || kube.IsRace(err) && c.replaced(ctx, pods[i]) {
+	return forEach(ctx, filter(pods, func(p Pod) bool { return !p.Terminating }), func(p *Pod) error {
+		pod := p.Object
+		// With no resource version, the kubelet's writes cannot make the delete lose a race.
+		identity := tree.Object{"apiVersion": "v1", "kind": "Pod", "metadata": tree.Object{"namespace": pod.Namespace, "name": pod.Name, "uid": string(pod.UID)}}
+		_, err := write.Delete(ctx, c.api, podRef(pod), write.DeleteOptions{Options: c.writeOptions(identity)})
+		if err == nil || c.isGoing(ctx, pod) {
 			return nil
 		}
 		return fmt.Errorf("deleting pod %s on node %s: %w", pod.Name, status.NodeOf(pod), err)
 	})
 }
 
-// replaced reports whether the pod is known to be gone, or its name to be another pod's.
-func (c *call) replaced(ctx context.Context, p Pod) bool {
-	now, err := c.client.CoreV1().Pods(p.Object.Namespace).Get(kube.Quiet(ctx), p.Name, metav1.GetOptions{})
-	return apierrors.IsNotFound(err) || err == nil && now.UID != p.Object.UID
+// isGoing reports whether a pod is known to be gone or on its way out. It lists, since a rollout needs no right to get pods.
+func (c *call) isGoing(ctx context.Context, pod *corev1.Pod) bool {
+	list := observe.NewServer(ctx, c.api).List(observe.ScopeOf(podRef(pod)))[0]
+	return list.Err == nil && !slices.ContainsFunc(observe.OfType[*corev1.Pod](list), func(now *corev1.Pod) bool {
+		return now.Name == pod.Name && now.UID == pod.UID && now.DeletionTimestamp == nil
+	})
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	jujuerrors "github.com/juju/errors"
 	appsv1 "k8s.io/api/apps/v1"
@@ -104,16 +103,4 @@ func (c *call) eventsAbout(ctx context.Context, namespace string, names []string
 		events = append(events, observe.OfType[*corev1.Event](list)...)
 	}
 	return events
-}
-
-// retry is kube's Try for a request of the typed clients.
-func (c *call) retry(ctx context.Context, send func(context.Context) error) error {
-	return c.api.Try(ctx, func() error {
-		if err := ctx.Err(); err != nil {
-			return kube.Classify(err)
-		}
-		bounded, cancel := context.WithTimeout(kube.Quiet(ctx), time.Minute)
-		defer cancel()
-		return kube.Classify(send(bounded))
-	})
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	jujuerrors "github.com/juju/errors"
 	corev1 "k8s.io/api/core/v1"
@@ -43,7 +44,7 @@ func Resize(ctx context.Context, client kubernetes.Interface, id resources.ID, o
 	if err != nil {
 		return nil, err
 	}
-	err = forEach(ctx, len(r.sizings), func(i int) error { return r.resize(ctx, &r.sizings[i]) })
+	err = forEach(ctx, r.sizings, func(z *Sizing) error { return r.resize(ctx, z) })
 	if ctx.Err() == nil && slices.ContainsFunc(r.sizings, Sizing.awaited) {
 		err = errors.Join(err, r.awaitKubelets(ctx))
 	}
@@ -113,15 +114,23 @@ func (r *resizer) resize(ctx context.Context, z *Sizing) error {
 	})
 	switch causes := kube.StatusOf(err).Details.Causes; {
 	case err == nil:
-		z.Fit = Resizing
+		z.Fit, z.patched = Resizing, true
 	case apierrors.IsInvalid(err) && len(causes) > 0:
 		z.Fit, z.Message = Impossible, oneLine(fmt.Sprintf("the server refuses it: %s: %s (%s)", causes[0].Field, causes[0].Message, z.Message))
-	case r.replaced(ctx, Pod{Name: z.Pod, Object: z.object}):
+	case isRefusal(err):
+		z.Fit, z.Message = Impossible, oneLine(fmt.Sprintf("the server refuses it: %s (%s)", kube.StatusOf(err).Message, z.Message))
+	case r.isGoing(ctx, z.object):
 		return errReplaced(z)
 	default:
 		return fmt.Errorf("resizing pod %s on node %s: %w", z.Pod, z.Node, err)
 	}
 	return nil
+}
+
+// isRefusal reports whether a quota or admission will not have the new size. A lack of permission is an error instead.
+func isRefusal(err error) bool {
+	refuser := kube.RefuserOf(err)
+	return refuser == kube.Admission || apierrors.IsForbidden(err) && refuser != kube.Authorizer
 }
 
 func errReplaced(z *Sizing) error {
@@ -151,6 +160,7 @@ func (z Sizing) awaited() bool { return z.Fit == Resizing && !z.deferred }
 // awaitKubelets brings the sizings up to date until no kubelet is about to act.
 func (r *resizer) awaitKubelets(ctx context.Context) error {
 	began := r.now()
+	r.steady = 0 // whether pods are available does not matter here
 	return r.follow(ctx, []resources.ID{r.id}, func(snapshots []*Snapshot) step {
 		if snapshots[0] == nil {
 			return finish(errDeleted())
@@ -184,9 +194,22 @@ func (r *resizer) updated(s *Snapshot) ([]Sizing, error) {
 			z.Fit, z.Message = Resized, z.differences()
 		case now.Fit == Differs:
 			*z, errs = now, append(errs, conflict("someone else has changed pod %s on node %s, or its override", z.Pod, z.Node))
+		case z.patched && now.repeatsVerdictOf(z.object):
 		default:
 			*z = now
 		}
 	}
 	return latest, errors.Join(errs...)
+}
+
+// retry is kube's Try for discovery and for the resize subresource, which only the typed clients reach.
+func (c *call) retry(ctx context.Context, send func(context.Context) error) error {
+	return c.api.Try(ctx, func() error {
+		if err := ctx.Err(); err != nil {
+			return kube.Classify(err)
+		}
+		bounded, cancel := context.WithTimeout(kube.Quiet(ctx), time.Minute)
+		defer cancel()
+		return kube.Classify(send(bounded))
+	})
 }

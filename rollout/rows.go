@@ -11,15 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/canary"
+	"github.com/davit-k8s/davit/internal/daemon"
 	"github.com/davit-k8s/davit/status"
 )
 
-const (
-	hashLabel = appsv1.DefaultDaemonSetUniqueLabelKey
-	// generationLabel counts changes of the template. The controller takes a pod
-	// for current by this label or by hashLabel.
-	generationLabel = "pod-template-generation"
-)
+const hashLabel = appsv1.DefaultDaemonSetUniqueLabelKey
 
 // snapshot makes the rows. It sends no request and does not change what was read.
 func (r reading) snapshot(now time.Time) *Snapshot {
@@ -72,14 +68,14 @@ func (r reading) rows(pods map[string][]Pod, trial *Canary) []Node {
 		rows = append(rows, row)
 	}
 	for _, row := range rows {
-		row.settle()
+		row.orderPods()
 	}
 	slices.SortFunc(rows, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
 	return rows
 }
 
-// settle orders the node's pods, and doubts what they reported before it went down.
-func (n Node) settle() {
+// orderPods puts the pod that counts first, and doubts what the pods reported before their node went down.
+func (n Node) orderPods() {
 	ended := func(p Pod) bool { return p.Object.Status.Phase == corev1.PodFailed }
 	slices.SortFunc(n.Pods, func(a, b Pod) int {
 		return cmp.Or(falseFirst(a.Terminating, b.Terminating), falseFirst(ended(a), ended(b)), falseFirst(!a.Current, !b.Current),
@@ -126,8 +122,11 @@ func (s *Snapshot) podsByNode(owned []*corev1.Pod, nodes []*corev1.Node) map[str
 }
 
 func (s *Snapshot) isCurrent(pod *corev1.Pod) bool {
-	generation := s.DaemonSet.Annotations[appsv1.DeprecatedTemplateGeneration]
-	return generation != "" && pod.Labels[generationLabel] == generation || s.Revision != nil && pod.Labels[hashLabel] == s.Revision.Hash
+	var hash string
+	if s.Revision != nil {
+		hash = s.Revision.Hash
+	}
+	return daemon.IsCurrent(s.DaemonSet, hash, pod)
 }
 
 func (s *Snapshot) newPod(obj *corev1.Pod, cause *status.Cause) Pod {

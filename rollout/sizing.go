@@ -32,6 +32,7 @@ type Sizing struct {
 	Containers []ContainerSizing `json:"containers,omitempty"`
 
 	object   *corev1.Pod
+	patched  bool // by this call, so object is the pod as it was before
 	deferred bool // the kubelet has no room now, and waiting may take any time
 }
 
@@ -100,7 +101,7 @@ func (z *Sizing) compareRunning(spec *corev1.PodSpec, names []string) {
 			z.Containers = append(z.Containers, ContainerSizing{c.Name, *running.Resources.DeepCopy(), c.Resources})
 		}
 	}
-	pending, progress := podCondition(z.object, corev1.PodResizePending), podCondition(z.object, corev1.PodResizeInProgress)
+	pending, progress := resizeCondition(z.object, corev1.PodResizePending), resizeCondition(z.object, corev1.PodResizeInProgress)
 	switch {
 	case pending.Status == corev1.ConditionTrue && pending.Reason == corev1.PodReasonInfeasible:
 		z.Fit, z.Message = Impossible, "the node cannot resize it: "+oneLine(pending.Message)
@@ -111,6 +112,22 @@ func (z *Sizing) compareRunning(spec *corev1.PodSpec, names []string) {
 	case progress.Status == corev1.ConditionTrue || len(z.Containers) > 0:
 		z.Fit, z.Message = Resizing, "the node has not resized it yet"
 	}
+}
+
+// resizeCondition leaves out what the kubelet said of an earlier spec.
+func resizeCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	c := podCondition(pod, kind)
+	if c.ObservedGeneration > 0 && c.ObservedGeneration < pod.Generation {
+		return corev1.PodCondition{}
+	}
+	return c
+}
+
+// repeatsVerdictOf reports whether the kubelet's refusal is still the one that it gave
+// before the resize. That is all there is to go by where it states no generation.
+func (z Sizing) repeatsVerdictOf(before *corev1.Pod) bool {
+	pending := podCondition(z.object, corev1.PodResizePending)
+	return pending.Status == corev1.ConditionTrue && equality.Semantic.DeepEqual(pending, podCondition(before, corev1.PodResizePending))
 }
 
 // enacted allows for the kubelet's report of tiny amounts of CPU, which the kernel raises to its minimum.

@@ -24,8 +24,8 @@ const stateLimit = 128 << 10
 // a few healthy nodes, all at once. It waits for their pods, lets them [Soak],
 // and then does what [Promote] does, unless it is [Manual].
 //
-// It pauses, with a [*PausedError], when a pod of the new revision is in
-// CrashLoopBackOff, restarts more than [MaxRestarts], cannot pull its image,
+// It pauses, with a [*PausedError], when a pod of the new revision
+// crashes more often than [MaxRestarts] allows, cannot pull its image,
 // cannot be created, scheduled or set up, is not ready within the [Timeout], or
 // fails the [Check]. The pods then stay as they are, to be looked at.
 //
@@ -234,7 +234,7 @@ func (st *starter) carryOn(ctx context.Context, s *Snapshot, p preview) error {
 	case state.Phase == canary.Paused:
 		return pausedError(st.id, state)
 	case st.manual && !state.Manual && state.Phase != canary.Promoting:
-		state.Manual = true // the wish not to promote is never dropped
+		state.Manual = true // a request not to promote is never dropped
 	}
 	if err := st.applyOtherObjects(ctx); err != nil || st.dryRun() {
 		st.ended = true

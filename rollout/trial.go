@@ -61,7 +61,7 @@ func (d *driver) judge(ctx context.Context, s *Snapshot, chosen, awaited []Node)
 	case len(chosen) == 0 && s.nodesErr == nil:
 		return &PausedError{Reason: ReasonNodesGone, Message: "none of its nodes is left: " + some(d.state.Nodes)}
 	}
-	causes := s.failures()
+	causes := d.failures(s)
 	if len(causes) == 0 {
 		causes = s.restartsOver(d.state.MaxRestarts, d.state.Forgiven)
 	}

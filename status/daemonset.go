@@ -8,10 +8,9 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-)
 
-// templateGenerationLabel is on a DaemonSet's pod, and counts changes of the template.
-const templateGenerationLabel = "pod-template-generation"
+	"github.com/davit-k8s/davit/internal/daemon"
+)
 
 // CurrentRevision returns the revision that ds's controller is rolling out,
 // among those that ds owns. That is the highest, after a rollback too, since
@@ -71,17 +70,13 @@ func (s *scene) daemonReplicas(ds *appsv1.DaemonSet, revision *appsv1.Controller
 	// During a surge the controller counts the older of a node's two pods, so
 	// a node is not both updated and available until that one has gone.
 	r.complete = r.updated >= r.desired && r.available >= r.desired
-	generation := ds.Annotations[appsv1.DeprecatedTemplateGeneration]
-	r.current, r.old = split(controlledBy(ds, s.Pods), func(pod *corev1.Pod) bool {
-		const hash = appsv1.DefaultDaemonSetUniqueLabelKey
-		switch {
-		case generation != "" && pod.Labels[templateGenerationLabel] == generation:
-			return true
-		case revision != nil:
-			return pod.Labels[hash] == revision.Labels[hash]
-		}
-		return ds.Generation <= 1 || r.updated >= r.existing && r.updated > 0
-	})
+	var hash string
+	if revision != nil {
+		hash = revision.Labels[appsv1.DefaultDaemonSetUniqueLabelKey]
+	}
+	// Without the revisions, the counters may still show that there is only one.
+	allCurrent := revision == nil && (ds.Generation <= 1 || r.updated >= r.existing && r.updated > 0)
+	r.current, r.old = split(controlledBy(ds, s.Pods), func(pod *corev1.Pod) bool { return allCurrent || daemon.IsCurrent(ds, hash, pod) })
 	return r
 }
 

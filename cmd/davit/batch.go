@@ -14,30 +14,6 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// waitFlags is the flags of a wait.
-type waitFlags struct {
-	wait         bool
-	timeout      time.Duration
-	skipNotReady bool
-	basicRules   bool
-}
-
-func (w *waitFlags) addWaitFlags(cmd *cobra.Command, until string) {
-	cmd.Flags().BoolVar(&w.wait, "wait", false, "wait until every object is "+until)
-	cmd.Flags().DurationVar(&w.timeout, "timeout", 5*time.Minute, "how long a wait may take")
-	if until == "active" {
-		cmd.Flags().BoolVar(&w.skipNotReady, "skip-not-ready-nodes", false, "judge a DaemonSet without the nodes that are NotReady")
-		cmd.Flags().BoolVar(&w.basicRules, "basic-rules", false, "judge a custom resource only by Ready, Available, Reconciling and Stalled")
-	}
-}
-
-func (w *waitFlags) check() error {
-	if w.timeout <= 0 {
-		return usageError("the timeout %s is not positive", w.timeout)
-	}
-	return nil
-}
-
 // batchFlags is the flags of apply, diff and delete.
 type batchFlags struct {
 	selection
@@ -96,14 +72,15 @@ func (a *app) run(ctx context.Context, c cluster, queue applier.Applier, f *batc
 		applier.Namespace(c.namespace), applier.Set(f.set), applier.FieldManager(f.manager), applier.Conflicts(f.conflicts),
 		applier.Concurrency(f.concurrency), applier.DryRun(f.dryRun), applier.NoRollback(f.noRollback),
 		applier.Recreate(f.recreate), applier.AllowDataLoss(f.allowDataLoss), applier.AllowEmpty(f.allowEmpty),
-		applier.Wait(f.wait), applier.Timeout(f.timeout), applier.WithWaitOption(resources.SkipNotReadyNodes(f.skipNotReady)),
-		applier.WithWaitOption(resources.BasicRules(f.basicRules)),
-		applier.WithWaitOption(resources.OnProgress(a.showWait)),
+		applier.Wait(f.wait), applier.Timeout(f.timeout),
 		applier.OnProgress(func(i applier.Item) {
 			if i.Action == applier.Waiting {
 				a.progress.note("Waiting: " + i.Message)
 			}
 		}),
+	}
+	for _, opt := range a.waitOptions(&f.waitFlags) {
+		opts = append(opts, applier.WithWaitOption(opt))
 	}
 	if a.verbose {
 		opts = append(opts, applier.WithLogger(slog.New(slog.NewTextHandler(a.progress, &slog.HandlerOptions{Level: slog.LevelDebug}))))
@@ -112,8 +89,6 @@ func (a *app) run(ctx context.Context, c cluster, queue applier.Applier, f *batc
 	defer a.undoes.Store(false)
 	return queue.Run(ctx, c.Client, opts...)
 }
-
-func (a *app) showWait(p resources.Progress) { a.progress.show(p.ID, p.Report, p.Done) }
 
 // declare reads the manifests and applies them.
 func (a *app) declare(cmd *cobra.Command, f *batchFlags) (applier.Result, error) {

@@ -88,6 +88,7 @@ func (a *app) printResult(result applier.Result, dryRun bool, failure error) err
 	if err != nil {
 		a.warn("writing the result: " + err.Error())
 	}
+	a.printLogs(items)
 	if failure != nil && !errors.Is(failure, applier.ErrPartial) && anyUndone(result) {
 		failure = fmt.Errorf("%w\nThe batch was undone.", failure) //nolint:revive,staticcheck // a sentence for a person
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/rollout"
+	"github.com/davit-k8s/davit/status"
 )
 
 func (a *app) rolloutCommand() *cobra.Command {
@@ -99,9 +100,10 @@ func (a *app) templateCommand(cmd *cobra.Command, write func(context.Context, cl
 		}
 		done := applier.Item{ID: id, Action: change.Action, Change: change}
 		if w.wait {
-			_, err = resources.WaitActive(ctx, c.Client, []resources.Resource{resources.NewDaemonSet(id.Name, id.Namespace, nil)},
-				resources.Timeout(w.timeout), resources.SkipNotReadyNodes(w.skipNotReady), resources.OnProgress(a.showWait),
-				resources.OnProgress(func(p resources.Progress) { done.Report = p.Report }))
+			var reports []status.Report
+			reports, err = resources.WaitActive(ctx, c.Client, []resources.Resource{resources.NewDaemonSet(id.Name, id.Namespace, nil)},
+				append(a.waitOptions(&w), resources.Timeout(w.timeout))...)
+			done.Report = reports[0]
 		}
 		if err != nil && change.Action != resources.Unchanged {
 			err = &exitError{exitPartial, err}

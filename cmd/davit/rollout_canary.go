@@ -101,18 +101,19 @@ A pod that is made during a canary gets the new template, on whatever node.`,
 	return cmd
 }
 
-// drivingOptions adds --timeout to a command that waits on a canary. The function
-// that it returns adds that, and the display of progress, to other options.
+// drivingOptions adds --timeout and --steady to a command that waits on a canary. The function
+// that it returns adds those, and the display of progress, to other options.
 func (a *app) drivingOptions(cmd *cobra.Command) func(...rollout.Option) ([]rollout.Option, error) {
 	var w waitFlags
 	cmd.Flags().DurationVar(&w.timeout, "timeout", 5*time.Minute, "how long the pods may go without progress")
+	w.addSteadyFlag(cmd)
 	show := func(c rollout.Canary) {
 		if c.Phase == rollout.Running || c.Phase == rollout.Promoting || c.Phase == rollout.Aborting {
 			a.progress.show(c.ID, status.Report{Status: status.Status(c.Phase), Message: c.Message}, false)
 		}
 	}
 	return func(opts ...rollout.Option) ([]rollout.Option, error) {
-		return append(opts, rollout.Timeout(w.timeout), rollout.OnProgress(show)), w.check()
+		return append(opts, rollout.Timeout(w.timeout), rollout.Steady(w.steady), rollout.OnProgress(show)), w.check()
 	}
 }
 

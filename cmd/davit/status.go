@@ -26,7 +26,8 @@ func (a *app) statusCommand() *cobra.Command {
 		Long: `Status prints one line for each object, with the cause when it is not active.
 It exits with 0 only if all are active.
 
-With --wait it ends early on a cause that time will not mend.`,
+With --wait it ends early on a cause that time will not mend, and like
+apply --wait it also accepts an object that is held, as a suspended Job is.`,
 		Example: `  davit status ds/agent
 
   davit status --set shop --wait --timeout 10m`,
@@ -42,7 +43,7 @@ With --wait it ends early on a cause that time will not mend.`,
 			if err == nil {
 				items, err = a.judge(cmd.Context(), c, objects, w)
 			}
-			return a.printStatuses(items, err)
+			return a.printStatuses(items, w.wait, err)
 		},
 	}
 	s.addFlags(cmd)
@@ -52,20 +53,22 @@ With --wait it ends early on a cause that time will not mend.`,
 }
 
 func (a *app) judge(ctx context.Context, c cluster, objects []resources.Resource, w waitFlags) ([]item, error) {
-	namespace, skip := resources.Namespace(c.namespace), resources.SkipNotReadyNodes(w.skipNotReady)
-	basic := resources.BasicRules(w.basicRules)
+	namespace := resources.Namespace(c.namespace)
 	items := make([]item, len(objects))
 	if w.wait {
+		ids := make([]resources.ID, len(objects))
 		for i, r := range objects {
-			items[i] = item{identity: identityOf(r.ID()), Status: status.Unknown, Message: "not read"}
+			ids[i] = r.ID()
 		}
-		_, err := resources.WaitActive(ctx, c.Client, objects, namespace, skip, basic, resources.Timeout(w.timeout),
-			resources.OnProgress(a.showWait),
-			resources.OnProgress(func(p resources.Progress) { items[p.Index] = reportItem(p.ID, p.Report) }))
+		reports, err := resources.WaitActive(ctx, c.Client, objects, append(a.waitOptions(&w), namespace, resources.Timeout(w.timeout),
+			resources.OnProgress(func(p resources.Progress) { ids[p.Index] = p.ID }))...)
+		for i, report := range reports {
+			items[i] = reportItem(ids[i], report)
+		}
 		return items, err
 	}
 	var failure error
-	for i, result := range resources.ComputeStatuses(ctx, c.Client, objects, time.Now(), namespace, skip, basic) {
+	for i, result := range resources.ComputeStatuses(ctx, c.Client, objects, time.Now(), append(w.statusOptions(), namespace)...) {
 		switch {
 		case errors.Is(result.Err, jujuerrors.NotFound):
 			result.Report = status.Report{Status: status.Unknown, Message: "not found"}
@@ -79,7 +82,7 @@ func (a *app) judge(ctx context.Context, c cluster, objects []resources.Resource
 	return items, failure
 }
 
-func (a *app) printStatuses(items []item, failure error) error {
+func (a *app) printStatuses(items []item, waited bool, failure error) error {
 	a.progress.clear()
 	var err error
 	if a.wantsJSON() {
@@ -92,10 +95,12 @@ func (a *app) printStatuses(items []item, failure error) error {
 		}
 		err = out.Flush()
 	}
+	a.printLogs(items)
 	if err := cmp.Or(failure, err); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(items, func(i item) bool { return i.Status != status.Active }) {
+	// A wait that has succeeded may leave objects that are held.
+	if !waited && slices.ContainsFunc(items, func(i item) bool { return i.Status != status.Active }) {
 		return &exitError{code: exitFailed}
 	}
 	return nil

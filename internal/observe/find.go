@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -79,7 +80,7 @@ func (f finder) findAll(ctx context.Context, refs []kube.Ref) []Found {
 		}
 		byCollection[collection].wanted[ref.Name] = true
 	}
-	each(searches, f.concurrency, func(s *search) { s.list(ctx) })
+	parallel.Each(searches, f.concurrency, func(_ int, s *search) { s.list(ctx) })
 
 	var gets []kube.Ref
 	for _, s := range searches {
@@ -87,7 +88,7 @@ func (f finder) findAll(ctx context.Context, refs []kube.Ref) []Found {
 			gets = append(gets, s.collection.Ref(s.collection.Namespace, name))
 		}
 	}
-	each(gets, f.concurrency, func(ref kube.Ref) { byCollection[collectionOf(ref)].get(ctx, ref) })
+	parallel.Each(gets, f.concurrency, func(_ int, ref kube.Ref) { byCollection[collectionOf(ref)].get(ctx, ref) })
 
 	found := make([]Found, len(refs))
 	for i, ref := range refs {

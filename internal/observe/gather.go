@@ -14,8 +14,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/davit-k8s/davit/internal/builtin"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/status"
@@ -121,8 +121,9 @@ func (g *gatherer) readHolders() {
 // readDefinition reads the CRD of a custom resource that has no conditions yet.
 func (g *gatherer) readDefinition() {
 	custom, ok := g.obj.(*unstructured.Unstructured)
-	if _, builtin := kube.Builtin(g.kind.GroupVersionKind); !ok || builtin || scheme.Scheme.IsGroupRegistered(g.kind.Group) ||
-		len(tree.Maps(tree.Map(custom.Object, "status"), "conditions")) > 0 {
+	_, hasClient := kube.Builtin(g.kind.GroupVersionKind)
+	isCustom := ok && !hasClient && !builtin.IsGroup(g.kind.Group)
+	if !isCustom || len(tree.Maps(custom.Object, "status", "conditions")) > 0 {
 		return
 	}
 	if found := find[*unstructured.Unstructured](g, kube.CRDs(), "", byName, []string{g.kind.Resource + "." + g.kind.Group}); len(found) > 0 {

@@ -5,9 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/builtin"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/status"
 )
@@ -32,10 +31,7 @@ func (i *Item) isSameAs(obj tree.Object) bool {
 // type. A type that an embedder has registered in client-go's scheme is not used.
 func Decode(obj tree.Object) status.Object {
 	raw := &unstructured.Unstructured{Object: withoutManagedFields(obj)}
-	if kind, isBuiltin := kube.Builtin(raw.GroupVersionKind()); !isBuiltin || kind.Group == kube.CRDs().Group {
-		return raw
-	}
-	typed, err := scheme.Scheme.New(raw.GroupVersionKind())
+	typed, err := builtin.Scheme().New(raw.GroupVersionKind())
 	if err != nil || runtime.DefaultUnstructuredConverter.FromUnstructured(raw.Object, typed) != nil {
 		return raw
 	}

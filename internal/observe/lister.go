@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/status"
 )
@@ -63,7 +64,7 @@ func (s *Server) List(scopes ...Scope) []Listed {
 			s.listed[scope], unread = &Listed{}, append(unread, scope)
 		}
 	}
-	each(unread, concurrency, func(scope Scope) {
+	parallel.Each(unread, concurrency, func(_ int, scope Scope) {
 		list := s.listed[scope]
 		if list.Objects, list.Err = s.list(scope); list.Err != nil {
 			list.Err = fmt.Errorf("listing %s: %w", scope.Collection.Resource, list.Err)

@@ -10,8 +10,9 @@ import (
 	"errors"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/status"
@@ -19,15 +20,6 @@ import (
 
 // concurrency bounds the requests that are sent at once.
 const concurrency = 16
-
-func each[T any](items []T, limit int, do func(T)) {
-	var workers errgroup.Group
-	workers.SetLimit(max(limit, 1))
-	for _, item := range items {
-		workers.Go(func() error { do(item); return nil })
-	}
-	_ = workers.Wait()
-}
 
 // Observer judges live objects.
 type Observer struct {
@@ -50,6 +42,11 @@ type Observation struct {
 	// Err says why the object could not be read. Absence is not an error, but
 	// a kind that is not served is.
 	Err error
+}
+
+// Absent returns the server's error for an object that a list did not have.
+func Absent(ref kube.Ref) error {
+	return kube.Classify(apierrors.NewNotFound(schema.GroupResource{Group: ref.Group, Resource: ref.Resource}, ref.Name))
 }
 
 // source finds objects, in the cluster or in caches of it. It sends no request

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -89,7 +90,7 @@ func (r *reader) fetch(ctx context.Context) bool {
 	r.fetchByName(ctx, true)
 	r.fetchByName(ctx, false)
 	lists := r.planLists()
-	each(lists, concurrency, func(l *list) { l.page, l.err = l.scope.List(ctx, r.api) })
+	parallel.Each(lists, concurrency, func(_ int, l *list) { l.page, l.err = l.scope.List(ctx, r.api) })
 	for _, l := range lists {
 		for _, scope := range append(l.covers, l.scope) {
 			r.listed[scope] = l.err

@@ -6,6 +6,7 @@ package run
 import (
 	"context"
 	"reflect"
+	"time"
 
 	"github.com/juju/clock"
 	"k8s.io/client-go/kubernetes"
@@ -51,6 +52,10 @@ type Run struct {
 	Autoscaled func(ref kube.Ref) bool
 	// OwnsCanary lets an Apply change a DaemonSet that has a canary.
 	OwnsCanary bool
+	// Began is when the run began. A failure from before then ends no wait until it has been tried again.
+	Began time.Time
+	// Scrub hides the values of the run's Secrets in a text. It may be nil.
+	Scrub func(string) string
 	// Note is told what an undo has left out on purpose, which is no error.
 	Note func(text string)
 }

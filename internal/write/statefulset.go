@@ -138,10 +138,7 @@ func (w *writer) replaceStuckPods(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("written, but a pod may block its rollout: %w", err)
 	}
-	for _, pod := range page.Items {
-		if !blocksRollout(w.live, pod) {
-			continue
-		}
+	for _, pod := range blockingPods(w.live, page.Items) {
 		remover := w.other(pods.Ref(w.ref.Namespace, tree.Name(pod)))
 		remover.live = pod
 		if err := remover.delete(ctx, ""); err != nil && !errors.Is(err, ErrConflict) {
@@ -151,8 +148,20 @@ func (w *writer) replaceStuckPods(ctx context.Context) error {
 	return nil
 }
 
-func blocksRollout(set, pod tree.Object) bool {
-	revision := tree.Label(pod, "controller-revision-hash")
-	isAbandoned := revision != tree.String(set, "status", "updateRevision") && revision != tree.String(set, "status", "currentRevision")
-	return tree.Controller(pod)["uid"] == tree.UID(set) && tree.Condition(pod, "Ready")["status"] != "True" && isAbandoned
+// blockingPods returns the unready pods of a StatefulSet's abandoned revisions. The current
+// revision is one of those only if none of its pods is ready, as after a bad first release.
+func blockingPods(set tree.Object, pods []tree.Object) []tree.Object {
+	revisionOf := func(pod tree.Object) string { return tree.Label(pod, "controller-revision-hash") }
+	isReady := func(pod tree.Object) bool { return tree.Condition(pod, "Ready")["status"] == "True" }
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod tree.Object) bool { return tree.Controller(pod)["uid"] != tree.UID(set) })
+
+	current := tree.String(set, "status", "currentRevision")
+	currentServes := slices.ContainsFunc(pods, func(pod tree.Object) bool { return revisionOf(pod) == current && isReady(pod) })
+	// Below a partition a pod comes back at the current revision, and in parallel an unready one holds up nothing.
+	hasPartition := tree.Int(set, "spec", "updateStrategy", "rollingUpdate", "partition") > 0
+	keepsCurrent := currentServes || hasPartition || tree.String(set, "spec", "podManagementPolicy") == "Parallel"
+	return slices.DeleteFunc(pods, func(pod tree.Object) bool {
+		revision := revisionOf(pod)
+		return isReady(pod) || revision == tree.String(set, "status", "updateRevision") || revision == current && keepsCurrent
+	})
 }

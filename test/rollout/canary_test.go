@@ -64,7 +64,7 @@ func TestCanaryPausesByItself(t *testing.T) {
 		reason, word string
 	}{
 		"pull":          {tag: "missing", reason: "ErrImagePull ImagePullBackOff", word: "agent:missing"},
-		"memory":        {tag: "oom", opt: rollout.MaxRestarts(9), reason: "CrashLoopBackOff", word: "OOMKilled"},
+		"memory":        {tag: "oom", opt: rollout.MaxRestarts(2), reason: "CrashLoopBackOff", word: "OOMKilled"},
 		"late crash":    {tag: "crash-late", reason: "CrashLoopBackOff TooManyRestarts", word: "code 3"},
 		"restart":       {tag: "crash-once", opt: rollout.MaxRestarts(0), reason: rollout.ReasonRestarts, word: "limit is 0"},
 		"sidecar":       {tag: "v2", edit: withSidecar("crash"), reason: "CrashLoopBackOff", word: "container sidecar"},
@@ -138,12 +138,12 @@ func TestCanaryCutOffAfterEachWrite(t *testing.T) {
 			t.Run(fmt.Sprint(verb, " after ", n), func(t *testing.T) {
 				w := running(t, 3)
 				w.cutAfter(n, func(ctx context.Context, via *harness.Proxy) error {
-					_, err := rollout.StartCanary(ctx, via.Client, []resources.Resource{w.agent("v2", maxUnavailable("2"))},
+					_, err := rollout.StartCanary(ctx, via.Client, []resources.Resource{w.agent("v2", maxUnavailable("2"))}, rollout.Steady(0),
 						rollout.Nodes(intstr.FromInt(2)), rollout.Soak(time.Millisecond))
 					return err
 				})
 				over := n == writesOfCanary && w.live().Annotations[stateKey] == ""
-				switch result := w.davit(verb, "ds/agent"); {
+				switch result := w.davit(verb, "ds/agent", "--steady", "0"); {
 				case over:
 					says(t, result.Stderr, "no canary is in progress")
 					w.settledOn("v2", "2")
@@ -165,10 +165,10 @@ func TestAbortCutOffIsFinishedByResumeOrAbort(t *testing.T) {
 			w := running(t, 2)
 			w.passed(w.agent("v2"))
 			w.cutAfter(i+1, func(ctx context.Context, via *harness.Proxy) error {
-				_, err := rollout.Abort(ctx, via.Client, w.id)
+				_, err := rollout.Abort(ctx, via.Client, w.id, rollout.Steady(0))
 				return err
 			})
-			says(t, w.davit(verb, "ds/agent").MustSucceed(t).Stdout, "aborted")
+			says(t, w.davit(verb, "ds/agent", "--steady", "0").MustSucceed(t).Stdout, "aborted")
 			w.settledOn("v1", "50%")
 		})
 	}
@@ -178,7 +178,7 @@ func TestCanaryOutlastsLostAnswers(t *testing.T) {
 	w := running(t, 2)
 	via := w.Proxy()
 	via.SetHook(proxy.Every(func(r proxy.Request) bool { return isRealWrite(r) && r.Verb == "patch" }, proxy.Do(proxy.LoseAnswer())))
-	w.ends(rollout.Promoted)(rollout.StartCanary(t.Context(), via.Client, []resources.Resource{w.agent("v2")}, rollout.Soak(time.Millisecond)))
+	w.ends(rollout.Promoted)(rollout.StartCanary(t.Context(), via.Client, []resources.Resource{w.agent("v2")}, rollout.Soak(time.Millisecond), rollout.Steady(0)))
 	w.settledOn("v2", "50%")
 }
 
@@ -326,7 +326,7 @@ func TestPauseFromElsewhereStopsTheDriverAndSoakFollowsTheClock(t *testing.T) {
 			clock.Advance(time.Hour)
 		}
 	})
-	w.ends(rollout.Passed)(rollout.Resume(t.Context(), w.Client, w.id, rollout.WithClock(clock), advance))
+	w.ends(rollout.Passed)(rollout.Resume(t.Context(), w.Client, w.id, rollout.WithClock(clock), rollout.Steady(0), advance))
 	same(t, "the time soaked", clock.Now().Sub(began), time.Hour)
 	w.ends(rollout.Promoted)(rollout.Resume(t.Context(), w.Client, w.id, rollout.WithClock(testclock.NewDilatedWallClock(time.Second/4000)), check,
 		rollout.Timeout(resources.Forever)))
@@ -351,7 +351,7 @@ func TestOtherWritersPauseACanary(t *testing.T) {
 			same(t, "the reason", result.Reason, rollout.ReasonSpecChanged)
 			same(t, "the strategy", w.live().Spec.UpdateStrategy.Type, appsv1.OnDeleteDaemonSetStrategyType)
 			w.abort()
-			_, err = rollout.WaitReady(t.Context(), w.Client, []resources.ID{w.id}, rollout.Timeout(harness.Timeout))
+			_, err = rollout.WaitReady(t.Context(), w.Client, []resources.ID{w.id}, rollout.Timeout(harness.Timeout), rollout.Steady(0))
 			w.must(err)
 			w.settledOn("v1", "50%")
 		})
@@ -405,7 +405,7 @@ func TestAbortDeletesAPodThatLingersOnlyOnce(t *testing.T) {
 	w := running(t, 2)
 	w.passed(w.agent("linger"))
 	via := w.Proxy()
-	result, err := rollout.Abort(t.Context(), via.Client, w.id, rollout.Timeout(5*time.Second))
+	result, err := rollout.Abort(t.Context(), via.Client, w.id, rollout.Timeout(5*time.Second), rollout.Steady(0))
 	fails(t, err, jujuerrors.Timeout, "aborted, but", "Terminating")
 	same(t, "the phase", result.Phase, rollout.Aborted)
 	same(t, "the deletes", len(via.Requests().Where(func(r proxy.Request) bool { return r.Verb == "delete" })), 1)

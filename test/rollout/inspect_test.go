@@ -137,7 +137,7 @@ func TestGate(t *testing.T) {
 
 	via, waited := w.Proxy(), make(chan error, 1)
 	go func() {
-		_, err := rollout.WaitReady(t.Context(), via.Client, ids, rollout.Timeout(harness.Timeout))
+		_, err := rollout.WaitReady(t.Context(), via.Client, ids, rollout.Timeout(harness.Timeout), rollout.Steady(0))
 		waited <- err
 	}()
 	w.until("the wait has begun", func(*rollout.Snapshot) bool { return len(via.Requests()) > 5 })
@@ -158,7 +158,7 @@ func TestGate(t *testing.T) {
 	}))
 	ask(false, rollout.AtLeast(intstr.FromInt(1)))
 	w.until("the controller has seen the change", func(s *rollout.Snapshot) bool { return s.Revision != nil })
-	_, err := rollout.WaitReady(t.Context(), w.Client, ids, rollout.AtLeast(intstr.FromInt(1)), rollout.Timeout(time.Millisecond))
+	_, err := rollout.WaitReady(t.Context(), w.Client, ids, rollout.AtLeast(intstr.FromInt(1)), rollout.Timeout(time.Millisecond), rollout.Steady(0))
 	fails(t, err, jujuerrors.Timeout, "older revision")
 }
 
@@ -199,7 +199,7 @@ func TestHistoryUndoAndRestartAgreeWithKubectl(t *testing.T) {
 	}
 	for _, to := range []string{"0", "1"} {
 		w.kubectl("rollout", "undo", "ds/twin", "--to-revision", to)
-		w.davit("undo", "ds/agent", "--to-revision", to, "--wait").MustSucceed(t)
+		w.davit("undo", "ds/agent", "--to-revision", to, "--wait", "--steady", "0").MustSucceed(t)
 		agree()
 	}
 	s := w.until("the old pod is gone", func(s *rollout.Snapshot) bool { return len(s.Pods()) == 1 })
@@ -215,7 +215,7 @@ func TestHistoryUndoAndRestartAgreeWithKubectl(t *testing.T) {
 	const stamp = "kubectl.kubernetes.io/restartedAt"
 	w.kubectl("rollout", "restart", "ds/agent")
 	theirs := w.live().Spec.Template.Annotations[stamp]
-	w.davit("restart", "ds/agent", "--wait").MustSucceed(t)
+	w.davit("restart", "ds/agent", "--wait", "--steady", "0").MustSucceed(t)
 	if ours := w.live().Spec.Template.Annotations; len(ours) != 1 || ours[stamp] == theirs || theirs == "" {
 		t.Errorf("the annotations are %v after kubectl's stamp %q", ours, theirs)
 	}

@@ -25,12 +25,12 @@ func TestAbortReplacesPodsThatServeInWaves(t *testing.T) {
 	for _, node := range w.nodes[1:] {
 		w.must(w.Client.CoreV1().Pods(w.Namespace).Delete(t.Context(), w.pods()[node].Name, metav1.DeleteOptions{}))
 	}
-	_, err := rollout.WaitReady(t.Context(), w.Client, []resources.ID{w.id}, rollout.Timeout(harness.Timeout))
+	_, err := rollout.WaitReady(t.Context(), w.Client, []resources.ID{w.id}, rollout.Timeout(harness.Timeout), rollout.Steady(0))
 	w.must(err)
 
 	before := w.pods()
 	w.Nodes.SetImage("agent:"+old, nodes.Hold)
-	result, err := rollout.Abort(t.Context(), w.Client, w.id, rollout.Timeout(5*time.Second))
+	result, err := rollout.Abort(t.Context(), w.Client, w.id, rollout.Timeout(5*time.Second), rollout.Steady(0))
 	fails(t, err, jujuerrors.Timeout, "abort the canary again")
 	same(t, "the phase", result.Phase, rollout.Aborting)
 	same(t, "the touched nodes", w.touched(before), w.nodes[:1])
@@ -66,7 +66,7 @@ func TestACanaryNodeThatGoesDownIsNotPassedOver(t *testing.T) {
 		return proxy.Pass()
 	}))
 	_, err := rollout.StartCanary(t.Context(), via.Client, []resources.Resource{w.agent("v2")},
-		rollout.Nodes(intstr.FromInt(2)), rollout.Soak(0), rollout.Timeout(5*time.Second))
+		rollout.Nodes(intstr.FromInt(2)), rollout.Soak(0), rollout.Timeout(5*time.Second), rollout.Steady(0))
 	fails(t, err, rollout.ErrPaused, "NodeNotReady", w.nodes[1])
 	w.abort()
 }
@@ -75,12 +75,12 @@ func TestAToleratedRestartStartsTheSoakAnew(t *testing.T) {
 	w := running(t, 2)
 	w.ends(rollout.Passed)(w.canary(w.agent("v2"), rollout.Soak(time.Millisecond), rollout.Manual(true)))
 	soaked, pod := w.live().Annotations[stateKey], w.pods()[w.nodes[0]]
-	w.ends(rollout.Passed)(rollout.Resume(t.Context(), w.Client, w.id))
+	w.ends(rollout.Passed)(rollout.Resume(t.Context(), w.Client, w.id, rollout.Steady(0)))
 	same(t, "the state after a second look", w.live().Annotations[stateKey], soaked)
 
 	w.Nodes.Fail(&pod, nodes.CrashOnce)
 	w.until("the pod has restarted", func(s *rollout.Snapshot) bool { p := s.PodOn(w.nodes[0]); return p.Restarts == 1 && p.Available })
-	w.ends(rollout.Passed)(rollout.Resume(t.Context(), w.Client, w.id))
+	w.ends(rollout.Passed)(rollout.Resume(t.Context(), w.Client, w.id, rollout.Steady(0)))
 	if again := w.live().Annotations[stateKey]; again == soaked || !strings.Contains(again, `"soaking"`) {
 		t.Errorf("the soak did not start anew: %s", again)
 	}

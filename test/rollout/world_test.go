@@ -149,7 +149,7 @@ func (w *world) file(ds *resources.DaemonSet) string {
 // apply also waits for the rollout.
 func (w *world) apply(ds *resources.DaemonSet) resources.Change {
 	w.t.Helper()
-	change, _, err := rollout.Apply(w.t.Context(), w.Client, ds, rollout.Timeout(harness.Timeout))
+	change, _, err := rollout.Apply(w.t.Context(), w.Client, ds, rollout.Timeout(harness.Timeout), rollout.Steady(0))
 	w.must(err)
 	return change
 }
@@ -164,7 +164,7 @@ func (w *world) write(r resources.Resource) resources.Change {
 
 func (w *world) canary(ds *resources.DaemonSet, opts ...rollout.Option) (rollout.Canary, error) {
 	return rollout.StartCanary(w.t.Context(), w.Client, []resources.Resource{ds},
-		append([]rollout.Option{rollout.Soak(0), rollout.Timeout(harness.Timeout)}, opts...)...)
+		append([]rollout.Option{rollout.Soak(0), rollout.Timeout(harness.Timeout), rollout.Steady(0)}, opts...)...)
 }
 
 // passed leaves a manual canary on the first node.
@@ -184,7 +184,7 @@ func (w *world) ends(want rollout.Phase) func(rollout.Canary, error) {
 
 func (w *world) abort() {
 	w.t.Helper()
-	w.ends(rollout.Aborted)(rollout.Abort(w.t.Context(), w.Client, w.id, rollout.Timeout(harness.Timeout)))
+	w.ends(rollout.Aborted)(rollout.Abort(w.t.Context(), w.Client, w.id, rollout.Timeout(harness.Timeout), rollout.Steady(0)))
 }
 
 func (w *world) davit(args ...string) harness.Result {

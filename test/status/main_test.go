@@ -84,7 +84,7 @@ func (p place) apply(rs ...resources.Resource) {
 func (p place) install(rs ...resources.Resource) {
 	p.t.Helper()
 	p.apply(rs...)
-	_, err := resources.WaitActive(p.t.Context(), p.Client, rs, resources.Timeout(harness.Timeout))
+	_, err := resources.WaitActive(p.t.Context(), p.Client, rs, resources.Timeout(harness.Timeout), resources.Steady(0))
 	p.must(err)
 }
 
@@ -125,7 +125,8 @@ func (p place) reaches(r resources.Resource, want status.Status, words ...string
 
 type waitFunc func(context.Context, kubernetes.Interface, []resources.Resource, ...resources.WaitOption) ([]status.Report, error)
 
-// waiting is a wait in the background. Its clock stands still until the test moves it.
+// waiting is a wait in the background. Its clock stands still until the test moves it,
+// so no container has to stay up unless the test asks for that.
 type waiting struct {
 	t     testing.TB
 	clock *testclock.Clock
@@ -139,7 +140,7 @@ type waiting struct {
 
 func (p place) start(wait waitFunc, client kubernetes.Interface, rs []resources.Resource, opts ...resources.WaitOption) *waiting {
 	w := &waiting{t: p.t, clock: testclock.NewClock(time.Now()), over: make(chan struct{}), latest: map[int]status.Report{}}
-	opts = append([]resources.WaitOption{resources.Timeout(resources.Forever), resources.WithClock(w.clock),
+	opts = append([]resources.WaitOption{resources.Timeout(resources.Forever), resources.WithClock(w.clock), resources.Steady(0),
 		resources.OnProgress(func(progress resources.Progress) {
 			w.mu.Lock()
 			defer w.mu.Unlock()

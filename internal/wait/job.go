@@ -1,4 +1,4 @@
-package resources
+package wait
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 
 // endOfJob reports how a Job ended that is being deleted or was seen to go. Its
 // time to live may be zero, and that deletion is no failure.
-func (w *wait) endOfJob(seen observe.Observation, now time.Time) (status.Report, bool) {
+func (w *objects) endOfJob(seen observe.Observation, now time.Time) (status.Report, bool) {
 	job, ok := seen.Object.(*batchv1.Job)
 	if seen.Object == nil {
 		job, ok = seen.Final.(*batchv1.Job)
@@ -26,14 +26,14 @@ func (w *wait) endOfJob(seen observe.Observation, now time.Time) (status.Report,
 	}
 	undeleted := *job
 	undeleted.DeletionTimestamp = nil
-	report := w.observer.Judge.Compute(&undeleted, status.Related{}, now)
+	report := w.Observer.Judge.Compute(&undeleted, status.Related{}, now)
 	return report, report.Status == status.Active || report.Status == status.Error
 }
 
 // expiredJob finds out from its events, which outlive it, how a Job ended that
 // went unseen. It is false if they show a Job that never ended.
-func (w *wait) expiredJob(ctx context.Context, a *awaited) (standing, bool) {
-	list, _ := events.List(ctx, w.client, events.Query{Kind: "Job", Namespace: a.ref.Namespace, Name: a.ref.Name, UID: a.uid})
+func (w *objects) expiredJob(ctx context.Context, a *awaited) (verdict, bool) {
+	list, _ := events.List(ctx, w.Client, events.Query{Kind: "Job", Namespace: a.Ref.Namespace, Name: a.Ref.Name, UID: a.UID, Clock: w.Clock})
 	job := &batchv1.Job{}
 	for _, e := range list {
 		condition := batchv1.JobCondition{Status: corev1.ConditionTrue, Reason: e.Reason, Message: e.Message, LastTransitionTime: e.LastTimestamp}
@@ -49,10 +49,10 @@ func (w *wait) expiredJob(ctx context.Context, a *awaited) (standing, bool) {
 		job.Status.Conditions = append(job.Status.Conditions, condition)
 	}
 	if len(job.Status.Conditions) > 0 {
-		return judged(status.Compute(job, status.Related{}, w.clock.Now())), true
+		return verdictOn(status.Compute(job, status.Related{}, w.Clock.Now())), true
 	}
 	const message = "removed by its time to live; no event could be read to tell how it ended"
 	cause := status.Cause{Reason: "Expired", Message: message, Status: status.Unknown, Class: status.ClassHeld}
 	unknown := status.Report{Status: status.Unknown, Message: message, Causes: []status.Cause{cause}}
-	return standing{unknown, true}, len(list) == 0 && ctx.Err() == nil
+	return verdict{unknown, true}, len(list) == 0 && ctx.Err() == nil
 }

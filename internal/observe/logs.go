@@ -1,0 +1,187 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/parallel"
+	"github.com/davit-k8s/davit/internal/secret"
+	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/status"
+)
+
+const (
+	// logTime bounds the reading of all the logs of one call. It guards against
+	// a node that does not answer, so it is not on the injected clock.
+	logTime = 5 * time.Second
+	// logBytes bounds what is received of one log.
+	logBytes = 256 << 10
+	// logLineLength and logLength bound, in bytes, what is kept of one line and of one log.
+	logLineLength, logLength = 500, 16 << 10
+	// logsRead bounds the logs of one call.
+	logsRead = 32
+)
+
+// LogReader reads the last lines of containers that have failed. Its methods
+// are for one goroutine, and Mask and Fill do nothing on a nil reader.
+type LogReader struct {
+	Client kubernetes.Interface
+	Lines  int
+	// Scrub hides further values in a text. It may be nil.
+	Scrub func(string) string
+
+	secrets []*corev1.Secret
+}
+
+// Mask hides the values of obj in the logs, if it is a Secret.
+func (l *LogReader) Mask(obj status.Object) {
+	if s, ok := obj.(*corev1.Secret); ok && l != nil && !slices.Contains(l.secrets, s) {
+		l.secrets = append(l.secrets, s)
+	}
+}
+
+// Run is one run of a container that has ended.
+type Run struct {
+	Namespace, Pod, Container string
+	// Number counts the container's runs from zero.
+	Number int32
+	// Previous is true if the container has left this run behind.
+	Previous bool
+}
+
+// FailedRun returns the run whose log would explain a cause, from the first of its pods that has one.
+func FailedRun(cause status.Cause, pods []*corev1.Pod) (Run, bool) {
+	for _, name := range cause.Pods {
+		i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return pod.Name == name })
+		if i < 0 || cause.Container == "" {
+			break
+		}
+		for _, c := range slices.Concat(pods[i].Status.InitContainerStatuses, pods[i].Status.ContainerStatuses) {
+			if c.Name != cause.Container || !isAboutExit(cause, c) {
+				continue
+			}
+			run := Run{pods[i].Namespace, name, c.Name, c.RestartCount, c.State.Terminated == nil}
+			if c.State.Running != nil {
+				run.Number--
+			}
+			return run, true
+		}
+	}
+	return Run{}, false
+}
+
+// isAboutExit goes by the container's state too, since the crashes of a Job that still retries have no class.
+func isAboutExit(cause status.Cause, c corev1.ContainerStatus) bool {
+	isCrash := cause.Class == status.ClassCrash || cause.Reason == "CrashLoopBackOff" || cause.Reason == "Restarting"
+	return c.State.Terminated != nil || isCrash && c.LastTerminationState.Terminated != nil
+}
+
+// Fill gives each cause of the reports the log of one of its pods, where that can be read.
+func (l *LogReader) Fill(ctx context.Context, seen []Observation) {
+	if l == nil {
+		return
+	}
+	var causes []*status.Cause
+	var runs []Run
+	for i := range seen {
+		l.Mask(seen[i].Object)
+		report := &seen[i].Report
+		report.Causes = slices.Clone(report.Causes)
+		for n, cause := range report.Causes {
+			if run, ok := FailedRun(cause, seen[i].Pods); ok && len(runs) < logsRead {
+				causes, runs = append(causes, &report.Causes[n]), append(runs, run)
+			}
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, logTime)
+	defer cancel()
+	texts := make([]string, len(runs))
+	parallel.Each(runs, concurrency, func(i int, run Run) { texts[i], _ = l.Read(ctx, run) })
+	for i, cause := range causes {
+		cause.Log = l.Present(texts[i])
+	}
+}
+
+// Read returns the end of a run's log as it is, with any Secret's values. Pass it through [LogReader.Present].
+func (l *LogReader) Read(ctx context.Context, run Run) (string, error) {
+	ctx, cancel := context.WithTimeout(kube.Quiet(ctx), logTime)
+	defer cancel()
+	opts := &corev1.PodLogOptions{Container: run.Container, Previous: run.Previous, TailLines: new(int64(l.Lines)), LimitBytes: new(int64(logBytes))}
+	stream, err := l.Client.CoreV1().Pods(run.Namespace).GetLogs(run.Pod, opts).MaxRetries(0).Stream(ctx)
+	if err != nil {
+		return "", kube.Classify(err)
+	}
+	defer func() { _ = stream.Close() }()
+	data, err := io.ReadAll(io.LimitReader(stream, logBytes))
+	text := string(data)
+	if strings.HasPrefix(text, "unable to retrieve container logs for ") { // the kubelet's words, with status 200
+		return "", nil
+	}
+	if err != nil || len(data) == logBytes {
+		// A line that was cut could end in half of a Secret's value, which no mask would match.
+		text = text[:strings.LastIndexByte(text, '\n')+1] + "…"
+	}
+	return text, kube.Classify(err)
+}
+
+// IsUnanswered reports whether a read of a log ran out of time.
+func IsUnanswered(err error) bool { return errors.Is(err, context.DeadlineExceeded) }
+
+// Present makes a log safe to show: masked, free of control characters, and short.
+func (l *LogReader) Present(text string) string {
+	if text == "" {
+		return ""
+	}
+	lines := strings.Split(strings.TrimRight(l.masked(text), "\r\n"), "\n")
+	first, length := len(lines), 0
+	for first > max(len(lines)-l.Lines, 0) && length < logLength {
+		first--
+		lines[first] = printable(strings.TrimSuffix(lines[first], "\r"))
+		length += len(lines[first])
+	}
+	return strings.Join(lines[first:], "\n")
+}
+
+func (l *LogReader) masked(text string) string {
+	if l.Scrub != nil {
+		text = l.Scrub(text)
+	}
+	secrets := make([]tree.Object, len(l.secrets))
+	for i, s := range l.secrets {
+		secrets[i], _ = runtime.DefaultUnstructuredConverter.ToUnstructured(s) // which cannot fail for a Secret
+	}
+	return secret.Scrubber(secrets...)(text)
+}
+
+// printable escapes what a terminal would act on, and cuts a long line.
+func printable(line string) string {
+	var out strings.Builder
+	for len(line) > 0 && out.Len() < logLineLength {
+		r, size := utf8.DecodeRuneInString(line)
+		switch quoted := strconv.Quote(line[:size]); {
+		case r == '\t':
+			out.WriteString("    ")
+		case unicode.IsPrint(r) && (r != utf8.RuneError || size > 1):
+			out.WriteRune(r)
+		default:
+			out.WriteString(quoted[1 : len(quoted)-1])
+		}
+		line = line[size:]
+	}
+	if line != "" {
+		out.WriteString("…")
+	}
+	return out.String()
+}
