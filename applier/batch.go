@@ -31,6 +31,10 @@ type batch struct {
 	set     *setRun   // nil without the Set option
 	began   time.Time // of the writes, or of their undo
 
+	// disowning is nil unless the run is a [Disown].
+	disowning *disowning
+	helm      helmSurvey
+
 	queued      []*task                    // one for each entry of the queue
 	tasks       []*task                    // those that the plan refers to, with the objects that have left the set
 	applied     map[kube.ID]*task          // the first apply of each object
@@ -60,11 +64,15 @@ func newBatch(ctx context.Context, client kubernetes.Interface, o Options) *batc
 	return b
 }
 
-// runBatch is the path of a run: check, read, plan and execute, and undo if any of that fails.
 func runBatch(ctx context.Context, client kubernetes.Interface, entries []entry, o Options) (Result, error) {
-	ctx, cancel := context.WithCancelCause(run.Begin(ctx))
+	ctx = run.Begin(ctx)
+	return newBatch(ctx, client, o).run(ctx, entries)
+}
+
+// run is the path of a run: check, read, plan and execute, and undo if any of that fails.
+func (b *batch) run(ctx context.Context, entries []entry) (Result, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	b := newBatch(ctx, client, o)
 	err := b.inspect(entries)
 	if err == nil {
 		err = b.prepare(ctx)
@@ -80,6 +88,7 @@ func runBatch(ctx context.Context, client kubernetes.Interface, entries []entry,
 		err = b.undo(ctx, err)
 	} else {
 		b.warnOfDetached()
+		b.warnOfHelm()
 	}
 	return b.result(), err
 }
@@ -130,14 +139,16 @@ func (b *batch) scope() run.Run {
 	if b.set != nil {
 		r.Amend, r.Gate = b.set.mark, b.set.gate
 	}
+	if b.disowning != nil {
+		r.Amend = b.unmark
+	}
 	return r
 }
 
 // autoscaled reports whether an autoscaler in the batch targets an object.
 func (b *batch) autoscaled(ref kube.Ref) bool {
 	return slices.ContainsFunc(b.tasks, func(t *task) bool {
-		isAutoscaler := t.isApply() && t.key().Is("HorizontalPodAutoscaler.autoscaling")
-		return isAutoscaler && t.key().Namespace == ref.Namespace && run.Scales(t.intent(), ref)
+		return t.isApply() && t.key().Namespace == ref.Namespace && run.Scales(t.intent(), ref)
 	})
 }
 

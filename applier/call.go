@@ -55,7 +55,9 @@ func (b *batch) completed(t *task, change resources.Change) resources.Change {
 	default:
 		change.Action = resources.Unchanged
 	}
-	if b.set != nil && t.isApply() && !b.DryRun && (change.After == nil || !b.set.Has(change.After.Object)) {
+	if b.disowning != nil {
+		change.Action = Disowned
+	} else if b.set != nil && t.isApply() && !b.DryRun && (change.After == nil || !b.set.Has(change.After.Object)) {
 		change.Warnings = append(change.Warnings, "not marked as a member, so set "+b.set.String()+" will never prune it")
 	}
 	return change
@@ -100,7 +102,7 @@ func (b *batch) apply(ctx context.Context, t *task, live *resources.Live, more .
 	if t.role.Replaces && t.object.Observation {
 		more = append(more, resources.ForceConflicts) // the object that it observed is meant to be gone
 	}
-	return t.resource.Apply(ctx, b.client, slices.Concat(b.applies, more)...)
+	return t.resource.Apply(ctx, b.client, slices.Concat(b.applies, b.takeOverOptions(t), more)...)
 }
 
 func (b *batch) delete(ctx context.Context, t *task, live *resources.Live, more ...resources.DeleteOption) (resources.Change, error) {
@@ -125,7 +127,10 @@ func (b *batch) dryApply(ctx context.Context, t *task) (resources.Change, error)
 	case t.role.Replaces || b.isNewKind(t):
 		live = nil
 	case t.unserved != nil: // a version that the batch adds
-		return resources.Change{Action: resources.Configured, Warnings: []string{unchecked}}, nil
+		var known bool
+		if live, known = b.readInOtherVersion(ctx, t); !known {
+			return resources.Change{Action: resources.Configured, Warnings: []string{unchecked}}, nil
+		}
 	default:
 		if change, err := b.apply(ctx, t, b.knownLive(t)); err == nil || !b.dependsOnDryWrite(t, err) {
 			return change, err
@@ -134,6 +139,20 @@ func (b *batch) dryApply(ctx context.Context, t *task) (resources.Change, error)
 	change, err := b.applyOffline(ctx, t, live)
 	change.Warnings = append(change.Warnings, unchecked)
 	return change, err
+}
+
+// readInOtherVersion reads an object whose own version is not served yet, and gives it that version,
+// as the server does unless the CRD has a conversion webhook. live is nil if the object is absent.
+func (b *batch) readInOtherVersion(ctx context.Context, t *task) (live tree.Object, known bool) {
+	if !isOtherVersionServed(t.unserved) {
+		return nil, false
+	}
+	served, _ := t.anyVersion()
+	live, err := b.api.Find(ctx, served.Ref(t.key().Namespace, t.key().Name))
+	if live != nil {
+		live = tree.With(live, t.object.Kind.GroupVersion().String(), "apiVersion")
+	}
+	return live, err == nil
 }
 
 // dependsOnDryWrite reports whether a dry run failed only for want of something that the batch creates or changes.

@@ -13,6 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/write"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -30,6 +31,9 @@ func (o Options) check() []error {
 		"the conflict policy %q is not merge, fail or force", o.Conflicts)
 	refuse(!slices.Contains([]resources.Propagation{"", resources.Background, resources.Foreground, resources.Orphan}, o.Propagation),
 		"the propagation %q is not background, foreground or orphan", o.Propagation)
+	if err := write.Adoption(o.Adopt).Check(); err != nil {
+		problems = append(problems, err)
+	}
 	refuse(o.Concurrency < 0, "the concurrency %d is negative", o.Concurrency)
 	refuse(o.Timeout < 0 || o.UndoTimeout < 0 || o.LeaseTimeout != nil && *o.LeaseTimeout < 0, "a timeout is negative")
 	refuse(o.DeleteSet && o.Set == "", "there is no set to delete: none is named")

@@ -24,6 +24,9 @@ type Options struct {
 	DryRun        bool
 	Recreate      bool
 	AllowDataLoss bool
+	TakeOver      []string
+	Adopt         resources.Adoption
+	RespectOwners bool
 	NoRollback    bool
 	InOrder       bool
 	Concurrency   int
@@ -41,7 +44,7 @@ type Options struct {
 }
 
 // Resolve gathers options, for another implementation of [Applier] or a test.
-// Labels, owners and wait options add up; otherwise a later option wins.
+// Labels, owners, take-overs and wait options add up; otherwise a later option wins.
 func Resolve(opts ...Option) Options {
 	var o Options
 	for _, opt := range opts {
@@ -182,6 +185,12 @@ func (o Options) forResources() (applies []resources.ApplyOption, deletes []reso
 	}
 	if o.AllowDataLoss {
 		applies = append(applies, resources.AllowDataLoss(true))
+	}
+	if o.Adopt != "" {
+		applies = append(applies, o.Adopt)
+	}
+	if o.RespectOwners {
+		applies = append(applies, resources.RespectOwners(true))
 	}
 	for _, label := range o.Labels {
 		applies = append(applies, resources.Label(label))

@@ -16,12 +16,13 @@ import (
 
 // preflight lists the problems of the applies that only the server can show, still before any write.
 func (b *batch) preflight(ctx context.Context) error {
-	var problems []error
+	b.surveyHelm(ctx)
+	problems := b.checkAdoptions()
 	crds := map[kube.Kind]tree.Object{}
 	for _, t := range b.tasks {
 		switch {
 		case !t.isApply() || !t.isInspected():
-		case t.unserved != nil && (t.object.Kind.Resource == "" || !b.api.Real()):
+		case t.unserved != nil && (t.object.Kind.Resource == "" || !b.api.HasDiscovery()):
 			problems = append(problems, t.refuse("", t.unserved))
 		default:
 			problems = append(problems, b.checkCustom(ctx, t, crds)...)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
@@ -20,6 +21,10 @@ const KeepAnnotation = "davit-k8s.github.io/keep"
 // addPrunes adds a task for each labelled object that the batch does not name, and decides which of them are kept.
 func (s *setRun) addPrunes(ctx context.Context, labelled map[kube.ID]tree.Object) error {
 	b := s.b
+	if b.disowning != nil {
+		return s.addDisowns(ctx, labelled)
+	}
+	maps.Copy(labelled, b.restOfRelease(ctx))
 	for _, t := range b.tasks {
 		delete(labelled, t.key())
 	}
@@ -35,7 +40,7 @@ func (s *setRun) addPrunes(ctx context.Context, labelled map[kube.ID]tree.Object
 	}
 	var remaining []int
 	for i, t := range b.tasks {
-		if t.remains() {
+		if t.remains() || t.Action == Kept && b.helm.isRest(t.object.Live) {
 			remaining = append(remaining, i)
 		}
 	}
@@ -63,7 +68,7 @@ func (b *batch) addPrune(ctx context.Context, live tree.Object) (*task, error) {
 
 // whyKept says why an object that has left is not the set's to delete, or is "" if it is.
 func (s *setRun) whyKept(t *task) string {
-	if t.isMember = s.Has(t.object.Live); !t.isMember {
+	if t.isMember = s.Has(t.object.Live); !t.isMember && !s.b.helm.isRest(t.object.Live) {
 		return "it only inherited the set's label"
 	}
 	return plan.WhyKept(t.object.Live, merge.DeclaresController(t.object.Live, cmp.Or(s.b.FieldManager, write.DefaultManager)))

@@ -27,6 +27,8 @@ const (
 	Undone resources.Action = "undone"
 	// Kept means that it left its set and was not deleted. The Item's Message says why.
 	Kept resources.Action = "kept"
+	// Disowned means that [Disown] has freed it from its set and from davit.
+	Disowned resources.Action = "disowned"
 	// Waiting is only for [OnProgress]: the set's Lease is held. The Item's Message says by whom.
 	Waiting resources.Action = "waiting"
 )

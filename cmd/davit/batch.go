@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 type batchFlags struct {
 	selection
 	waitFlags
+	sharingFlags
 	manager, conflicts                                      string
 	concurrency                                             int
 	dryRun, noRollback, recreate, allowDataLoss, allowEmpty bool
@@ -40,6 +42,7 @@ func (f *batchFlags) addDeclaring(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.recreate, "recreate", false, "delete and create an object that cannot be changed in place")
 	cmd.Flags().BoolVar(&f.allowEmpty, "allow-empty", false, "let an input with no objects prune the whole set")
 	cmd.Flags().StringVar(&f.manager, "field-manager", "davit", "`name` under which fields are declared")
+	f.addSharingFlags(cmd)
 	_ = cmd.MarkFlagRequired("filename")
 }
 
@@ -63,11 +66,16 @@ func (f *batchFlags) check(cmd *cobra.Command) error {
 	case f.allowEmpty && f.set == "":
 		return usageError("--allow-empty needs --set")
 	}
-	return f.waitFlags.check()
+	return cmp.Or(f.checkSharing(cmd), f.waitFlags.check())
 }
 
 // run carries out a queue with the flags' options.
 func (a *app) run(ctx context.Context, c cluster, queue applier.Applier, f *batchFlags) (applier.Result, error) {
+	return a.runWith(c, f, func(opts ...applier.Option) (applier.Result, error) { return queue.Run(ctx, c.Client, opts...) })
+}
+
+// runWith gives the flags' options to anything that runs a batch.
+func (a *app) runWith(c cluster, f *batchFlags, run func(...applier.Option) (applier.Result, error)) (applier.Result, error) {
 	opts := []applier.Option{
 		applier.Namespace(c.namespace), applier.Set(f.set), applier.FieldManager(f.manager), applier.Conflicts(f.conflicts),
 		applier.Concurrency(f.concurrency), applier.DryRun(f.dryRun), applier.NoRollback(f.noRollback),
@@ -79,6 +87,7 @@ func (a *app) run(ctx context.Context, c cluster, queue applier.Applier, f *batc
 			}
 		}),
 	}
+	opts = append(opts, f.sharingOptions()...)
 	for _, opt := range a.waitOptions(&f.waitFlags) {
 		opts = append(opts, applier.WithWaitOption(opt))
 	}
@@ -87,7 +96,7 @@ func (a *app) run(ctx context.Context, c cluster, queue applier.Applier, f *batc
 	}
 	a.undoes.Store(!f.dryRun && !f.noRollback)
 	defer a.undoes.Store(false)
-	return queue.Run(ctx, c.Client, opts...)
+	return run(opts...)
 }
 
 // declare reads the manifests and applies them.

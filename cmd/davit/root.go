@@ -65,6 +65,7 @@ Exit codes:
 		a.applyCommand(),
 		a.diffCommand(),
 		a.deleteCommand(),
+		a.disownCommand(),
 		a.statusCommand(),
 		a.eventsCommand(),
 		a.rolloutCommand(),

@@ -56,7 +56,7 @@ func (s *stream) paint(c colour, text string) string {
 // colourOf gives the colour of an action or a status.
 func colourOf(word string) colour {
 	switch word {
-	case "created", "configured", "recreated", "deleted", "active":
+	case "created", "configured", "recreated", "deleted", "disowned", "active":
 		return green
 	case "undone", "kept", "skipped", "waiting", "blocked", "terminated", "unknown":
 		return yellow

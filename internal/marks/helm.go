@@ -1,6 +1,8 @@
 package marks
 
 import (
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -8,6 +10,11 @@ import (
 type Release struct{ Namespace, Name string }
 
 func (r Release) String() string { return qualified(r.Namespace, r.Name) }
+
+// IsValid reports whether Helm could have given these names, which are then safe in a selector or a command.
+func (r Release) IsValid() bool {
+	return len(validation.IsDNS1123Label(r.Namespace))+len(validation.IsDNS1123Subdomain(r.Name))+len(validation.IsValidLabelValue(r.Name)) == 0
+}
 
 // ReleaseOf returns the release that an object's annotations name.
 func ReleaseOf(obj tree.Object) Release {
@@ -20,13 +27,8 @@ func ReleaseOf(obj tree.Object) Release {
 // Has reports whether Helm itself made obj part of the release. Controllers copy the marks to
 // what they make, as a Deployment's do to its ReplicaSets, and Helm has not written those.
 func (r Release) Has(obj tree.Object) bool {
-	return ReleaseOf(obj) == r && wrote(obj, []string{Helm}, "annotations", releaseName)
+	return r.IsValid() && ReleaseOf(obj) == r && wrote(obj, []string{Helm}, "annotations", releaseName)
 }
 
 // RecordSelector matches the Secrets, in the release's namespace, in which Helm keeps its revisions.
 func (r Release) RecordSelector() string { return "owner=helm,name=" + r.Name }
-
-// HelmKeeps reports whether an object tells Helm never to delete it.
-func HelmKeeps(obj tree.Object) bool {
-	return tree.Annotation(obj, "helm.sh/resource-policy") == "keep"
-}

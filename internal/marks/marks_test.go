@@ -57,6 +57,14 @@ func TestAReleaseHasOnlyWhatHelmWrote(t *testing.T) {
 	}
 }
 
+func TestANameThatHelmCannotGiveIsNoRelease(t *testing.T) {
+	for _, name := range []string{"", "web,owner", "web; ls"} {
+		if (marks.Release{Namespace: "shop", Name: name}).IsValid() {
+			t.Errorf("%q is valid", name)
+		}
+	}
+}
+
 func TestKubectlStandsForItsAppliesAndNotForEdits(t *testing.T) {
 	for manager, want := range map[string]bool{"kubectl": true, "kubectl-client-side-apply": true, "kubectl-edit": false, "helm": false} {
 		if marks.Covers([]string{"kubectl"}, manager) != want {

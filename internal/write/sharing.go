@@ -42,32 +42,34 @@ func (a Adoption) Check() error {
 }
 
 // CheckAdoption returns the warning or the refusal that a manager gets for declaring live, which may be nil.
-func (s Sharing) CheckAdoption(live, intent tree.Object, manager string) (warning string, err error) {
+func (s Sharing) CheckAdoption(live, intent tree.Object, manager string) (warning, refusal string) {
 	if live == nil || tree.At(live, "metadata", "annotations", record.Key(manager)) != nil {
-		return "", nil
+		return "", ""
 	}
-	refuse := func(reason string) error { return &ConflictError{ID: kube.IDOf(live), Reason: reason} }
 	owner, isOwned := marks.OwnerOf(live, intent)
 	isTakenOver := slices.ContainsFunc(owner.Managers, func(m string) bool { return marks.Covers(s.TakeOver, m) })
 	switch {
 	case s.Adopt == AdoptNever && isOwned:
-		return "", refuse("it exists and belongs to " + owner.Name + ", and no object may be adopted")
+		return "", "it exists and belongs to " + owner.Name + ", and no object may be adopted"
 	case s.Adopt == AdoptNever:
-		return "", refuse("it exists, and no object may be adopted")
+		return "", "it exists, and no object may be adopted"
 	case !isOwned || isTakenOver:
-		return "", nil
+		return "", ""
 	case s.Adopt == AdoptUnowned:
-		return "", refuse("it belongs to " + owner.Name + ", and only unowned objects may be adopted")
+		return "", "it belongs to " + owner.Name + ", and only unowned objects may be adopted"
 	}
-	return "it belongs to " + owner.Name + ", which may overwrite or delete it; davit adopts it, and --adopt unowned would refuse", nil
+	return "it belongs to " + owner.Name + ", which may overwrite or delete it; davit adopts it, and --adopt unowned would refuse", ""
 }
 
 func (a *applying) checkAdoption(live tree.Object) error {
-	warning, err := a.options.CheckAdoption(live, a.Intent, a.manager)
+	warning, refusal := a.options.CheckAdoption(live, a.Intent, a.manager)
+	if refusal != "" {
+		return a.conflict(refusal)
+	}
 	if warning != "" {
 		a.warn(warning)
 	}
-	return err
+	return nil
 }
 
 func (a *applying) mergeOptions() merge.Options {
