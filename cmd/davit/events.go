@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/events"
 	"github.com/davit-k8s/davit/resources"
 )
@@ -58,12 +57,12 @@ the same name. With --watch and -o json it prints one line for each event.`,
 			return cobra.RangeArgs(1, 2)(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			c, objects, err := a.selected(cmd.Context(), s, args)
+			c, objects, err := a.named(cmd.Context(), s, args)
 			switch {
 			case err != nil:
 				return err
 			case s.set != "":
-				return a.eventsOfSet(cmd.Context(), c, s.set, pods, watch)
+				return a.eventsOfSet(cmd.Context(), c, s.set, objects, pods, watch)
 			case len(objects) != 1:
 				return usageError("give one KIND/NAME")
 			case watch:
@@ -83,11 +82,7 @@ the same name. With --watch and -o json it prints one line for each event.`,
 }
 
 // eventsOfSet lists or follows the events of those that are members when it starts.
-func (a *app) eventsOfSet(ctx context.Context, c cluster, set string, pods, watch bool) error {
-	members, err := applier.Members(ctx, c.Client, set, applier.Namespace(c.namespace))
-	if err != nil {
-		return err
-	}
+func (a *app) eventsOfSet(ctx context.Context, c cluster, set string, members []resources.Resource, pods, watch bool) error {
 	queries := make([]events.Query, len(members))
 	for i, member := range members {
 		id, live := member.ID(), valueOf(member)

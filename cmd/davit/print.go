@@ -26,19 +26,20 @@ func identityOf(id resources.ID) identity { return identity(id) }
 // item is one object in the JSON output of apply, diff, delete and status.
 type item struct {
 	identity
-	Action    resources.Action `json:"action,omitempty"`
-	Status    status.Status    `json:"status,omitempty"`
-	Message   string           `json:"message,omitempty"`
-	Since     time.Time        `json:"since,omitzero"`
-	Causes    []status.Cause   `json:"causes,omitempty"`
-	Diff      string           `json:"diff,omitempty"`
-	Warnings  []string         `json:"warnings,omitempty"`
-	Error     string           `json:"error,omitempty"`
-	UndoError string           `json:"undoError,omitempty"`
+	Action    resources.Action   `json:"action,omitempty"`
+	Status    status.Status      `json:"status,omitempty"`
+	Message   string             `json:"message,omitempty"`
+	Since     time.Time          `json:"since,omitzero"`
+	Causes    []status.Cause     `json:"causes,omitempty"`
+	Pods      []status.PodReport `json:"pods,omitempty"`
+	Diff      string             `json:"diff,omitempty"`
+	Warnings  []string           `json:"warnings,omitempty"`
+	Error     string             `json:"error,omitempty"`
+	UndoError string             `json:"undoError,omitempty"`
 }
 
 func reportItem(id resources.ID, report status.Report) item {
-	return item{identity: identityOf(id), Status: report.Status, Message: report.Message, Since: report.Since, Causes: report.Causes}
+	return item{identity: identityOf(id), Status: report.Status, Message: report.Message, Since: report.Since, Causes: report.Causes, Pods: report.Pods}
 }
 
 func resultItem(from applier.Item) item {

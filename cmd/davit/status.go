@@ -12,7 +12,6 @@ import (
 	jujuerrors "github.com/juju/errors"
 	"github.com/spf13/cobra"
 
-	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/status"
 )
@@ -20,8 +19,10 @@ import (
 func (a *app) statusCommand() *cobra.Command {
 	var s selection
 	var w waitFlags
+	var selector string
+	var eachPod bool
 	cmd := &cobra.Command{
-		Use:   "status (-f PATH | KIND/NAME... | --set NAME)",
+		Use:   "status (-f PATH | KIND/NAME... | --set NAME | [KIND,...] -l SELECTOR)",
 		Short: "Say whether objects are running, and if not, why",
 		Long: `Status prints one line for each object, with the cause when it is not active.
 It exits with 0 only if all are active.
@@ -30,29 +31,38 @@ With --wait it ends early on a cause that time will not mend, and like
 apply --wait it also accepts an object that is held, as a suspended Job is.`,
 		Example: `  davit status ds/agent
 
-  davit status --set shop --wait --timeout 10m`,
+  davit status --set shop --wait --timeout 10m
+
+  # The workloads that have a label, with a line for each of their pods
+  davit status -l app=shop --pods`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := w.check(); err != nil {
 				return err
 			}
-			c, objects, err := a.selected(cmd.Context(), s, args)
-			if err == nil && s.set != "" {
-				objects, err = applier.Members(cmd.Context(), c.Client, s.set, applier.Namespace(c.namespace))
+			var c cluster
+			var objects []resources.Resource
+			var err error
+			if cmd.Flags().Changed("selector") {
+				c, objects, err = a.matching(cmd.Context(), s, args, selector)
+			} else {
+				c, objects, err = a.named(cmd.Context(), s, args)
 			}
 			var items []item
 			if err == nil {
-				items, err = a.judge(cmd.Context(), c, objects, w)
+				items, err = a.judge(cmd.Context(), c, objects, w, resources.EachPod(eachPod))
 			}
 			return a.printStatuses(items, w.wait, err)
 		},
 	}
 	s.addFlags(cmd)
 	cmd.Flags().StringVar(&s.set, "set", "", "judge the members of the set `name`")
+	cmd.Flags().StringVarP(&selector, "selector", "l", "", "judge only what matches a label `selector`; with nothing else, the workloads that do")
+	cmd.Flags().BoolVar(&eachPod, "pods", false, "add a line for each pod of a workload")
 	w.addWaitFlags(cmd, "active")
 	return cmd
 }
 
-func (a *app) judge(ctx context.Context, c cluster, objects []resources.Resource, w waitFlags) ([]item, error) {
+func (a *app) judge(ctx context.Context, c cluster, objects []resources.Resource, w waitFlags, eachPod resources.EachPod) ([]item, error) {
 	namespace := resources.Namespace(c.namespace)
 	items := make([]item, len(objects))
 	if w.wait {
@@ -60,7 +70,7 @@ func (a *app) judge(ctx context.Context, c cluster, objects []resources.Resource
 		for i, r := range objects {
 			ids[i] = r.ID()
 		}
-		reports, err := resources.WaitActive(ctx, c.Client, objects, append(a.waitOptions(&w), namespace, resources.Timeout(w.timeout),
+		reports, err := resources.WaitActive(ctx, c.Client, objects, append(a.waitOptions(&w), namespace, eachPod, resources.Timeout(w.timeout),
 			resources.OnProgress(func(p resources.Progress) { ids[p.Index] = p.ID }))...)
 		for i, report := range reports {
 			items[i] = reportItem(ids[i], report)
@@ -68,7 +78,7 @@ func (a *app) judge(ctx context.Context, c cluster, objects []resources.Resource
 		return items, err
 	}
 	var failure error
-	for i, result := range resources.ComputeStatuses(ctx, c.Client, objects, time.Now(), append(w.statusOptions(), namespace)...) {
+	for i, result := range resources.ComputeStatuses(ctx, c.Client, objects, time.Now(), append(w.statusOptions(), namespace, eachPod)...) {
 		switch {
 		case errors.Is(result.Err, jujuerrors.NotFound):
 			result.Report = status.Report{Status: status.Unknown, Message: "not found"}
@@ -90,8 +100,10 @@ func (a *app) printStatuses(items []item, waited bool, failure error) error {
 	} else {
 		out := bufio.NewWriter(a.out)
 		for _, i := range items {
-			word := string(i.Status)
-			fmt.Fprintf(out, "%s: %s: %s\n", escape(resources.ID(i.identity).String()), a.out.paint(colourOf(word), word), escape(i.Message))
+			fmt.Fprintln(out, a.statusLine(resources.ID(i.identity).String(), i.Status, i.Message))
+			for _, pod := range i.Pods {
+				fmt.Fprintln(out, " ", a.statusLine(describePod(pod), pod.Status, pod.Message))
+			}
 		}
 		err = out.Flush()
 	}
@@ -104,4 +116,19 @@ func (a *app) printStatuses(items []item, waited bool, failure error) error {
 		return &exitError{code: exitFailed}
 	}
 	return nil
+}
+
+func (a *app) statusLine(subject string, s status.Status, message string) string {
+	return fmt.Sprintf("%s: %s: %s", escape(subject), a.out.paint(colourOf(string(s)), string(s)), escape(message))
+}
+
+func describePod(pod status.PodReport) string {
+	text := pod.Name
+	if pod.Node != "" {
+		text += " on " + pod.Node
+	}
+	if pod.Outdated {
+		text += " (outdated)"
+	}
+	return text
 }

@@ -48,7 +48,8 @@ func (g *gatherer) report(now time.Time) status.Report {
 		return judge()
 	}
 	_, isJob := g.obj.(*batchv1.Job)
-	if first := judge(); g.judge.Rules[g.kind.GroupKind()] != nil || isJob && first.Status == status.Active {
+	first := judge()
+	if decided := g.judge.Rules[g.kind.GroupKind()] != nil || isJob && first.Status == status.Active; decided && !g.judge.EachPod {
 		return first
 	}
 	g.readPods()

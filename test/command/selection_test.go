@@ -1,6 +1,7 @@
 package command_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/resources"
+	"github.com/davit-k8s/davit/status"
 	"github.com/davit-k8s/davit/test/harness"
 	. "github.com/davit-k8s/davit/test/story"
 )
@@ -76,4 +78,55 @@ func TestEventsOfASet(t *testing.T) {
 	s.Edit("deployment/web", "spec: {replicas: 0}")
 	prints("Scaled down")
 	davit(t, s, 1, "events", "--set", "none")
+}
+
+func TestStatusOfWhatHasALabel(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	path := file(t, s, labelled(Workload("Deployment", "web", "replicas: 0", ""), "app: shop"), labelled(ConfigMap("a", ""), "app: shop"),
+		labelled(Workload("Deployment", "broken", "", "containers: [{name: app, image: 'app:hold'}]"), "app: other"))
+	davit(t, s, 0, "apply", "--set", "app", "-f", path)
+	for want, args := range map[string][]string{"web": nil, "a web": {"cm,deploy"}, "web a": {"-f", path}} {
+		var names []string
+		for _, i := range items(t, davit(t, s, 0, append([]string{"status", "-l", "app=shop", "--wait", "-o", "json"}, args...)...)) {
+			names = append(names, i.Name)
+		}
+		Same(t, fmt.Sprint(args), strings.Join(names, " "), want)
+	}
+	Same(t, "members that match", len(items(t, davit(t, s, 0, "status", "--set", "app", "-l", "app!=other", "-o", "json"))), 2)
+	davit(t, s, 1, "status", "-l", "app")
+	if r := davit(t, s, 1, "status", "-l", "app=typo"); !strings.Contains(r.Stderr, "no object matches") {
+		t.Error(r)
+	}
+	for _, args := range [][]string{{"-l", "a&b"}, {"-l", ""}, {"-l", "app", "deploy/web"}, {"-l", "app", "deploy", "--set", "app"}} {
+		davit(t, s, 2, append([]string{"status"}, args...)...)
+	}
+}
+
+func TestStatusOfEachPod(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	const job = "{apiVersion: batch/v1, kind: Job, metadata: {name: sum}, spec: {completionMode: Indexed, completions: 2, parallelism: 2, " +
+		"template: {spec: {restartPolicy: Never, containers: [{name: app, image: 'app:v1'}]}}}}"
+	path := file(t, s, Workload("StatefulSet", "db", "replicas: 2", ""), Workload("DaemonSet", "agent", "", ""), job)
+	davit(t, s, 0, "apply", "-f", path, "--wait", "--steady", "0")
+
+	var output struct {
+		Items []struct{ Pods []status.PodReport }
+	}
+	Must(t, json.Unmarshal([]byte(davit(t, s, 0, "status", "-f", path, "--pods", "-o", "json").Stdout), &output))
+	var got []string
+	for _, i := range output.Items {
+		for _, pod := range i.Pods {
+			place := pod.Node
+			if pod.Ordinal != nil {
+				place = fmt.Sprint(*pod.Ordinal)
+			}
+			got = append(got, place+" "+string(pod.Status))
+		}
+	}
+	Same(t, "pods", got, []string{"0 active", "1 active", "node-1 active", "node-2 active", "node-3 active", "0 active", "1 active"})
+	if r := davit(t, s, 0, "status", "sts/db", "--pods", "--wait", "--steady", "0"); !strings.Contains(r.Stdout, "\n  db-1 on node-") {
+		t.Error(r)
+	}
 }
