@@ -5,11 +5,8 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,6 +14,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/parallel"
+	"github.com/davit-k8s/davit/internal/printable"
 	"github.com/davit-k8s/davit/internal/secret"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/status"
@@ -148,7 +146,7 @@ func (l *LogReader) Present(text string) string {
 	first, length := len(lines), 0
 	for first > max(len(lines)-l.Lines, 0) && length < logLength {
 		first--
-		lines[first] = printable(strings.TrimSuffix(lines[first], "\r"))
+		lines[first] = shown(lines[first])
 		length += len(lines[first])
 	}
 	return strings.Join(lines[first:], "\n")
@@ -165,23 +163,11 @@ func (l *LogReader) masked(text string) string {
 	return secret.Scrubber(secrets...)(text)
 }
 
-// printable escapes what a terminal would act on, and cuts a long line.
-func printable(line string) string {
-	var out strings.Builder
-	for len(line) > 0 && out.Len() < logLineLength {
-		r, size := utf8.DecodeRuneInString(line)
-		switch quoted := strconv.Quote(line[:size]); {
-		case r == '\t':
-			out.WriteString("    ")
-		case unicode.IsPrint(r) && (r != utf8.RuneError || size > 1):
-			out.WriteRune(r)
-		default:
-			out.WriteString(quoted[1 : len(quoted)-1])
-		}
-		line = line[size:]
+// shown cuts a long line, and escapes what a terminal would act on.
+func shown(line string) string {
+	line = printable.Escape(strings.ReplaceAll(strings.TrimSuffix(line, "\r"), "\t", "    "))
+	if len(line) > logLineLength {
+		return strings.ToValidUTF8(line[:logLineLength], "") + "…"
 	}
-	if line != "" {
-		out.WriteString("…")
-	}
-	return out.String()
+	return line
 }

@@ -20,7 +20,7 @@ func TestLogsAreSafeToShow(t *testing.T) {
 	long := strings.Repeat("x", logLineLength-5)
 	for name, c := range map[string]struct{ served, want string }{
 		"the last lines":        {"1\n2\r\n3\n4\n", "2\n3\n4"},
-		"control characters":    {"\x1b[2Ja\tb\xff\u202eé\n", `\x1b[2Ja    b\xff\u202eé`},
+		"control characters":    {"\x1b[2Ja\tb\xff\u202eé\n", `\x1b[2Ja    b�\u202eé`},
 		"values":                {"login with " + password + " or Y29ycmVjdCBob3JzZQ== as root\n", "login with *** or *** as [scrubbed]"},
 		"a value in a long one": {long + password + "0123456789\n", long + "***01…"},
 		"a value at the limit":  {"whole\n" + strings.Repeat("x", logBytes-13) + password + "\n", "whole\n…"},

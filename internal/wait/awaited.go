@@ -49,6 +49,12 @@ func (a *awaited) isWatched() bool { return a.Ask == nil && (!a.Done || a.mayLap
 
 func (a *awaited) isJob() bool { return a.Ref.Group == batchv1.GroupName && a.Ref.Kind.Kind == "Job" }
 
+// isBuiltin is false for a custom resource, and for a target that is asked.
+func (a *awaited) isBuiltin() bool {
+	_, builtin := kube.Builtin(a.Ref.GroupVersionKind)
+	return builtin
+}
+
 // needsCheck reports whether an ending takes a fresh read of a. A Job's failure is final, and the Job may be gone by now.
 func (a *awaited) needsCheck() bool {
 	hasFailed := a.isJob() && hasClass(a.Report, status.ClassFailed)
@@ -72,6 +78,10 @@ func (w *objects) absorb(ctx context.Context, a *awaited, seen observe.Observati
 	if err := w.errorOf(a, seen); err != nil {
 		return w.absorbError(ctx, a, err, now)
 	}
+	if !w.UntilGone && a.wasRemovedWhenDone(seen) {
+		a.mayLapse = false
+		return nil
+	}
 	a.failures, a.Absent, a.unsteady = 0, nil, nil
 	if w.UntilGone {
 		w.update(a, a.towardsGone(seen), now)
@@ -82,6 +92,12 @@ func (w *objects) absorb(ctx context.Context, a *awaited, seen observe.Observati
 	}
 	w.update(a, w.towardsActive(ctx, a, seen, now), now)
 	return nil
+}
+
+// wasRemovedWhenDone reports whether a custom resource has gone after it was done, as one that runs a task may.
+func (a *awaited) wasRemovedWhenDone(seen observe.Observation) bool {
+	isGoing := seen.Object == nil || seen.Object.GetDeletionTimestamp() != nil
+	return a.Done && isGoing && !a.isBuiltin()
 }
 
 // absorbAnswer is absorb for a target that is asked.
@@ -160,8 +176,8 @@ func (a *awaited) towardsGone(seen observe.Observation) verdict {
 func (w *objects) remember(ctx context.Context, a *awaited, seen observe.Observation, now time.Time, unwatched bool) {
 	job, isJob := seen.Object.(*batchv1.Job)
 	a.seen, a.UID, a.Expires = seen, seen.Object.GetUID(), isJob && job.Spec.TTLSecondsAfterFinished != nil
-	// What was done at the first read, and has no pods, is not worth a watch.
-	a.mayLapse = !runsToCompletion(seen.Object) && (a.heard || runsPods(seen.Object))
+	// A built-in object without pods that was done at the first read is not worth a watch.
+	a.mayLapse = !runsToCompletion(seen.Object) && (a.heard || runsPods(seen.Object) || !a.isBuiltin())
 	if isJob {
 		a.jobLog.keep(ctx, w.Logs, seen)
 	} else {

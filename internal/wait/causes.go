@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -73,7 +72,7 @@ func (a *awaited) maySupply() bool {
 	if a.Done || slices.ContainsFunc(a.causes(), canBeSupplied) {
 		return false
 	}
-	if _, isBuiltin := kube.Builtin(a.Ref.GroupVersionKind); !isBuiltin || a.isJob() {
+	if !a.isBuiltin() || a.isJob() {
 		return true
 	}
 	// A program that runs and is not ready is more likely to wait for the other one.

@@ -3,12 +3,14 @@ package status_test
 import (
 	"crypto/rand"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/test/harness"
 )
@@ -20,9 +22,9 @@ func received(via *harness.Proxy) (bytes int) {
 	return bytes
 }
 
-// The other Secrets hold 30 MB that cannot be compressed. Five of them would break the limit.
+// The other Secrets hold 30 MB that cannot be compressed. Ten of them would break the limit.
 func TestWhatIsReceivedFollowsTheObjectsAskedFor(t *testing.T) {
-	const others, size, limit = 300, 100_000, 500_000
+	const others, size, limit = 300, 100_000, 1_000_000
 	p := newPlace(t)
 	for i := range others {
 		data := make([]byte, size)
@@ -51,6 +53,14 @@ func TestWhatIsReceivedFollowsTheObjectsAskedFor(t *testing.T) {
 			p.apply(secrets()...)
 			w.ends(0, nil, "exists")
 		})
+		for what, opt := range map[string]applier.Option{"an apply with a wait": applier.Wait(true), "a diff": applier.DryRun(true)} {
+			costs(what, func(via *harness.Proxy) {
+				batch := applier.New(opt, applier.Label{Key: "changed-by", Value: strings.ReplaceAll(what, " ", "-")})
+				batch.Apply(secrets()...)
+				_, err := batch.Run(t.Context(), via.Client)
+				p.must(err)
+			})
+		}
 		costs("a status", func(via *harness.Proxy) {
 			for _, result := range resources.ComputeStatuses(t.Context(), via.Client, secrets(), time.Now()) {
 				p.must(result.Err)

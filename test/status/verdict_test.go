@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/applier"
@@ -118,23 +119,46 @@ func TestAWatchThatNeverAnswersIsNoticed(t *testing.T) {
 	w.ends(5*time.Second, nil, "3 of 3")
 }
 
-// The report slow-certificate: a pod lacks a Secret that a custom resource of the same wait delivers late.
-func TestASecretThatACustomResourceDeliversLate(t *testing.T) {
-	p := newPlace(t)
+// certificate creates a custom resource, and returns it with the function that sets its conditions.
+func (p place) certificate() (certificate *resources.Object[*unstructured.Unstructured], issue func(string)) {
 	group := p.Namespace + ".example.com"
 	p.install(p.parse(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: certificates.` + group + `},
   spec: {group: ` + group + `, scope: Namespaced, names: {kind: Certificate, plural: certificates}, versions: [{name: v1, served: true, storage: true,
   schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`))
-	certificate := p.parse(`{apiVersion: ` + group + `/v1, kind: Certificate, metadata: {name: web, namespace: ` + p.Namespace + `}}`)
-	harness.Eventually(t, "the kind is served", func() error {
-		_, err := certificate.Apply(t.Context(), p.Client)
+	certificate = p.parse(`{apiVersion: ` + group + `/v1, kind: Certificate, metadata: {name: web, namespace: ` + p.Namespace + `}}`)
+	harness.Eventually(p.t, "the kind is served", func() error {
+		_, err := certificate.Apply(p.t.Context(), p.Client)
 		return err
 	})
-	issue := func(conditions string) {
+	return certificate, func(conditions string) {
 		_, err := p.Dynamic.Resource(certificate.Value.GroupVersionKind().GroupVersion().WithResource("certificates")).Namespace(p.Namespace).
-			Patch(t.Context(), "web", types.MergePatchType, []byte(`{"status":{"conditions":`+conditions+`}}`), metav1.PatchOptions{})
+			Patch(p.t.Context(), "web", types.MergePatchType, []byte(`{"status":{"conditions":`+conditions+`}}`), metav1.PatchOptions{})
 		p.must(err)
 	}
+}
+
+func TestACustomResourceMustStillBeActiveWhenTheWaitEnds(t *testing.T) {
+	p := newPlace(t)
+	certificate, issue := p.certificate()
+	issue(`[{"type":"Ready","status":"True"}]`)
+	settings := resources.New(&corev1.ConfigMap{ObjectMeta: p.meta("settings")})
+	w := p.start(resources.WaitActive, p.Client, []resources.Resource{certificate, settings})
+	w.sees("ready")
+	issue(`[{"type":"Ready","status":"False","message":"renewing"}]`)
+	w.sees("renewing")
+	issue(`[{"type":"Ready","status":"True"}]`)
+	w.sees("ready")
+
+	_, err := certificate.Clone().Delete(t.Context(), p.Client)
+	p.must(err)
+	p.apply(settings.Clone())
+	w.ends(0, nil, "ready")
+}
+
+// The report slow-certificate: a pod lacks a Secret that a custom resource of the same wait delivers late.
+func TestASecretThatACustomResourceDeliversLate(t *testing.T) {
+	p := newPlace(t)
+	certificate, issue := p.certificate()
 	issue(`[{"type":"Ready","status":"False","reason":"DoesNotExist"},{"type":"Issuing","status":"True"}]`)
 	web := p.deployment("web", "app:v1")
 	mountSecret(&web.Value.Spec.Template.Spec)
@@ -148,7 +172,7 @@ func TestASecretThatACustomResourceDeliversLate(t *testing.T) {
 	w.ends(0, nil, "1 of 1")
 }
 
-// outlasts moves the clock in steps, each once the wait is waiting for it again, and wants the wait to go on.
+// outlasts moves the clock in steps, lets the wait look after each, and wants the wait to go on.
 func (w *waiting) outlasts(d time.Duration) {
 	w.t.Helper()
 	const step = 10 * time.Second
