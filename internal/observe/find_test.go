@@ -170,7 +170,7 @@ func TestFindAllSendsNoMoreAfterAFailureThatConcernsAll(t *testing.T) {
 	for _, wanted := range []int{3, 100} {
 		s := &collectionServer{refuse: func(string) *apierrors.StatusError { return apierrors.NewUnauthorized("expired") }}
 		_, found := s.findAll(t, "Service", wanted, 1)
-		if s.requests != 1 || slices.ContainsFunc(found, func(f Found) bool { return !apierrors.IsUnauthorized(f.Err) }) {
+		if s.requests != 2 || slices.ContainsFunc(found, func(f Found) bool { return !apierrors.IsUnauthorized(f.Err) }) { // a 401 is tried once more
 			t.Errorf("%d requests gave %v", s.requests, found)
 		}
 	}
