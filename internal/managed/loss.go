@@ -41,10 +41,32 @@ func hasAncestor(set *fieldpath.Set, path fieldpath.Path) bool {
 	return false
 }
 
-// Lost returns what the appliers owned before a write and do not own in the server's answer to it.
-func Lost(appliers Entries, answer tree.Object) Loss {
-	after := Of(answer)
-	return lossOf(appliers, func(e *Entry) *fieldpath.Set { return e.Fields().Difference(after.FieldsOf(e.ID)) })
+// Lost returns what the appliers owned in live and do not own in the server's answer to a write.
+func Lost(appliers Entries, live, answer tree.Object) Loss {
+	all, after := Of(live).Owned(), Of(answer)
+	return lossOf(appliers, func(e *Entry) *fieldpath.Set {
+		return filter(e.Fields().Difference(after.FieldsOf(e.ID)), func(path fieldpath.Path) bool {
+			// An applier that declares an empty map, as in "labels: {}", loses nothing when others empty it.
+			isOthersMap := path[len(path)-1].FieldName != nil && e.Owned().along(path).IsLeaf() && all.along(path).HasMembers()
+			return !isOthersMap
+		})
+	})
+}
+
+// Released returns an updater's fields less those that it shares with appliers and does not declare. That
+// includes its defaults in their list entries, and the lists and maps around their fields, which they
+// could otherwise not remove.
+func Released(own, declared *fieldpath.Set, appliers Entries) *fieldpath.Set {
+	theirs, wanted := appliers.Owned(), Owned{below: declared}
+	return filter(own, func(path fieldpath.Path) bool {
+		for i, element := range path {
+			isEntryOrField := element.FieldName == nil || i == len(path)-1
+			if isEntryOrField && theirs.along(path[:i+1]).Any() && !wanted.along(path[:i+1]).Any() {
+				return false
+			}
+		}
+		return true
+	})
 }
 
 // AtRisk returns what a write from live to target may take from the appliers. It can name too much,

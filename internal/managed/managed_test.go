@@ -45,7 +45,7 @@ func TestWhatAWriteTakesFromAnApplier(t *testing.T) {
 		"an empty struct fills": {"image: a, args: [x], env: [{name: A, value: a}], resources: {limits: {cpu: '1'}}", nil, []string{app + ".resources"}},
 	} {
 		after, appliers := edit(t, live, c.target, "davit"), managed.Of(live).Appliers("davit")
-		if diff := cmp.Diff(c.lost, managed.Lost(appliers, after).Fields); diff != "" {
+		if diff := cmp.Diff(c.lost, managed.Lost(appliers, live, after).Fields); diff != "" {
 			t.Errorf("%s, lost:\n%s", name, diff)
 		}
 		if diff := cmp.Diff(c.atRisk, managed.AtRisk(appliers, live, after).Fields); diff != "" {

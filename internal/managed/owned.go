@@ -34,6 +34,13 @@ func (o Owned) child(element fieldpath.PathElement) Owned {
 	return Owned{Self: o.below.Members.Has(element), below: below}
 }
 
+func (o Owned) along(path fieldpath.Path) Owned {
+	for _, element := range path {
+		o = o.child(element)
+	}
+	return o
+}
+
 // Field descends to a field or a map's key.
 func (o Owned) Field(name string) Owned { return o.child(fieldpath.FieldNameElement(name)) }
 

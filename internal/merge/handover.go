@@ -110,9 +110,8 @@ func (d *Declaration) shareOwnership(entries managed.Entries, live tree.Object) 
 		return entries
 	}
 	declared := declaredSet(d.root, d.intent, live, entries.Owned())
-	dropped := appliers.Fields().Difference(declared)
 	for _, e := range entries.Where(d.isOwnEntry) {
-		entries = entries.With(e.ID, e.Fields().Difference(dropped))
+		entries = entries.With(e.ID, managed.Released(e.Fields(), declared, appliers))
 	}
 	return entries.Add(managed.ID{Manager: d.manager, APIVersion: tree.String(live, "apiVersion")}, declared)
 }

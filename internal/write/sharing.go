@@ -97,7 +97,7 @@ func (a *applying) checkOwners(ctx context.Context, live, target tree.Object) er
 	usesOtherVersion := slices.ContainsFunc(appliers, func(e *managed.Entry) bool { return e.APIVersion != live["apiVersion"] })
 	if (!loss.IsEmpty() || usesOtherVersion) && a.api.Real() && !a.run.Offline {
 		if answer, err := a.tryPatch(ctx, live, target); err == nil {
-			loss = managed.Lost(appliers, answer)
+			loss = managed.Lost(appliers, live, answer)
 		} else if kube.IsFailedTest(err) {
 			return nil // live is out of date, so the write will lose its race and come here again
 		}
@@ -130,7 +130,7 @@ func (a *applying) warnOfTakenFields() {
 		if len(appliers) == 0 || len(managed.Of(e.After)) == 0 {
 			continue
 		}
-		if loss := managed.Lost(appliers, e.After); !loss.IsEmpty() {
+		if loss := managed.Lost(appliers, e.Before, e.After); !loss.IsEmpty() {
 			a.warn(fmt.Sprintf("this changes or removes %s, declared by %s, whose next apply may fail or put that back; --respect-owners prevents it",
 				someOf(loss.Fields), strings.Join(loss.Managers, " and ")))
 		}

@@ -139,7 +139,7 @@ func TestResultEqualsAFreshCreate(t *testing.T) {
 			}
 			for _, item := range s.Apply(c.last).Items {
 				for _, warning := range item.Change.Warnings {
-					if strings.Contains(warning, "did not store") {
+					if strings.Contains(warning, "the server did not") {
 						t.Error(warning)
 					}
 				}

@@ -226,3 +226,33 @@ func TestDroppingAStoredVersionNamesTheMigration(t *testing.T) {
 	s.Apply(CRD(AnySpec))
 	refusedWithNoHint(t, s, strings.Replace(CRD(AnySpec), "name: v1,", "name: v3,", 1), "spec.versions", "storage migration", "every object of its kind")
 }
+
+func TestReplicasStayUnderAScaledObject(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Apply(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: scaledobjects.keda.sh}, spec: {group: keda.sh, scope: Namespaced,
+		names: {kind: ScaledObject, plural: scaledobjects}, versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: ` + AnySpec + `}}}}]}}`)
+	scaler := func(name, kind string) string {
+		return "{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: " + name + "}, spec: {scaleTargetRef: {name: " + name + kind + "}}}"
+	}
+	all := func(spec string) string {
+		return Join(Workload("Deployment", "batch", spec, ""), Workload("Deployment", "cluster", spec, ""), Workload("Deployment", "other-kind", spec, ""))
+	}
+	s.Apply(Join(all("replicas: 5"), scaler("cluster", "")))
+	s.Apply(Join(all(""), scaler("batch", ""), scaler("other-kind", ", kind: StatefulSet")))
+	for name, want := range map[string]string{"batch": "5", "cluster": "5", "other-kind": "1"} {
+		s.Expect("deployment/"+name, "{.spec.replicas}", want)
+	}
+}
+
+func TestADiffShowsObjectsOfAVersionThatTheBatchAdds(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Apply(Join(strings.Replace(CRD(AnySpec), "name: v2,", "name: v3,", 1), Gadget("moved", "size: small, gone: x")))
+	gadgets := strings.ReplaceAll(Join(Gadget("moved", "size: huge"), Gadget("added", "size: new")), "/v1", "/v2")
+	result, err := s.Try(Join(CRD(AnySpec), gadgets), applier.DryRun(true))
+	Must(t, err)
+	Same(t, "actions", []resources.Action{result.Items[1].Action, result.Items[2].Action}, []resources.Action{resources.Configured, resources.Created})
+	Mentions(t, errors.New(result.Items[1].Change.Diff()), "-  gone: x", "-  size: small", "+  size: huge")
+	Mentions(t, errors.New(result.Items[2].Change.Diff()), "+  size: new")
+}
