@@ -77,9 +77,7 @@ func (r *resource) isVouchedFor() bool {
 func (r *resource) findings() []finding {
 	findings := r.conditionFindings(r.conditions)
 	if !r.isVouchedFor() {
-		for _, p := range r.parts() {
-			findings = slices.Concat(findings, r.partConditionFindings(p), r.fieldFindings(p), r.counterFindings(p))
-		}
+		findings = r.withParts(findings)
 	}
 	held := filter(findings, func(f finding) bool { return f.class == ClassHeld })
 	switch {
@@ -91,6 +89,21 @@ func (r *resource) findings() []finding {
 		return held[:1] // whatever else is not ready follows from the suspension
 	case len(findings) == 0:
 		return slices.Concat(r.unreported(), r.heldUpdate())
+	}
+	return findings
+}
+
+// withParts adds what the fields of the status and its parts object to. Once the
+// whole is known not to be ready, the states of its many members or steps only
+// repeat that, and a step that failed may well be tried again.
+func (r *resource) withParts(findings []finding) []finding {
+	wholeObjects := false
+	for _, p := range r.parts() {
+		findings = append(findings, r.partConditionFindings(p)...)
+		if isMember := p.inList || p.depth > 1; !isMember || !wholeObjects {
+			findings = append(append(findings, r.fieldFindings(p)...), r.counterFindings(p)...)
+		}
+		wholeObjects = wholeObjects || p.depth == 0 && len(findings) > 0
 	}
 	return findings
 }

@@ -133,11 +133,12 @@ func TestPhasesStatesAndErrorFields(t *testing.T) {
 		statusOf("phase: pending", conditions("Ready=True, observedGeneration: 2")): is(status.Active, ""),
 	})
 	checkAll(t, "apiVersion: example.com/v1, ", map[string]want{
-		"kind: TestRun, " + statusOf("phase: Running"):                          is(status.Waiting, ""),
-		"kind: TestRun, " + statusOf("phase: Completed"):                        is(status.Active, ""),
-		"kind: TrainingJob, " + statusOf(conditions("Running=True")):            is(status.Waiting, ""),
-		"kind: ScheduledBackup, " + statusOf("phase: Running"):                  is(status.Active, ""),
-		"kind: Backup, " + statusOf("phase: Completed", conditions("Bound=No")): is(status.Active, ""),
+		"kind: TestRun, " + statusOf("phase: Running"):                                  is(status.Waiting, ""),
+		"kind: TestRun, " + statusOf("phase: Running, nodes: {try-1: {phase: Failed}}"): is(status.Waiting, "", "!Failed"),
+		"kind: TestRun, " + statusOf("phase: Completed"):                                is(status.Active, ""),
+		"kind: TrainingJob, " + statusOf(conditions("Running=True")):                    is(status.Waiting, ""),
+		"kind: ScheduledBackup, " + statusOf("phase: Running"):                          is(status.Active, ""),
+		"kind: Backup, " + statusOf("phase: Completed", conditions("Bound=No")):         is(status.Active, ""),
 	})
 }
 

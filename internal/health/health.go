@@ -5,6 +5,7 @@ package health
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/client-go/util/jsonpath"
@@ -143,7 +144,7 @@ func checkPath(path string) error {
 		switch step := step.(type) {
 		case *jsonpath.FieldNode, *jsonpath.ArrayNode, *jsonpath.WildcardNode, *jsonpath.UnionNode, *jsonpath.RecursiveNode:
 		case *jsonpath.FilterNode:
-			if !strings.Contains(" exists == != < <= > >= ", " "+step.Operator+" ") {
+			if !slices.Contains([]string{"exists", "==", "!=", "<", "<=", ">", ">="}, step.Operator) {
 				return errors.New("the JSONPath's filter has an unknown operator; to compare, write ==")
 			}
 		default:

@@ -24,7 +24,7 @@ func Classify(err error) error {
 	if err == nil {
 		return nil
 	}
-	if _, fromServer := err.(apierrors.APIStatus); fromServer && printable.Escape(err.Error()) != err.Error() { //nolint:errorlint // only the server's own text
+	if _, fromServer := err.(apierrors.APIStatus); fromServer && printable.Escape(err.Error()) != err.Error() {
 		err = oneLine{err}
 	}
 	switch StatusOf(err).Code {
