@@ -51,6 +51,8 @@ type Options struct {
 	// RespectOwners leaves a dropped field in place while a server-side applier declares it,
 	// and keeps managedFields such that the applier does the same for this manager.
 	RespectOwners bool
+	// Revisions are those of live, where [Declaration.RevisionKind] asks for them.
+	Revisions []tree.Object
 }
 
 // Result is the outcome of a merge.
@@ -81,7 +83,7 @@ func (d *Declaration) Merge(live tree.Object, o Options) (Result, error) {
 		recorded, err := d.othersFields(start.object)
 		return recorded.Union(appliedFields(d.root, live, m.respected)), err
 	})
-	target, changed := m.object(d.root, start.object, d.intent, was.Union(start.fields))
+	target, changed := m.object(d.root, start.object, d.intent, was.Union(start.fields).Union(d.declaredInRevisions(live, o.Revisions)))
 	if changed && d.IsRecordedIn(live) {
 		target = withoutStaleLabels(d.root, live, d.intent, target)
 	}

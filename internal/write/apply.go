@@ -142,6 +142,9 @@ func (a *applying) merged(ctx context.Context, live tree.Object) (target tree.Ob
 	}
 	var lookup error
 	options := a.mergeOptions()
+	if options.Revisions, err = a.revisionsOf(ctx, live); err != nil {
+		return nil, false, err
+	}
 	options.Autoscaled = sync.OnceValue(func() (found bool) {
 		found, lookup = a.autoscaled(ctx)
 		return found
