@@ -44,15 +44,23 @@ func callOn(ctx context.Context, client kubernetes.Interface, id resources.ID, o
 
 // complete fills in what an ID leaves out, and refuses one of another kind.
 func (c *call) complete(id resources.ID) (resources.ID, error) {
+	if id = c.withDefaults(id); !isDaemonSet(id) {
+		return id, named(id, ofKind(jujuerrors.NotSupported, "only a DaemonSet of the group apps has a rollout by node"))
+	}
+	return id, checkName(id)
+}
+
+func (c *call) withDefaults(id resources.ID) resources.ID {
 	id.Kind, id.Group = cmp.Or(id.Kind, daemonSetKind), cmp.Or(id.Group, appsv1.GroupName)
 	id.Namespace = cmp.Or(id.Namespace, c.namespace, metav1.NamespaceDefault)
-	switch {
-	case !isDaemonSet(id):
-		return id, named(id, ofKind(jujuerrors.NotSupported, "only a DaemonSet of the group apps has a rollout by node"))
-	case id.Name == "":
-		return id, named(id, notValid("the name is empty"))
+	return id
+}
+
+func checkName(id resources.ID) error {
+	if id.Name == "" {
+		return named(id, notValid("the name is empty"))
 	}
-	return id, named(id, kube.CheckName(id.Namespace, id.Name))
+	return named(id, kube.CheckName(id.Namespace, id.Name))
 }
 
 func isDaemonSet(id resources.ID) bool {
@@ -60,12 +68,12 @@ func isDaemonSet(id resources.ID) bool {
 }
 
 func refOf(id resources.ID) kube.Ref {
-	return kube.MustBuiltin(appsv1.GroupName, daemonSetKind).Ref(id.Namespace, id.Name)
+	return kube.MustBuiltin(appsv1.GroupName, cmp.Or(id.Kind, daemonSetKind)).Ref(id.Namespace, id.Name)
 }
 
 func (c *call) now() time.Time { return c.api.Clock().Now() }
 
-// edit brings the DaemonSet to what goal makes of it, and leaves its records alone.
+// edit brings the workload to what goal makes of it, and leaves its records alone.
 // goal is asked again after a lost race or a lost answer, so it must recognise its own work.
 func (c *call) edit(ctx context.Context, id resources.ID, goal write.Goal) (resources.Change, error) {
 	read, err := c.api.Get(ctx, refOf(id))

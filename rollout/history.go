@@ -23,7 +23,6 @@ import (
 
 const (
 	changeCauseAnnotation = "kubernetes.io/change-cause"
-	restartedAtAnnotation = "kubectl.kubernetes.io/restartedAt"
 	// observeTimeout bounds the wait for the controller to see a spec, before a step that needs its revision.
 	observeTimeout = 30 * time.Second
 )
@@ -176,38 +175,6 @@ func pickRevision(history []*appsv1.ControllerRevision, number int64) (*appsv1.C
 	}
 	slices.Reverse(kept)
 	return nil, ofKind(jujuerrors.NotFound, "there is no revision %d; the history has %s", number, cmp.Or(some(kept), "none"))
-}
-
-// Restart has the controller replace every pod, by the stamp that `kubectl
-// rollout restart` puts on the template. The stamp outlives later applies. It
-// does not wait for the pods, and under OnDelete none is replaced until it is
-// deleted, as the Change then warns. During a canary it is [resources.ErrConflict].
-func Restart(ctx context.Context, client kubernetes.Interface, id resources.ID, opts ...Option) (resources.Change, error) {
-	c, id, err := callOn(ctx, client, id, opts)
-	if err != nil {
-		return resources.Change{}, err
-	}
-	path := []string{"spec", "template", "metadata", "annotations", restartedAtAnnotation}
-	var stamp string
-	change, err := c.edit(ctx, id, func(live tree.Object) (tree.Object, error) {
-		if stamp == "" {
-			stamp = nextStamp(tree.String(live, path...), c.now())
-		}
-		return tree.With(live, stamp, path...), refuseInCanary(live)
-	})
-	if change.After != nil && heldByOnDelete(change.After.Object) {
-		change.Warnings = append(change.Warnings, "the update strategy is OnDelete, so no pod restarts until it is deleted")
-	}
-	return change, named(id, err)
-}
-
-// nextStamp is later than the last stamp: an equal one would restart nothing.
-func nextStamp(last string, now time.Time) string {
-	now = now.Truncate(time.Second)
-	if previous, err := time.Parse(time.RFC3339, last); err == nil && !now.After(previous) {
-		now = previous.Add(time.Second)
-	}
-	return now.UTC().Format(time.RFC3339)
 }
 
 func heldByOnDelete(ds tree.Object) bool {

@@ -34,12 +34,19 @@ before all. It installs nothing: a canary's state is kept on the DaemonSet.`,
 	return cmd
 }
 
+const daemonSetArgument = "daemonset/NAME"
+
 // onDaemonSet completes a command whose argument is one DaemonSet.
 func (a *app) onDaemonSet(cmd *cobra.Command, run func(context.Context, cluster, resources.ID) error) *cobra.Command {
-	cmd.Use += " daemonset/NAME"
+	return a.onWorkload(cmd, daemonSetArgument, func(ctx context.Context, c cluster, r resources.Resource) error { return run(ctx, c, r.ID()) })
+}
+
+// onWorkload completes a command whose argument is one object, in the form that argument shows.
+func (a *app) onWorkload(cmd *cobra.Command, argument string, run func(context.Context, cluster, resources.Resource) error) *cobra.Command {
+	cmd.Use += " " + argument
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) != 1 && (len(args) != 2 || strings.Contains(args[0], "/")) {
-			return usageError("give one DaemonSet, as daemonset/NAME")
+			return usageError("give one object, as %s", argument)
 		}
 		c, err := a.connect()
 		if err != nil {
@@ -49,7 +56,7 @@ func (a *app) onDaemonSet(cmd *cobra.Command, run func(context.Context, cluster,
 		if err != nil {
 			return err
 		}
-		return run(cmd.Context(), c, found[0].ID())
+		return run(cmd.Context(), c, found[0])
 	}
 	return cmd
 }
@@ -68,7 +75,7 @@ func (a *app) undoCommand() *cobra.Command {
 		Use:     "undo",
 		Short:   "Go back to an earlier revision",
 		Example: "  davit rollout undo ds/agent --to-revision 3 --wait",
-	}, func(ctx context.Context, c cluster, id resources.ID) (resources.Change, error) {
+	}, daemonSetArgument, func(ctx context.Context, c cluster, id resources.ID) (resources.Change, error) {
 		return rollout.Undo(ctx, c.Client, id, revision)
 	})
 	cmd.Flags().Int64Var(&revision, "to-revision", 0, "`number` of the revision, in place of the one before the current")
@@ -79,18 +86,19 @@ func (a *app) restartCommand() *cobra.Command {
 	return a.templateCommand(&cobra.Command{
 		Use:     "restart",
 		Short:   "Replace every pod, at the pace of the update strategy",
-		Example: "  davit rollout restart ds/agent --wait",
-	}, func(ctx context.Context, c cluster, id resources.ID) (resources.Change, error) {
+		Example: "  davit rollout restart ds/agent --wait\n\n  davit rollout restart deploy/web",
+	}, "(daemonset|deployment|statefulset)/NAME", func(ctx context.Context, c cluster, id resources.ID) (resources.Change, error) {
 		return rollout.Restart(ctx, c.Client, id)
 	})
 }
 
 // templateCommand completes a command that changes the template, and may wait for the rollout.
-func (a *app) templateCommand(cmd *cobra.Command, write func(context.Context, cluster, resources.ID) (resources.Change, error)) *cobra.Command {
+func (a *app) templateCommand(cmd *cobra.Command, argument string, write func(context.Context, cluster, resources.ID) (resources.Change, error)) *cobra.Command {
 	var w waitFlags
 	w.addWaitFlags(cmd, "active")
 	cmd.Flags().Lookup("wait").Usage = "wait until the rollout is done"
-	return a.onDaemonSet(cmd, func(ctx context.Context, c cluster, id resources.ID) error {
+	return a.onWorkload(cmd, argument, func(ctx context.Context, c cluster, workload resources.Resource) error {
+		id := workload.ID()
 		if err := w.check(); err != nil {
 			return err
 		}
@@ -101,7 +109,7 @@ func (a *app) templateCommand(cmd *cobra.Command, write func(context.Context, cl
 		done := applier.Item{ID: id, Action: change.Action, Change: change}
 		if w.wait {
 			var reports []status.Report
-			reports, err = resources.WaitActive(ctx, c.Client, []resources.Resource{resources.NewDaemonSet(id.Name, id.Namespace, nil)},
+			reports, err = resources.WaitActive(ctx, c.Client, []resources.Resource{workload},
 				append(a.waitOptions(&w), resources.Timeout(w.timeout))...)
 			done.Report = reports[0]
 		}
