@@ -34,6 +34,10 @@ type batch struct {
 	// disowning is nil unless the run is a [Disown].
 	disowning *disowning
 	helm      helmSurvey
+	// replay is nil unless the run is a [Rollback].
+	replay *replay
+	// cause is why the run is being undone.
+	cause error
 
 	queued      []*task                    // one for each entry of the queue
 	tasks       []*task                    // those that the plan refers to, with the objects that have left the set
@@ -85,6 +89,7 @@ func (b *batch) run(ctx context.Context, entries []entry) (Result, error) {
 		err = b.execute(ctx, plan.Run(b.objects(), b.planOptions()))
 	}
 	if err != nil {
+		b.cause = err
 		err = b.undo(ctx, err)
 	} else {
 		b.warnOfDetached()
@@ -155,7 +160,7 @@ func (b *batch) autoscaled(ref kube.Ref) bool {
 func (b *batch) result() Result {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	r := Result{Items: make([]Item, len(b.tasks)), Warnings: b.warnings}
+	r := Result{Items: make([]Item, len(b.tasks)), Warnings: b.warnings, Revision: b.set.revisionNumber()}
 	for i, t := range b.tasks {
 		r.Items[i] = t.Item
 	}

@@ -20,7 +20,7 @@ import (
 func notValid(format string, args ...any) error { return kube.NotValid(format, args...) }
 
 func (o Options) check() []error {
-	var problems []error
+	problems := o.checkHistory()
 	refuse := func(bad bool, format string, args ...any) {
 		if bad {
 			problems = append(problems, notValid(format, args...))

@@ -3,9 +3,7 @@ package applier
 import (
 	"slices"
 
-	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/tree"
-	"github.com/davit-k8s/davit/internal/write"
 )
 
 // parentOwners returns the owner references of the set's own bookkeeping. That is the controller
@@ -14,7 +12,7 @@ import (
 func (s *setRun) parentOwners() []tree.Object {
 	members := where(s.b.tasks, func(t *task) bool { return t.remains() && t.isInspected() })
 	if len(members) == 0 || len(s.unreadable) > 0 { // The run knows too little to change them.
-		return merge.DeclaredOwners(s.parent, write.DefaultManager)
+		return s.found.owners
 	}
 	controller := s.b.controllerOf(members[0])
 	hasAnother := func(t *task) bool { return s.b.controllerOf(t)["uid"] != controller["uid"] }
@@ -51,15 +49,10 @@ func (s *setRun) mayOwnParent(controller tree.Object, members []*task) bool {
 		slices.ContainsFunc(members, func(t *task) bool { return t.key().Namespace == s.Namespace || t.key().Namespace == "" })
 }
 
-// hasParentOwners reports whether the parent, if it exists, has the owners that the run gives it.
-func (s *setRun) hasParentOwners() bool {
-	sameOwner := func(a, b tree.Object) bool { return a["uid"] == b["uid"] }
-	return s.parent == nil || slices.EqualFunc(merge.DeclaredOwners(s.parent, write.DefaultManager), s.parentOwners(), sameOwner)
-}
-
-// withParentOwners returns an object of the set's bookkeeping with the owners that it should have.
-func (s *setRun) withParentOwners(obj tree.Object) tree.Object {
-	for _, owner := range s.parentOwners() {
+// withOwners returns an object of the set's bookkeeping with these owners in place of its own.
+func withOwners(obj tree.Object, owners []tree.Object) tree.Object {
+	obj = tree.Without(obj, "metadata", "ownerReferences")
+	for _, owner := range owners {
 		obj = tree.With(obj, append(tree.List(obj, "metadata", "ownerReferences"), owner), "metadata", "ownerReferences")
 	}
 	return obj

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	jujuerrors "github.com/juju/errors"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/kubernetes"
@@ -68,14 +67,14 @@ func (d *disowning) managerOf(live tree.Object) string {
 
 // addDisowns adds a task for each member. It applies an observation with no edits, and unmark makes the change.
 func (s *setRun) addDisowns(ctx context.Context, labelled map[kube.ID]tree.Object) error {
-	if s.parent == nil {
-		return jujuerrors.WithType(fmt.Errorf("set %s does not exist", s), jujuerrors.NotFound)
+	if !s.existed {
+		return s.errAbsent()
 	}
 	b := s.b
 	var problems []error
 	for _, id := range sortedIDs(labelled) {
 		live := labelled[id]
-		if !s.Has(live) || tree.Terminating(live) {
+		if !s.isMember(live) || tree.Terminating(live) {
 			continue
 		}
 		kind, err := b.api.Resolve(ctx, tree.GVK(live))
@@ -98,7 +97,7 @@ func (s *setRun) addDisowns(ctx context.Context, labelled map[kube.ID]tree.Objec
 
 // unmark returns a member without the marks of its set and of davit.
 func (b *batch) unmark(_ kube.Ref, live, target tree.Object) (tree.Object, error) {
-	if !b.set.Has(live) {
+	if !b.set.IsLabelled(live) {
 		return target, nil // an earlier try has landed, or someone has freed it
 	}
 	if tree.Annotation(live, stored.CanaryAnnotation) != "" {

@@ -90,19 +90,16 @@ func (b *batch) restOfRelease(ctx context.Context) map[kube.ID]tree.Object {
 	if b.helm.release.Name == "" {
 		return nil
 	}
-	served, err := b.api.Resources(ctx)
+	served, err := b.prunableKinds(ctx)
 	if err != nil {
 		b.helm.unlisted = append(b.helm.unlisted, "the API groups that do not answer")
 	}
-	served = slices.DeleteFunc(served, func(r kube.Resource) bool {
-		return r.Kind.Kind == "Event" || !slices.Contains(r.Verbs, "list") || !slices.Contains(r.Verbs, "delete")
-	})
 	found, errs := make([][]tree.Object, len(served)), make([]error, len(served))
-	parallel.Each(served, b.Concurrency, func(i int, r kube.Resource) { found[i], errs[i] = b.listHelmObjects(ctx, r.Kind) })
+	parallel.Each(served, b.Concurrency, func(i int, kind kube.Kind) { found[i], errs[i] = b.listHelmObjects(ctx, kind) })
 	rest := map[kube.ID]tree.Object{}
-	for i, r := range served {
+	for i, kind := range served {
 		if errs[i] != nil && !kube.IsKindAbsent(errs[i]) {
-			b.helm.unlisted = append(b.helm.unlisted, r.Kind.Resource)
+			b.helm.unlisted = append(b.helm.unlisted, kind.Resource)
 		}
 		for _, obj := range found[i] {
 			if b.helm.isRest(obj) {

@@ -7,60 +7,17 @@ import (
 	"maps"
 	"slices"
 
-	jujuerrors "github.com/juju/errors"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/parallel"
-	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )
-
-// Members returns the members of a set, sorted by ID, each as after a Get. One
-// that someone else has deleted is no longer a member. A set that does not exist
-// is NotFound. Of the options, [Namespace], [Concurrency] and [WithClock] count.
-func Members(ctx context.Context, client kubernetes.Interface, set string, opts ...Option) ([]resources.Resource, error) {
-	ctx = run.BeginCached(ctx, kube.CacheOf(client))
-	b := newBatch(ctx, client, Resolve(append(slices.Clone(opts), Set(set))...))
-	if client == nil {
-		return nil, notValid("the client is nil")
-	}
-	if err := errors.Join(b.Options.check()...); err != nil {
-		return nil, err
-	}
-	s, err := b.newSet()
-	if err != nil {
-		return nil, err
-	}
-	labelled, err := s.readMembers(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if s.parent == nil {
-		return nil, jujuerrors.WithType(fmt.Errorf("set %s does not exist", s), jujuerrors.NotFound)
-	}
-	if len(s.unreadable) > 0 && !apierrors.IsForbidden(s.unreadable[0]) {
-		return nil, fmt.Errorf("set %s: %w", s, s.unreadable[0])
-	}
-	var members []resources.Resource
-	for _, id := range sortedIDs(labelled) {
-		if !s.Has(labelled[id]) {
-			continue
-		}
-		member := identityOf(labelled[id])
-		if err := member.Get(ctx, client, resources.Live{ID: resources.ID(id), Object: &unstructured.Unstructured{Object: labelled[id]}}); err != nil {
-			return nil, err
-		}
-		members = append(members, member)
-	}
-	return members, nil
-}
 
 func identityOf(obj tree.Object) resources.Resource {
 	stub := &unstructured.Unstructured{}
@@ -74,23 +31,54 @@ func sortedIDs(objects map[kube.ID]tree.Object) []kube.ID {
 	return slices.SortedFunc(maps.Keys(objects), kube.ID.Compare)
 }
 
+func byID(objects []tree.Object) map[kube.ID]tree.Object {
+	found := make(map[kube.ID]tree.Object, len(objects))
+	for _, obj := range objects {
+		found[kube.IDOf(obj)] = obj
+	}
+	return found
+}
+
+// membership is what a read of a set has found out about its members.
+type membership struct {
+	members   set.List  // those that exist
+	outsiders []kube.ID // what a run once marked, and is no member
+	// isListComplete is false when the parent has no list, or the first release of davit has added members without listing them.
+	isListComplete bool
+
+	kinds      map[schema.GroupKind]kube.Kind // the version in which each kind was listed
+	unread     set.Scope                      // where members may be that could not be listed
+	unreadable []error                        // why each kind in unread cannot be listed
+}
+
 // readMembers reads the parent and returns all that has the set's label. Any
 // failure is an error, since an unread member would be forgotten.
 func (s *setRun) readMembers(ctx context.Context) (map[kube.ID]tree.Object, error) {
-	b := s.b
-	var err error
-	if s.parent, err = b.api.Find(ctx, kube.MustBuiltin("", "ConfigMap").Ref(s.Namespace, s.Parent)); err == nil {
-		if s.listed, err = s.Decode(s.parent); err != nil {
-			err = notValid("%w", err)
+	if err := s.readParent(ctx); err != nil {
+		return nil, err
+	}
+	s.membership = membership{members: set.List{}, isListComplete: s.found.List != nil, kinds: map[schema.GroupKind]kube.Kind{}, unread: set.NewScope()}
+	labelled, err := s.listLabelled(ctx)
+	for id, obj := range labelled {
+		switch {
+		case s.isMember(obj):
+			s.members[id] = set.StandingOf(id, obj)
+		case s.found.List.Of(id) == set.Outsider:
+			s.outsiders = append(s.outsiders, id)
 		}
+		// A member that is being deleted has left the list in the run that pruned it.
+		s.isListComplete = s.isListComplete && (tree.Terminating(obj) || !s.HasJoinedUnlisted(s.found.List, obj))
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", s.parentID(), err)
-	}
-	kinds := s.listed.Kinds()
-	found, unreadable := make([][]tree.Object, len(kinds)), make([]error, len(kinds))
-	err = parallel.EachErr(kinds, b.Concurrency, func(i int, kind schema.GroupKind) (err error) {
-		if found[i], err = s.listKind(ctx, kind); kube.IsKindAbsent(err) {
+	return labelled, err
+}
+
+func (s *setRun) isMember(obj tree.Object) bool { return s.IsMember(s.found.List, obj) }
+
+func (s *setRun) listLabelled(ctx context.Context) (map[kube.ID]tree.Object, error) {
+	kinds := s.found.Scope.Kinds()
+	found, versions, unreadable := make([][]tree.Object, len(kinds)), make([]kube.Kind, len(kinds)), make([]error, len(kinds))
+	err := parallel.EachErr(kinds, s.b.Concurrency, func(i int, kind schema.GroupKind) (err error) {
+		if found[i], versions[i], err = s.listKind(ctx, kind); kube.IsKindAbsent(err) {
 			unreadable[i], err = s.confirmAbsent(ctx, kind)
 		}
 		if err != nil {
@@ -98,20 +86,18 @@ func (s *setRun) readMembers(ctx context.Context) (map[kube.ID]tree.Object, erro
 		}
 		return nil
 	})
-	labelled := map[kube.ID]tree.Object{}
-	s.unreadable, s.unread = nil, set.NewScope()
 	for i, kind := range kinds {
-		for _, obj := range found[i] {
-			labelled[kube.IDOf(obj)] = obj
+		if versions[i].Resource != "" {
+			s.kinds[kind] = versions[i]
 		}
 		if unreadable[i] != nil {
 			s.unreadable = append(s.unreadable, unreadable[i])
-			for _, namespace := range s.Namespaces(s.listed) {
+			for _, namespace := range s.Namespaces(s.found.Scope) {
 				s.Add(s.unread, kind, namespace)
 			}
 		}
 	}
-	return labelled, err
+	return byID(slices.Concat(found...)), err
 }
 
 // confirmAbsent tells a kind that has gone with its members from one whose members only cannot be
@@ -131,14 +117,14 @@ func (s *setRun) confirmAbsent(ctx context.Context, kind schema.GroupKind) (unre
 	return nil, err
 }
 
-func (s *setRun) listKind(ctx context.Context, groupKind schema.GroupKind) ([]tree.Object, error) {
+func (s *setRun) listKind(ctx context.Context, groupKind schema.GroupKind) ([]tree.Object, kube.Kind, error) {
 	kind, err := s.versionOf(ctx, groupKind)
 	if err != nil {
-		return nil, err
+		return nil, kube.Kind{}, err
 	}
 	namespaces := []string{""}
 	if kind.Namespaced {
-		namespaces = s.Namespaces(s.listed)
+		namespaces = s.Namespaces(s.found.Scope)
 	}
 	var found []tree.Object
 	for _, namespace := range namespaces {
@@ -148,11 +134,11 @@ func (s *setRun) listKind(ctx context.Context, groupKind schema.GroupKind) ([]tr
 			page, err = s.b.api.List(ctx, kind, namespace, metav1.ListOptions{LabelSelector: s.Selector()})
 		}
 		if err != nil {
-			return nil, err
+			return nil, kube.Kind{}, err
 		}
 		found = append(found, page.Items...)
 	}
-	return found, nil
+	return found, kind, nil
 }
 
 // versionOf prefers the batch's own version of a kind, so that one list serves the set and the batch.

@@ -38,6 +38,9 @@ type Options struct {
 	Set           string
 	AllowEmpty    bool
 	DeleteSet     bool
+	History       *int // nil without the option
+	Message       string
+	Author        string
 	Clock         clock.Clock
 	Logger        *slog.Logger
 	OnProgress    OnProgress

@@ -10,6 +10,7 @@ import (
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/plan"
+	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/internal/write"
 	"github.com/davit-k8s/davit/resources"
@@ -68,8 +69,15 @@ func (b *batch) addPrune(ctx context.Context, live tree.Object) (*task, error) {
 
 // whyKept says why an object that has left is not the set's to delete, or is "" if it is.
 func (s *setRun) whyKept(t *task) string {
-	if t.isMember = s.Has(t.object.Live); !t.isMember && !s.b.helm.isRest(t.object.Live) {
+	t.isMember = s.isMember(t.object.Live)
+	switch spared := s.b.replay.whySpared(t.key()); {
+	case !t.isMember && s.b.helm.isRest(t.object.Live):
+	case !t.isMember && s.Has(t.object.Live):
+		return "it is no member: it has the set's marks, and the set does not list it"
+	case !t.isMember:
 		return "it only inherited the set's label"
+	case spared != "":
+		return spared
 	}
 	return plan.WhyKept(t.object.Live, merge.DeclaresController(t.object.Live, cmp.Or(s.b.FieldManager, write.DefaultManager)))
 }
@@ -79,9 +87,13 @@ func (t *task) keep(why string) { t.Action, t.Message = Kept, why }
 // remains reports whether a task's object is applied, or is a member that is kept.
 func (t *task) remains() bool { return t.isApply() || t.Action == Kept && t.isMember }
 
-// isOwn reports whether obj is a member of the set, or its parent.
+// isOwn reports whether obj is a member of the set, its parent, its Lease or a part of a revision.
 func (s *setRun) isOwn(obj tree.Object) bool {
-	return s.Has(obj) || tree.Namespace(obj) == s.Namespace && tree.Name(obj) == s.Parent
+	return s.isMember(obj) || s.isBookkeeping(kube.IDOf(obj))
+}
+
+func (s *setRun) isBookkeeping(id kube.ID) bool {
+	return id == s.parentRef().ID() || id == s.lease.Ref().ID() || revision.IsPart(s.Set, id)
 }
 
 // prune deletes a member that left, as it was when it was judged. If someone

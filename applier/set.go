@@ -19,20 +19,25 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// setRun is what a run of a set does beyond its batch: the Lease, the parent and the prunes.
+// setRun is what a run of a set does beyond its batch: the Lease, the parent, the prunes and the history.
 type setRun struct {
 	set.Set
 	b     *batch
 	lease *lease.Lease
 
-	parent     tree.Object // nil when the set does not exist
-	listed     set.Scope   // in the parent
-	unreadable []error     // why each kind in unread cannot be listed
-	unread     set.Scope   // where members may be that could not be listed
-	isBusy     bool        // another run has the Lease, so nothing has been read: it may be half of that run's work
-	isLocked   atomic.Bool // this run has the Lease
-	widened    resources.Change
-	committed  bool // the parent is narrowed or gone, and only the set's Namespace is left to delete
+	existed bool        // the parent was there when the run read it
+	found   parentState // in the parent then
+	membership
+	leftovers leftovers
+	history   history
+
+	parent tree.Object // the latest that is known of it; nil when it is absent
+	stored storedParent
+
+	isBusy    bool        // another run has the Lease, so nothing has been read: it may be half of that run's work
+	isLocked  atomic.Bool // this run has the Lease
+	hasBegun  bool        // it has read under the Lease, and has gone on to write
+	committed bool        // the parent is narrowed or gone, and only the set's Namespace is left to delete
 }
 
 func (b *batch) newSet() (*setRun, error) {
@@ -40,7 +45,11 @@ func (b *batch) newSet() (*setRun, error) {
 	if err != nil {
 		return nil, notValid("%w", err)
 	}
-	return &setRun{Set: id, b: b, lease: lease.New(b.api, id.Namespace, id.Parent)}, nil
+	return b.setOf(id), nil
+}
+
+func (b *batch) setOf(id set.Set) *setRun {
+	return &setRun{Set: id, b: b, lease: lease.New(b.api, id.Namespace, id.Parent)}
 }
 
 // prepareSet is the rest of prepare for a set. It reads the members and the batch, and adds a task for each object that has left.
@@ -67,7 +76,11 @@ func (b *batch) prepareSet(ctx context.Context) (err error) {
 	if err := s.addPrunes(ctx, labelled); err != nil {
 		return errors.Join(append(problems, err)...)
 	}
-	return errors.Join(append(problems, b.guardData(ctx))...)
+	if err := errors.Join(append(problems, b.guardData(ctx))...); err != nil {
+		return err
+	}
+	s.findLeftovers(ctx)
+	return s.prepareHistory(ctx)
 }
 
 // checkSet returns the batch's set, unless the queue does not suit it.
@@ -82,7 +95,7 @@ func (b *batch) checkSet() (*setRun, error) {
 		return nil, notValid("set %s: there is nothing to apply, and an empty run would prune every member", s)
 	}
 	for _, t := range b.tasks {
-		if t.key() == s.parentID() || t.key() == s.lease.Ref().ID() {
+		if s.isBookkeeping(t.key()) {
 			return nil, t.refuse("", notValid("is the set's own bookkeeping"))
 		}
 	}
@@ -111,35 +124,48 @@ func (s *setRun) mark(ref kube.Ref, live, target tree.Object) (tree.Object, erro
 	if s.b.applied[ref.ID()] == nil {
 		return target, nil
 	}
-	return s.Mark(target), s.checkRival(live)
+	target = s.Mark(target)
+	s.history.declared.noteTarget(ref.ID(), target)
+	return target, s.checkRival(live)
 }
 
-// begin takes the Lease, reads again and widens the parent, unless there is
-// nothing to change. stop ends the run when the Lease is lost.
+// begin takes the Lease, reads again, stores the revision and widens the parent, unless
+// there is nothing to change. stop ends the run when the Lease is lost.
 func (s *setRun) begin(ctx context.Context, stop context.CancelCauseFunc) error {
-	b := s.b
-	mayWrite := !b.DryRun && s.hasWork(ctx)
-	if mayWrite {
-		if err := s.lock(ctx, stop); err != nil {
-			return err
-		}
+	mayWrite := !s.b.DryRun && s.hasWork(ctx)
+	err := s.checkHistoryRights(ctx)
+	if err == nil && mayWrite {
+		err = s.lock(ctx, stop)
 	}
-	s.warnOfWhatWasRead()
-	if !mayWrite {
+	if err == nil { // what the Lease has let the run read may ask for more
+		err = s.checkHistoryRights(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if s.warnOfWhatWasRead(); !mayWrite {
 		return nil
+	}
+	s.hasBegun = true
+	if err := s.beginRevision(ctx); err != nil {
+		return err
 	}
 	return s.widenParent(ctx)
 }
 
 // hasWork reports whether the run may have something to write, going by what prepare has read.
 func (s *setRun) hasWork(ctx context.Context) bool {
-	return s.isBusy || !s.isParentCurrent() || !s.b.isIdle(ctx)
+	return s.isBusy || !s.isHistoryCurrent() || !s.isParentCurrent() || !s.b.isIdle(ctx)
 }
 
 func (s *setRun) warnOfWhatWasRead() {
-	if s.b.DeleteSet && s.parent == nil {
-		s.b.warn(fmt.Errorf("set %s does not exist", s))
+	if s.b.DeleteSet && !s.existed {
+		s.b.warn(s.errAbsent())
 	}
+	if s.b.Message != "" && s.history.limit == 0 {
+		s.b.warn(fmt.Errorf("set %s keeps no history, so the message is not stored", s))
+	}
+	s.warnOfLeftovers()
 	for _, why := range s.unreadable {
 		s.b.warn(fmt.Errorf("set %s may have members that it can neither see nor prune: %w", s, why))
 	}
@@ -163,7 +189,7 @@ func (s *setRun) lock(ctx context.Context, stop context.CancelCauseFunc) error {
 
 // newNamespace returns the index of the task that creates the set's own namespace, which the Lease needs, or -1.
 func (s *setRun) newNamespace() int {
-	t := s.b.applied[kube.ID{Kind: kube.NamespaceKind, Name: s.Namespace}]
+	t := s.b.applied[s.namespaceID()]
 	if t == nil || s.isBusy || t.object.Live != nil || t.role.Previous >= 0 {
 		return -1
 	}
@@ -203,22 +229,37 @@ func (s *setRun) renewAfterAdmission(ctx context.Context) {
 	}
 }
 
-// commit narrows the parent and lets go. The members are wholly new by now, and
-// a parent that stays wide only costs the next run a list, so neither can fail the run.
+// commit narrows the parent, ends the revision and lets go. The members are wholly
+// new by now, and the next run mends what is left undone here, so nothing can fail the run.
 func (s *setRun) commit(ctx context.Context) {
 	if !s.isLocked.Load() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.b.UndoTimeout)
 	defer cancel()
-	s.b.warn(s.narrowParent(ctx))
+	wanted := s.wanted()
+	if wanted.History == 0 { // the parent says that there are revisions until the last has gone
+		if err := s.trimHistory(ctx, 0); err != nil {
+			s.b.warn(err)
+			wanted.History = s.found.History
+		}
+	}
+	s.b.warn(s.writeParent(ctx, wanted))
+	s.b.warn(s.commitRevision(ctx))
 	s.committed = true
 	s.release(ctx)
 }
 
-// abandon puts the parent back after a failed run, and lets go.
+// abandon ends the revision of a failed run and lets go. It puts the
+// parent back, unless that must go on covering something that the run has left.
 func (s *setRun) abandon(ctx context.Context) {
-	s.b.warn(s.restoreParent(ctx))
+	if s.hasBegun {
+		isUndone := !slices.ContainsFunc(s.b.tasks, func(t *task) bool { return t.changed() && !s.createsNamespace(t) })
+		s.b.warn(s.abandonRevision(ctx, isUndone))
+		if isUndone || s.committed {
+			s.b.warn(s.restoreParent(ctx))
+		}
+	}
 	s.release(ctx)
 }
 

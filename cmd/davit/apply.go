@@ -16,6 +16,9 @@ interrupt, it undoes what it did.`,
   # Also delete what has left the folder since the last run
   davit apply -f deploy/ --set shop
 
+  # Also keep the last ten revisions, to roll back to
+  davit apply -f deploy/ --set shop --history 10 --message "release 1.4"
+
   # Apply a rendered chart
   helm template shop ./chart | davit apply -f - --set shop`,
 		Args: cobra.NoArgs,
@@ -25,6 +28,8 @@ interrupt, it undoes what it did.`,
 		},
 	}
 	f.addDeclaring(cmd)
+	f.addHistoryFlags(cmd)
+	_ = cmd.MarkFlagRequired("filename")
 	f.addWriting(cmd, "active")
 	return cmd
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,11 +16,12 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// batchFlags is the flags of apply, diff and delete.
+// batchFlags is the flags of apply, diff, delete and rollback.
 type batchFlags struct {
 	selection
 	waitFlags
 	sharingFlags
+	historyFlags
 	manager, conflicts                                      string
 	concurrency                                             int
 	dryRun, noRollback, recreate, allowDataLoss, allowEmpty bool
@@ -31,6 +33,10 @@ func newBatchFlags() *batchFlags {
 
 func (f *batchFlags) addCommon(cmd *cobra.Command, set string) {
 	f.addFlags(cmd)
+	f.addSetFlags(cmd, set)
+}
+
+func (f *batchFlags) addSetFlags(cmd *cobra.Command, set string) {
 	cmd.Flags().StringVar(&f.set, "set", "", set)
 	cmd.Flags().BoolVar(&f.allowDataLoss, "allow-data-loss", false, "let a prune or a recreate delete what holds data")
 	cmd.Flags().IntVar(&f.concurrency, "concurrency", 64, "the most requests in flight")
@@ -39,11 +45,14 @@ func (f *batchFlags) addCommon(cmd *cobra.Command, set string) {
 // addDeclaring adds what apply and diff share.
 func (f *batchFlags) addDeclaring(cmd *cobra.Command) {
 	f.addCommon(cmd, "run as the set `name`, and prune the members that have left")
-	cmd.Flags().BoolVar(&f.recreate, "recreate", false, "delete and create an object that cannot be changed in place")
+	f.addRecreateFlag(cmd)
 	cmd.Flags().BoolVar(&f.allowEmpty, "allow-empty", false, "let an input with no objects prune the whole set")
 	cmd.Flags().StringVar(&f.manager, "field-manager", "davit", "`name` under which fields are declared")
 	f.addSharingFlags(cmd)
-	_ = cmd.MarkFlagRequired("filename")
+}
+
+func (f *batchFlags) addRecreateFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.recreate, "recreate", false, "delete and create an object that cannot be changed in place")
 }
 
 // addWriting adds what apply and delete share.
@@ -66,7 +75,7 @@ func (f *batchFlags) check(cmd *cobra.Command) error {
 	case f.allowEmpty && f.set == "":
 		return usageError("--allow-empty needs --set")
 	}
-	return cmp.Or(f.checkSharing(cmd), f.waitFlags.check())
+	return cmp.Or(f.checkSharing(cmd), f.checkHistory(cmd, f.set), f.waitFlags.check())
 }
 
 // run carries out a queue with the flags' options.
@@ -87,7 +96,7 @@ func (a *app) runWith(c cluster, f *batchFlags, run func(...applier.Option) (app
 			}
 		}),
 	}
-	opts = append(opts, f.sharingOptions()...)
+	opts = slices.Concat(opts, f.sharingOptions(), f.historyOptions())
 	for _, opt := range a.waitOptions(&f.waitFlags) {
 		opts = append(opts, applier.WithWaitOption(opt))
 	}

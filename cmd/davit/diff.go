@@ -15,19 +15,23 @@ func (a *app) diffCommand() *cobra.Command {
 	f := newBatchFlags()
 	f.dryRun = true
 	cmd := &cobra.Command{
-		Use:   "diff -f PATH",
+		Use:   "diff (-f PATH | --set NAME)",
 		Short: "Show what apply would change",
 		Long: `Diff asks the server what apply would do, and prints a unified diff of each
-live object against the result. Secret values are masked.
+live object against the result. Secret values are masked. With a set and no
+files, it shows how the cluster has drifted from the set's current revision.
 
 It exits with 0 when nothing differs, 1 when something does, and 2 on trouble.`,
 		Example: `  davit diff -f deploy/
 
   # Include what would be pruned
-  davit diff -f deploy/ --set shop`,
+  davit diff -f deploy/ --set shop
+
+  # Show what has changed since the last run
+  davit diff --set shop`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			result, failure := a.declare(cmd, f)
+			result, failure := a.compare(cmd, f)
 			differs, err := a.printDiffs(result, failure)
 			if err := cmp.Or(withHints(failure, result), err); err != nil {
 				return &exitError{exitUsage, err}
@@ -40,6 +44,19 @@ It exits with 0 when nothing differs, 1 when something does, and 2 on trouble.`,
 	}
 	f.addDeclaring(cmd)
 	return cmd
+}
+
+// compare makes the dry run of the files or, without any, of the set's current revision.
+func (a *app) compare(cmd *cobra.Command, f *batchFlags) (applier.Result, error) {
+	switch {
+	case len(f.paths) > 0:
+		return a.declare(cmd, f)
+	case f.set == "":
+		return applier.Result{}, usageError("give -f PATH (--filename), or --set NAME for a set's drift")
+	case cmd.Flags().Changed("field-manager"):
+		return applier.Result{}, usageError("--field-manager needs -f, since a revision has its own")
+	}
+	return a.replay(cmd, f, applier.CurrentRevision)
 }
 
 func (a *app) printDiffs(result applier.Result, failure error) (differs bool, err error) {

@@ -60,15 +60,25 @@ func textOf(err error) string {
 
 func (a *app) wantsJSON() bool { return a.output == "json" }
 
+// output is the top of the JSON output.
+type output[T any] struct {
+	Items      []T    `json:"items"`
+	Revision   int    `json:"revision,omitempty"`
+	RollbackTo int    `json:"rollbackTo,omitempty"`
+	Error      string `json:"error,omitempty"`
+}
+
 // printItems prints {"items": [...]}, with the command's error if it has one.
 func printItems[T any](a *app, items []T, failure error) error {
+	return output[T]{Items: items, Error: textOf(failure)}.print(a)
+}
+
+func (o output[T]) print(a *app) error {
 	encoder := json.NewEncoder(jsonEscaper{a.out})
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(struct {
-		Items []T    `json:"items"`
-		Error string `json:"error,omitempty"`
-	}{append([]T{}, items...), textOf(failure)})
+	o.Items = append([]T{}, o.Items...)
+	return encoder.Encode(o)
 }
 
 // printResult prints what a batch did, and returns its error. Output that cannot be
@@ -82,7 +92,7 @@ func (a *app) printResult(result applier.Result, dryRun bool, failure error) err
 	a.printWarnings(result)
 	var err error
 	if a.wantsJSON() {
-		err = printItems(a, items, failure)
+		err = output[item]{items, result.Revision, result.Target.Revision, textOf(failure)}.print(a)
 	} else {
 		err = a.printActions(result, dryRun)
 	}

@@ -12,6 +12,7 @@ import (
 	jujuerrors "github.com/juju/errors"
 	"github.com/spf13/cobra"
 
+	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/status"
 )
@@ -25,7 +26,8 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:   "status (-f PATH | KIND/NAME... | --set NAME | [KIND,...] -l SELECTOR)",
 		Short: "Say whether objects are running, and if not, why",
 		Long: `Status prints one line for each object, with the cause when it is not active.
-It exits with 0 only if all are active.
+It exits with 0 only if all are active. A member of a set that someone has
+deleted is listed as missing.
 
 With --wait it ends early on a cause that time will not mend, and like
 apply --wait it also accepts an object that is held, as a suspended Job is.`,
@@ -41,15 +43,20 @@ apply --wait it also accepts an object that is held, as a suspended Job is.`,
 			}
 			var c cluster
 			var objects []resources.Resource
+			var missing []resources.ID
 			var err error
 			if cmd.Flags().Changed("selector") {
 				c, objects, err = a.matching(cmd.Context(), s, args, selector)
-			} else {
-				c, objects, err = a.named(cmd.Context(), s, args)
+			} else if c, objects, err = a.selected(cmd.Context(), s, args); err == nil && s.set != "" {
+				objects, missing, err = applier.Inventory(cmd.Context(), c.Client, s.set, applier.Namespace(c.namespace))
 			}
+			w.wait = w.wait && len(missing) == 0 // time will not bring them back
 			var items []item
 			if err == nil {
 				items, err = a.judge(cmd.Context(), c, objects, w, resources.EachPod(eachPod))
+			}
+			for _, id := range missing {
+				items = append(items, reportItem(id, status.Report{Status: status.Unknown, Message: "missing: the set lists it, and it is not found"}))
 			}
 			return a.printStatuses(items, w.wait, err)
 		},

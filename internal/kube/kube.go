@@ -222,11 +222,7 @@ func (a *API) List(ctx context.Context, kind Kind, namespace string, opts metav1
 
 // ListMetadata is List for a caller that needs only the metadata of each object, which is all that a server then sends.
 func (a *API) ListMetadata(ctx context.Context, kind Kind, namespace string) ([]tree.Object, error) {
-	brief := *a
-	if a.Real() {
-		brief.backend = restBackend{client: a.rest, decoder: &a.session.decoder, onlyMetadata: true}
-	}
-	page, err := brief.List(ctx, kind, namespace, metav1.ListOptions{})
+	page, err := a.OnlyMetadata().List(ctx, kind, namespace, metav1.ListOptions{})
 	return page.Items, err
 }
 

@@ -40,9 +40,10 @@ type Content struct {
 // revisions keep their digests. A release that meets a field which it does not
 // know refuses the revision, since it could not replay it faithfully.
 type Options struct {
-	FieldManager string            `json:"fieldManager,omitempty"`
-	Labels       map[string]string `json:"labels,omitempty"`
-	Owners       []Owner           `json:"owners,omitempty"`
+	FieldManager  string            `json:"fieldManager,omitempty"`
+	Labels        map[string]string `json:"labels,omitempty"`
+	Owners        []Owner           `json:"owners,omitempty"`
+	RespectOwners bool              `json:"respectOwners,omitempty"`
 }
 
 // Owner is an owner that a run gave every object.
@@ -52,6 +53,9 @@ type Owner struct {
 	Namespace  string `json:"namespace,omitempty"`
 	Name       string `json:"name"`
 	UID        string `json:"uid"`
+
+	Controller         bool `json:"controller,omitempty"`
+	BlockOwnerDeletion bool `json:"blockOwnerDeletion,omitempty"`
 }
 
 // Origin says what kind of value an entry was queued as.

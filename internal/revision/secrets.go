@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -35,6 +36,9 @@ const (
 
 // Selector matches the Secrets of a set's revisions, and any copies of them.
 func Selector(s set.Set) string { return setLabel + "=" + s.ID }
+
+// SetID returns the ID of the set that a Secret is labelled as a revision of.
+func SetID(secret tree.Object) string { return tree.Label(secret, setLabel) }
 
 // SelectorOf matches the Secrets of one revision.
 func SelectorOf(s set.Set, number int) string {
@@ -117,7 +121,7 @@ func Gather(s set.Set, secrets []tree.Object) History {
 	byNumber := map[int]map[int]tree.Object{}
 	for _, secret := range secrets {
 		number, part, ok := parseName(s, tree.Name(secret))
-		if !ok || tree.Label(secret, setLabel) != s.ID || tree.Terminating(secret) {
+		if !ok || SetID(secret) != s.ID || tree.Terminating(secret) {
 			continue
 		}
 		if byNumber[number] == nil {
@@ -152,6 +156,17 @@ func newRevision(number int, secrets map[int]tree.Object) Revision {
 
 // PartNumbers returns the numbers of the parts that were found, in order.
 func (r Revision) PartNumbers() []int { return slices.Sorted(maps.Keys(r.Secrets)) }
+
+// MayBeEdited reports whether the metadata fails to show that the content is as manager wrote it.
+func (r Revision) MayBeEdited(manager string) bool {
+	for _, secret := range r.Secrets {
+		own := managed.Of(secret).Where(func(e *managed.Entry) bool { return e.Manager == manager })
+		if !own.Owned().At("data", partKey).Any() {
+			return true
+		}
+	}
+	return false
+}
 
 // Verify is Damage for a revision whose Secrets were read whole.
 func (r Revision) Verify() error {

@@ -1,0 +1,127 @@
+package applier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	jujuerrors "github.com/juju/errors"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/set"
+	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/resources"
+)
+
+// Members returns the members of a set, sorted by ID, each as after a Get. It
+// leaves out one that someone else has deleted; [Inventory] names those. A set that does
+// not exist is NotFound. Of the options, [Namespace], [Concurrency] and [WithClock] count.
+func Members(ctx context.Context, client kubernetes.Interface, set string, opts ...Option) ([]resources.Resource, error) {
+	ctx = run.BeginCached(ctx, kube.CacheOf(client))
+	s, err := openSet(ctx, client, set, opts)
+	if err != nil {
+		return nil, err
+	}
+	return s.getMembers(ctx)
+}
+
+// Inventory is [Members], and also names the members that are missing: the set
+// lists them, and they do not exist. A Job with a time to live is never missing.
+// While a run is under way, so are those that it has yet to create or has just pruned.
+func Inventory(ctx context.Context, client kubernetes.Interface, set string, opts ...Option) (members []resources.Resource, missing []resources.ID, err error) {
+	ctx = run.BeginCached(ctx, kube.CacheOf(client))
+	s, err := openSet(ctx, client, set, opts)
+	if err == nil {
+		members, err = s.getMembers(ctx)
+	}
+	if err == nil {
+		missing, err = s.findMissing(ctx)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return members, missing, nil
+}
+
+// openSet returns a set for a call that only reads. It sends no request, and needs a context in which a run has begun.
+func openSet(ctx context.Context, client kubernetes.Interface, name string, opts []Option) (*setRun, error) {
+	b, err := openBatch(ctx, client, append(slices.Clone(opts), Set(name)))
+	if err != nil {
+		return nil, err
+	}
+	return b.newSet()
+}
+
+func openBatch(ctx context.Context, client kubernetes.Interface, opts []Option) (*batch, error) {
+	if client == nil {
+		return nil, notValid("the client is nil")
+	}
+	b := newBatch(ctx, client, Resolve(opts...))
+	return b, errors.Join(b.Options.check()...)
+}
+
+func (s *setRun) errAbsent() error { return notFound("set %s does not exist", s) }
+
+func notFound(format string, args ...any) error {
+	return jujuerrors.WithType(fmt.Errorf(format, args...), jujuerrors.NotFound)
+}
+
+func (s *setRun) getMembers(ctx context.Context) ([]resources.Resource, error) {
+	labelled, err := s.readMembers(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case !s.existed:
+		return nil, s.errAbsent()
+	case len(s.unreadable) > 0 && !apierrors.IsForbidden(s.unreadable[0]):
+		return nil, fmt.Errorf("set %s: %w", s, s.unreadable[0])
+	}
+	var members []resources.Resource
+	for _, id := range s.members.Where(set.Standing.IsMember) {
+		member := identityOf(labelled[id])
+		if err := member.Get(ctx, s.b.client, resources.Live{ID: resources.ID(id), Object: &unstructured.Unstructured{Object: labelled[id]}}); err != nil {
+			return nil, err
+		}
+		members = append(members, member)
+	}
+	return members, nil
+}
+
+// findMissing looks for each listed object that was not found by its label. One that exists has been freed, and is no member.
+func (s *setRun) findMissing(ctx context.Context) ([]resources.ID, error) {
+	if !s.isListComplete { // the first release may have pruned them
+		return nil, nil
+	}
+	unseen := maps.Clone(s.found.List)
+	for id := range s.members {
+		unseen.Remove(id)
+	}
+	ids := unseen.Where(func(standing set.Standing) bool { return standing == set.Expected })
+	var refs []kube.Ref
+	for _, id := range ids {
+		if kind, isServed := s.kinds[id.GroupKind()]; isServed && !set.IsShortened(id) {
+			refs = append(refs, kind.Ref(id.Namespace, id.Name))
+		}
+	}
+	existing := map[kube.ID]tree.Object{}
+	for i, found := range observe.FindAll(ctx, s.b.api, refs, s.b.Concurrency) {
+		if found.Err != nil {
+			return nil, fmt.Errorf("%s: %w", refs[i], found.Err)
+		}
+		existing[refs[i].ID()] = found.Object
+	}
+	var missing []resources.ID
+	for _, id := range ids {
+		if existing[id] == nil {
+			missing = append(missing, resources.ID(id))
+		}
+	}
+	return missing, nil
+}

@@ -1,0 +1,141 @@
+package applier
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/davit-k8s/davit/internal/revision"
+	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/resources"
+)
+
+// Outcome is how the run of a revision has ended. Later releases may add values.
+type Outcome string
+
+const (
+	// OutcomeRunning means that the run is under way, and is renewing the set's Lease.
+	OutcomeRunning = Outcome(revision.Running)
+	// OutcomeSucceeded means that the run left the cluster wholly at this revision.
+	OutcomeSucceeded = Outcome(revision.Succeeded)
+	// OutcomeUndone means that the run failed, and put back all that it had changed.
+	OutcomeUndone = Outcome(revision.Undone)
+	// OutcomeFailed means that the run failed, and that its undo was off or left changes behind.
+	OutcomeFailed = Outcome(revision.Failed)
+	// OutcomeInterrupted means that the run was killed or lost its Lease, so it may have made any part of its changes.
+	OutcomeInterrupted = Outcome(revision.Interrupted)
+)
+
+// Revision is one run in the [History] of a set.
+type Revision struct {
+	// Number counts from 1.
+	Number int
+	// Outcome is empty when the damage has taken it.
+	Outcome Outcome
+	// Current is true for the newest revision that succeeded.
+	Current bool
+	// Time is when the run began to write, on its own clock.
+	Time            time.Time
+	Author, Message string
+	// Cause is why the run did not succeed.
+	Cause string
+	// RollbackTo is the revision that the run went back to, or 0 if it was no rollback.
+	RollbackTo int
+	// Damage says how the revision is half stored or damaged, and is empty if it is whole. No rollback goes to a damaged one.
+	Damage string
+}
+
+// Revisions returns the revisions of a set, oldest first, and checks each for damage. It returns none
+// for a set that keeps no history. A set that does not exist is NotFound. The options that count are those of [Members].
+//
+// To tell a run that is under way from one that was killed, it waits for the set's
+// Lease to be renewed. That takes up to two seconds for the first, and ten for the second.
+func Revisions(ctx context.Context, client kubernetes.Interface, set string, opts ...Option) ([]Revision, error) {
+	ctx = run.Begin(ctx)
+	s, err := openSet(ctx, client, set, opts)
+	if err != nil {
+		return nil, err
+	}
+	read := func() (revision.History, error) { return s.readRevisions(ctx, s.b.api, revision.Selector(s.Set)) }
+	found, err := read()
+	if err == nil {
+		found, err = s.withInterruptions(ctx, found, read)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 0 {
+		return nil, s.checkExists(ctx)
+	}
+	revisions := make([]Revision, len(found))
+	for i, r := range found {
+		r.Damage = r.Verify()
+		revisions[i] = revisionOf(found, r)
+	}
+	return revisions, nil
+}
+
+func (s *setRun) checkExists(ctx context.Context) error {
+	if err := s.readParent(ctx); err != nil || s.existed {
+		return err
+	}
+	return s.errAbsent()
+}
+
+// withInterruptions shows as interrupted each run that says that it is running, and is not.
+// A run may end while it is being watched, so the revisions are then read again.
+func (s *setRun) withInterruptions(ctx context.Context, found revision.History, reread func() (revision.History, error)) (_ revision.History, err error) {
+	var stopped []int
+	for _, r := range found {
+		if r.Outcome != revision.Running {
+			continue
+		}
+		if alive, err := s.lease.IsAlive(ctx, r.Holder); err != nil {
+			return nil, err
+		} else if !alive {
+			stopped = append(stopped, r.Number)
+		}
+	}
+	if len(stopped) > 0 {
+		found, err = reread()
+	}
+	for i, r := range found {
+		if r.Outcome == revision.Running && slices.Contains(stopped, r.Number) {
+			found[i].Header = r.Ended(revision.Interrupted, interruptedCause, nil)
+		}
+	}
+	return found, err
+}
+
+func revisionOf(all revision.History, r revision.Revision) Revision {
+	current, _ := all.Current()
+	out := Revision{
+		Number: r.Number, Outcome: Outcome(r.Outcome), Current: r.Number == current.Number,
+		Time: r.Time, Author: r.Author, Message: r.Message, Cause: r.Cause, RollbackTo: r.RollbackTo,
+	}
+	if r.Damage != nil && r.Outcome != revision.Running { // which may be storing its parts
+		out.Damage = r.Damage.Error()
+	}
+	return out
+}
+
+// Declarations returns what a revision of a set declared, in the order queued, as resources that can be
+// applied. They lack the labels and owners that the run's options added. It leaves out what a [Rollback] cannot
+// replay. number may be [CurrentRevision]. An unknown revision is NotFound, and a damaged one is NotValid.
+func Declarations(ctx context.Context, client kubernetes.Interface, set string, number int, opts ...Option) ([]resources.Resource, error) {
+	ctx = run.Begin(ctx)
+	s, err := openSet(ctx, client, set, opts)
+	if err != nil {
+		return nil, err
+	}
+	if number == 0 {
+		return nil, notValid("set %s: revisions count from 1", s)
+	}
+	r, err := s.loadReplay(ctx, number)
+	if err != nil {
+		return nil, err
+	}
+	return r.resources, nil
+}

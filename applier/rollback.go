@@ -1,0 +1,222 @@
+package applier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/plan"
+	"github.com/davit-k8s/davit/internal/revision"
+	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/resources"
+)
+
+// CurrentRevision stands for the newest revision that succeeded. A [Rollback] to it mends drift, and as a dry run shows it.
+const CurrentRevision = -1
+
+// RollbackTarget is the revision that a [Rollback] went to.
+type RollbackTarget struct {
+	Revision int
+	// Reason says why that one was chosen. It is empty if the caller gave its number.
+	Reason string
+}
+
+// Rollback runs the declarations of an earlier revision of a set, with that revision's field manager,
+// labels and owners in place of any among opts. It is a run like any other, and adds a revision.
+//
+// to is the revision's number, or [CurrentRevision], or 0 for the default:
+//
+//   - after a rollback that failed or was interrupted, that rollback's target;
+//   - after another run that failed or was interrupted, the current revision;
+//   - otherwise the last that succeeded before the current one.
+//
+// What cannot be replayed is left as it is, and is [Kept] in the Result: a resource that
+// shows nothing, an observation, and a wrapper that applied something other than it showed.
+// An unknown revision is NotFound, and a damaged one is NotValid. If another run changes
+// the default target while this one waits for the Lease, that is [resources.ErrConflict].
+func Rollback(ctx context.Context, client kubernetes.Interface, set string, to int, opts ...Option) (Result, error) {
+	ctx = run.Begin(ctx)
+	s, err := openSet(ctx, client, set, opts)
+	if err != nil {
+		return Result{}, err
+	}
+	if s.b.DeleteSet {
+		return Result{}, notValid("set %s: a rollback cannot delete its set", s)
+	}
+	r, err := s.loadReplay(ctx, to)
+	if err != nil {
+		return Result{}, err
+	}
+	s.b.Logger.InfoContext(ctx, "rolling back", "set", s.String(), "revision", r.Revision, "reason", r.Reason)
+	var result Result
+	if err = s.checkOwners(ctx, r); err == nil {
+		b := newBatch(ctx, client, r.options(Resolve(append(slices.Clone(opts), Set(set))...)))
+		b.replay = r
+		result, err = b.run(ctx, r.queue())
+	}
+	if result.Target = r.RollbackTarget; err != nil {
+		return result, fmt.Errorf("revision %d of set %s: %w", r.Revision, s, err)
+	}
+	return r.withSpared(result), nil
+}
+
+// replay is a revision that has been read, to be run again.
+type replay struct {
+	RollbackTarget
+	asked     int // what the caller gave for the revision
+	content   revision.Content
+	resources []resources.Resource
+	spared    map[kube.ID]string // why each entry that has no resource cannot be replayed
+}
+
+// loadReplay chooses a revision and reads it.
+func (s *setRun) loadReplay(ctx context.Context, asked int) (*replay, error) {
+	all, err := s.readRevisions(ctx, s.b.api.OnlyMetadata(), revision.Selector(s.Set))
+	if err != nil {
+		return nil, err
+	}
+	if len(all) == 0 {
+		if err := s.checkExists(ctx); err != nil {
+			return nil, err
+		}
+		return nil, notFound("set %s keeps no history", s)
+	}
+	r := &replay{asked: asked, spared: map[kube.ID]string{}}
+	if r.RollbackTarget, err = s.choose(all, asked); err != nil {
+		return nil, err
+	}
+	whole, err := s.readRevisions(ctx, s.b.api, revision.SelectorOf(s.Set, r.Revision))
+	if err != nil {
+		return nil, err
+	}
+	target, isKept := whole.Find(r.Revision)
+	if !isKept {
+		return nil, notFound("set %s has no revision %d; it keeps %s", s, r.Revision, all)
+	}
+	if r.content, err = target.Open(); err != nil {
+		return nil, notValid("revision %d of set %s cannot be used: %w", r.Revision, s, err)
+	}
+	for i, e := range r.content.Entries {
+		if why := target.WhyNotReplayed(i, e); why != "" {
+			r.spared[e.ID] = fmt.Sprintf("revision %d cannot replay it: %s", r.Revision, why)
+		} else {
+			r.resources = append(r.resources, resourceOf(e))
+		}
+	}
+	return r, nil
+}
+
+func (s *setRun) choose(all revision.History, asked int) (target RollbackTarget, err error) {
+	switch current, hasCurrent := all.Current(); {
+	case asked > 0:
+		return RollbackTarget{Revision: asked}, nil
+	case asked == CurrentRevision && hasCurrent:
+		return RollbackTarget{Revision: current.Number, Reason: "the current one"}, nil
+	case asked == CurrentRevision:
+		return target, notFound("set %s has no current revision, since none has succeeded", s)
+	case asked < 0:
+		return target, notValid("set %s: the revision %d is negative", s, asked)
+	}
+	if target.Revision, target.Reason, err = all.Target(); err != nil {
+		return target, notFound("set %s: %w", s, err)
+	}
+	return target, nil
+}
+
+// checkTarget refuses a rollback whose choice another run has outdated. r may be nil.
+func (r *replay) checkTarget(s *setRun) error {
+	if r == nil || !s.history.adds {
+		return nil
+	}
+	if now, err := s.choose(s.history.revisions, r.asked); err != nil || now.Revision != r.Revision {
+		return fmt.Errorf("%w: another run has changed the history since this revision was chosen; look at it, and roll back again", resources.ErrConflict)
+	}
+	return nil
+}
+
+func (r *replay) queue() []entry {
+	entries := make([]entry, len(r.resources))
+	for i, resource := range r.resources {
+		entries[i] = entry{verb: plan.Apply, resource: resource}
+	}
+	return entries
+}
+
+func (r *replay) options(o Options) Options {
+	o.AllowEmpty, o.InOrder = true, o.InOrder || r.content.InOrder
+	return o.withRevisionOptions(r.content.Options)
+}
+
+// whySpared says why a rollback leaves an object as it is, or is "". r may be nil.
+func (r *replay) whySpared(id kube.ID) string {
+	if r == nil {
+		return ""
+	}
+	return r.spared[id]
+}
+
+// withSpared reports what could not be replayed, also where the run has not come across it.
+func (r *replay) withSpared(result Result) Result {
+	if len(r.spared) == 0 {
+		return result
+	}
+	reported := make(map[kube.ID]bool, len(result.Items))
+	for _, item := range result.Items {
+		reported[kube.ID(item.ID)] = true
+	}
+	for _, e := range r.content.Entries {
+		if why := r.spared[e.ID]; why != "" && !reported[e.ID] {
+			result.Items = append(result.Items, Item{ID: resources.ID(e.ID), Action: Kept, Message: why})
+		}
+	}
+	return result
+}
+
+// checkOwners refuses a revision that names an owner which has gone since. The garbage collector would delete what the rollback applies.
+func (s *setRun) checkOwners(ctx context.Context, r *replay) error {
+	if !s.b.api.Real() {
+		return nil
+	}
+	var problems []error
+	for _, owner := range r.owners() {
+		kind, err := s.b.api.Resolve(ctx, schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind().WithVersion(""))
+		var live tree.Object
+		if err == nil {
+			live, err = s.b.api.Find(ctx, kind.Ref(owner.Namespace, owner.Name))
+		}
+		switch {
+		case apierrors.IsForbidden(err): // an ordinary run does not look either
+		case err != nil && !kube.IsKindAbsent(err):
+			return fmt.Errorf("reading its owner %s: %w", owner.id(), err)
+		case tree.UID(live) != string(owner.UID):
+			problems = append(problems, notValid("its owner %s has been deleted or replaced, so the garbage collector would delete what it owns", owner.id()))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// owners returns the owners that a revision names by UID. An Owner option that names
+// one of the revision's own objects is left out, since a run follows that by its name.
+func (r *replay) owners() []Owner {
+	var owners []Owner
+	declared, seen := map[kube.ID]bool{}, map[Owner]bool{}
+	for _, e := range r.content.Entries {
+		declared[e.ID] = r.spared[e.ID] == ""
+		for _, reference := range (&unstructured.Unstructured{Object: e.Intent}).GetOwnerReferences() {
+			owner := Owner{APIVersion: reference.APIVersion, Kind: reference.Kind, Namespace: e.ID.Namespace, Name: reference.Name, UID: reference.UID}
+			if declared[e.ID] && !seen[owner] {
+				owners, seen[owner] = append(owners, owner), true
+			}
+		}
+	}
+	options := Options{}.withRevisionOptions(r.content.Options).Owners
+	return append(owners, slices.DeleteFunc(options, func(owner Owner) bool { return declared[owner.id()] })...)
+}

@@ -1,0 +1,107 @@
+package applier
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/parallel"
+	"github.com/davit-k8s/davit/internal/revision"
+	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/set"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// SetSummary is what the parent and the revisions of a set say of it.
+type SetSummary struct {
+	Name, Namespace string
+	// Members is the number of members that the parent lists, or -1 if it has no list.
+	Members int
+	// History is the number of revisions that the set keeps.
+	History int
+	// Current is the newest revision that succeeded, and Latest the newest of all. Each is zero if there is none.
+	// Only [Revisions] reads their content, so their Damage tells just of missing parts.
+	Current, Latest Revision
+	// Err says why the parent or the revisions could not be read.
+	Err error
+}
+
+// Sets returns the sets in a namespace, or in all of them if that is empty, sorted by namespace and
+// name. It reads no member. Of the options, [Concurrency] and [WithClock] count. It may wait as [Revisions] does.
+func Sets(ctx context.Context, client kubernetes.Interface, namespace string, opts ...Option) ([]SetSummary, error) {
+	ctx = run.Begin(ctx)
+	b, err := openBatch(ctx, client, append(slices.Clone(opts), Namespace(namespace)))
+	if err != nil {
+		return nil, err
+	}
+	page, err := b.api.List(ctx, kube.MustBuiltin("", "ConfigMap"), namespace, metav1.ListOptions{LabelSelector: set.ParentSelector})
+	if err != nil {
+		return nil, fmt.Errorf("listing the parents of sets: %w", err)
+	}
+	var summaries []SetSummary
+	var sets []set.Set
+	for _, parent := range page.Items {
+		if id, isParent := set.OfParent(parent); isParent {
+			summaries, sets = append(summaries, summaryOf(id, parent)), append(sets, id)
+		}
+	}
+	if slices.ContainsFunc(summaries, func(s SetSummary) bool { return s.History > 0 }) {
+		if err := b.addRevisions(ctx, namespace, sets, summaries); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(summaries, func(a, b SetSummary) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return summaries, nil
+}
+
+func summaryOf(id set.Set, parent tree.Object) SetSummary {
+	summary := SetSummary{Name: id.Name, Namespace: id.Namespace, Members: -1}
+	state, err := id.Read(parent)
+	if err != nil {
+		summary.Err = notValid("%s: %w", kube.IDOf(parent), err)
+	}
+	if summary.History = state.History; state.List != nil {
+		summary.Members = len(state.List.Where(set.Standing.IsMember))
+	}
+	return summary
+}
+
+// addRevisions completes the summaries from one list of Secrets. Someone who may not read those still sees the sets.
+func (b *batch) addRevisions(ctx context.Context, namespace string, sets []set.Set, summaries []SetSummary) error {
+	api := b.api.OnlyMetadata()
+	page, listErr := api.List(ctx, secrets(), namespace, metav1.ListOptions{LabelSelector: revision.AnySelector})
+	if listErr != nil {
+		listErr = fmt.Errorf("listing the Secrets that hold the history: %w", listErr)
+	}
+	if listErr != nil && !apierrors.IsForbidden(listErr) {
+		return listErr
+	}
+	bySet := map[string][]tree.Object{}
+	for _, secret := range page.Items {
+		bySet[revision.SetID(secret)] = append(bySet[revision.SetID(secret)], secret)
+	}
+	parallel.Each(sets, b.Concurrency, func(i int, id set.Set) {
+		if summaries[i].History == 0 {
+			return
+		}
+		s := b.setOf(id)
+		found, err := s.withInterruptions(ctx, revision.Gather(id, bySet[id.ID]), func() (revision.History, error) {
+			return s.readRevisions(ctx, api, revision.Selector(id))
+		})
+		if summaries[i].Err = cmp.Or(listErr, err); len(found) > 0 {
+			summaries[i].Latest = revisionOf(found, found[len(found)-1])
+		}
+		if current, hasCurrent := found.Current(); hasCurrent {
+			summaries[i].Current = revisionOf(found, current)
+		}
+	})
+	return interruption(ctx)
+}
