@@ -24,7 +24,7 @@ func (m MaxSilence) toClient(o *clientOptions) { o.maxSilence = time.Duration(m)
 func (c ClockOption) toClient(o *clientOptions) { o.clock = c.clock }
 
 // NewCachedClient is [NewClient] for a controller. An Apply or a run that changes nothing and does not
-// wait, a Get, a List and a status read from watches, and send no request once they have been made before.
+// wait, a Get, a status and a set's members read from watches, and send no request once they have been made before.
 //
 // There is one watch for each kind and namespace, from its first use until it has gone unused for ten
 // minutes. Only the objects that were asked for are kept. The client sees its own writes at once, and those

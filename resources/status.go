@@ -74,6 +74,7 @@ func (o StatusOptions) logReader(ctx context.Context, client kubernetes.Interfac
 }
 
 func (c core) computeStatus(ctx context.Context, client kubernetes.Interface, now time.Time, o StatusOptions) (status.Report, error) {
+	ctx = run.BeginCached(ctx, kube.CacheOf(client))
 	api, ref, err := c.locate(ctx, client, o.CommonOptions)
 	if err != nil {
 		return status.Report{}, c.named(ref, err)
@@ -108,7 +109,7 @@ type StatusResult struct {
 // follows the kinds and namespaces, not the objects. Any other [Resource], one
 // that embeds a type of this package included, is asked through its own method.
 func ComputeStatuses(ctx context.Context, client kubernetes.Interface, rs []Resource, now time.Time, opts ...StatusOption) []StatusResult {
-	ctx, o := run.Begin(ctx), ResolveStatus(opts...)
+	ctx, o := run.BeginCached(ctx, kube.CacheOf(client)), ResolveStatus(opts...)
 	results := make([]StatusResult, len(rs))
 	var refs []kube.Ref
 	var places []int

@@ -3,6 +3,7 @@ package resources
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -48,8 +49,10 @@ func WaitGone(ctx context.Context, client kubernetes.Interface, rs []Resource, o
 // ErrStuck is a wait that ended early, on a cause that time will not mend. See [WaitError].
 const ErrStuck = jujuerrors.ConstError("stuck")
 
-// WaitError is the error of a wait that was stuck, timed out or was cancelled.
+// WaitError is the error of a wait that was stuck, timed out or was cancelled. A mock may return one that it has built.
 type WaitError struct {
+	// Kind is why the wait ended: [ErrStuck], juju's Timeout or context.Canceled. Nil stands for ErrStuck.
+	Kind error
 	// Unfinished holds the last report of each resource that was still awaited.
 	Unfinished []Progress
 
@@ -58,15 +61,39 @@ type WaitError struct {
 }
 
 // Error has a line for each resource that was stuck or, if none was, unfinished.
-func (e *WaitError) Error() string { return cmp.Or(e.text, describeProgress("", e.Unfinished)) }
+func (e *WaitError) Error() string {
+	var heading string
+	switch {
+	case e.text != "":
+		return e.text
+	case len(e.Unfinished) == 0:
+		return "the wait has failed: " + e.kind().Error()
+	case errors.Is(e.Kind, jujuerrors.Timeout):
+		heading = "timed out waiting"
+	case errors.Is(e.Kind, context.Canceled):
+		heading = "cancelled while waiting"
+	}
+	return describeProgress(heading, e.Unfinished)
+}
+
+func (e *WaitError) kind() error {
+	if e.Kind == nil {
+		return ErrStuck
+	}
+	return e.Kind
+}
 
 // Unwrap returns the error's kinds.
-func (e *WaitError) Unwrap() []error { return e.causes }
+func (e *WaitError) Unwrap() []error { return append([]error{e.kind()}, e.causes...) }
 
 func describeProgress(heading string, all []Progress) string {
 	lines := make([]string, len(all))
 	for i, p := range all {
-		lines[i] = fmt.Sprintf("%s: %s: %s", p.ID, p.Report.Status, p.Report.Message)
+		message := p.Report.Message
+		if message == "" && len(p.Report.Causes) > 0 {
+			message = cmp.Or(p.Report.Causes[0].Message, p.Report.Causes[0].Reason)
+		}
+		lines[i] = fmt.Sprintf("%s: %s: %s", p.ID, cmp.Or(p.Report.Status, status.Unknown), cmp.Or(message, "it is not ready"))
 	}
 	switch {
 	case heading == "":

@@ -151,7 +151,7 @@ func (w *waitCall) progressOf(i int, state wait.State) Progress {
 
 func (w *waitCall) errorOf(ctx context.Context, states []wait.State, err error) error {
 	var unfinished, stuck []Progress
-	kinds := []error{ErrStuck}
+	var kinds []error
 	for i, state := range states {
 		if !state.Done {
 			unfinished = append(unfinished, w.progressOf(i, state))
@@ -164,7 +164,7 @@ func (w *waitCall) errorOf(ctx context.Context, states []wait.State, err error) 
 		}
 	}
 	ended := func(heading string, kinds ...error) error {
-		return &WaitError{Unfinished: unfinished, text: describeProgress(heading, unfinished), causes: kinds}
+		return &WaitError{Kind: kinds[0], Unfinished: unfinished, text: describeProgress(heading, unfinished), causes: kinds[1:]}
 	}
 	switch failed, unreadable := errors.AsType[*wait.ReadError](err); {
 	case err == nil:
@@ -172,11 +172,11 @@ func (w *waitCall) errorOf(ctx context.Context, states []wait.State, err error) 
 	case unreadable:
 		return named(w.ids[failed.Target], nil, failed.Err)
 	case errors.Is(err, wait.ErrStuck):
-		return &WaitError{Unfinished: unfinished, text: describeProgress("", stuck), causes: kinds}
+		return &WaitError{Kind: ErrStuck, Unfinished: unfinished, text: describeProgress("", stuck), causes: kinds}
 	case errors.Is(err, wait.ErrTimedOut):
 		return ended(fmt.Sprintf("timed out after %s waiting", w.timeout), jujuerrors.Timeout)
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return ended("timed out waiting", ctx.Err(), context.Cause(ctx), jujuerrors.Timeout)
+		return ended("timed out waiting", jujuerrors.Timeout, ctx.Err(), context.Cause(ctx))
 	case ctx.Err() != nil:
 		return ended("cancelled while waiting", ctx.Err(), context.Cause(ctx))
 	}

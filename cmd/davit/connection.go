@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/davit-k8s/davit/resources"
@@ -35,6 +37,26 @@ func (c *connection) loader() (clientcmd.ClientConfig, *clientcmd.ClientConfigLo
 
 // connect returns a client, and the namespace of objects that name none. It sends no request.
 func (c *connection) connect() (*resources.Client, string, error) {
+	config, namespace, err := c.config()
+	if err != nil {
+		return nil, "", err
+	}
+	client, err := resources.NewClient(config, userAgent())
+	return client, namespace, err
+}
+
+// connectCached returns a client that reads from watches until ctx ends.
+func (c *connection) connectCached(ctx context.Context) (*resources.Client, error) {
+	config, _, err := c.config()
+	if err != nil {
+		return nil, err
+	}
+	return resources.NewCachedClient(ctx, config, userAgent())
+}
+
+func userAgent() resources.UserAgent { return resources.UserAgent("davit/" + version()) }
+
+func (c *connection) config() (*rest.Config, string, error) {
 	loader, rules := c.loader()
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
@@ -56,8 +78,7 @@ func (c *connection) connect() (*resources.Client, string, error) {
 	if groups := c.overrides.AuthInfo.ImpersonateGroups; len(groups) > 0 {
 		config.Impersonate.Groups = groups
 	}
-	client, err := resources.NewClient(config, resources.UserAgent("davit/"+version()))
-	return client, namespace, err
+	return config, namespace, nil
 }
 
 func (c *connection) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {

@@ -14,6 +14,21 @@ func durationOf(object tree.Object) time.Duration {
 	return time.Duration(tree.Int(object, "spec", "leaseDurationSeconds")) * time.Second
 }
 
+// Sighting is a Lease as someone else first saw it in its latest state. Its zero value has seen nothing.
+type Sighting struct {
+	object tree.Object
+	since  time.Time
+}
+
+// IsHeld takes in the Lease as it is now, which is nil if absent. It reports whether the
+// Lease has a holder, and has not yet been seen to stand still for as long as it lasts.
+func (s *Sighting) IsHeld(object tree.Object, now time.Time) bool {
+	if !tree.Equal(object, s.object) {
+		s.object, s.since = object, now
+	}
+	return holderOf(object) != "" && now.Sub(s.since) < durationOf(object)
+}
+
 // isAbandoned reports whether the Lease, as last read, has gone unrenewed for longer than it lasts. Without
 // this, runs that each wait for less than that would never take the Lease of a holder that has died.
 //

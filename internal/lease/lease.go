@@ -82,8 +82,7 @@ func (l *Lease) named(err error) error {
 // Acquire waits for the Lease, at most for limit, and then renews it until
 // Release. It tells waiting each holder that it waits for, and lost if the Lease is lost.
 func (l *Lease) Acquire(ctx context.Context, limit time.Duration, waiting func(holder string), lost func(error)) error {
-	var seen tree.Object
-	var since time.Time
+	var seen Sighting
 	var refusal error // of the latest write, while that is being retried
 	backoff, began := l.api.Backoff(), l.api.Clock().Now()
 	acquired, err := l.api.Poll(ctx, limit, func() (_ bool, err error) {
@@ -92,15 +91,12 @@ func (l *Lease) Acquire(ctx context.Context, limit time.Duration, waiting func(h
 			return false, err
 		}
 		if holder := holderOf(l.object); holder != "" && holder != l.identity {
-			if holder != holderOf(seen) {
+			if holder != holderOf(seen.object) {
 				waiting(holder)
-			}
-			if !tree.Equal(l.object, seen) {
-				seen, since = l.object, l.api.Clock().Now()
 			}
 			now := l.api.Clock().Now()
 			isLastTry := now.Sub(began) >= limit
-			if now.Sub(since) < durationOf(seen) && (!isLastTry || !l.isAbandoned(ctx)) {
+			if seen.IsHeld(l.object, now) && (!isLastTry || !l.isAbandoned(ctx)) {
 				return false, nil
 			}
 		}
@@ -117,7 +113,7 @@ func (l *Lease) Acquire(ctx context.Context, limit time.Duration, waiting func(h
 	case refusal != nil:
 		err = jujuerrors.WithType(fmt.Errorf("not taken after %s: %w", limit, refusal), jujuerrors.Timeout)
 	default:
-		err = fmt.Errorf("still held by %s after %s", cmp.Or(holderOf(seen), "another run"), limit)
+		err = fmt.Errorf("still held by %s after %s", cmp.Or(holderOf(seen.object), "another run"), limit)
 		err = jujuerrors.WithType(jujuerrors.WithType(err, ErrHeld), jujuerrors.Timeout)
 	}
 	return l.named(err)

@@ -82,6 +82,9 @@ func (s *keptSelection) take(next state) {
 	case isOlder(next.version, s.listedAt):
 	case s.matches(next.obj):
 		s.objects[next.name] = next.obj
+		for view := range s.views {
+			view.record(s.scope, next.obj)
+		}
 		s.signal()
 	case s.objects[next.name] != nil:
 		delete(s.objects, next.name)
@@ -103,3 +106,6 @@ func (s *keptSelection) signal() {
 		view.signal()
 	}
 }
+
+// Precedes reports whether one state of an object is known to be older than another.
+func Precedes(obj, other tree.Object) bool { return isOlder(tree.Version(obj), tree.Version(other)) }

@@ -199,7 +199,7 @@ func TestTheSharedCacheDropsWhatGoesUnused(t *testing.T) {
 		}
 		l.cached(named("unused"))
 		l.cached(named("used"))
-		view := l.NewView()
+		view := l.NewView("set=unused")
 		if _, _, err := view.Select(t.Context(), configMaps, "set=unused", ""); err != nil {
 			t.Fatal(err)
 		}

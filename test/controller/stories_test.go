@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/applier"
@@ -37,6 +38,8 @@ var stories = map[string]func(*testing.T, stage){
 	"a pod waits for its Secret":                     aPodWaitsForItsSecret,
 	"a finalizer holds a delete":                     aFinalizerHoldsADelete,
 	"dependants go with their owner":                 dependantsGoWithTheirOwner,
+	"drift is seen and mended":                       driftIsSeenAndMended,
+	"a custom resource is served with its CRD":       aCustomResourceIsServed,
 }
 
 func aSetLivesAndGoes(t *testing.T, s stage) {
@@ -226,4 +229,24 @@ func dependantsGoWithTheirOwner(t *testing.T, s stage) {
 		}
 		return nil
 	})
+}
+
+func aCustomResourceIsServed(t *testing.T, s stage) {
+	_, err := s.run(Join(ConfigMap("a", ""), Gadget("g", "size: 1")))
+	Mentions(t, err, "no kind Gadget", "CRD")
+	Same(t, "the rest of the batch", s.configMap("a"), nil)
+
+	set, crd := applier.Set("shop"), "CustomResourceDefinition gadgets."+s.namespace+".test"
+	s.expectRun(Join(Gadget("g", "size: 1"), Gadget("h", ""), CRD(AnySpec)), "Gadget g created, Gadget h created, "+crd+" created", append(s.wait(), set)...)
+	s.expectRun(Join(Gadget("g", "size: 2"), CRD(AnySpec)), "Gadget g configured, "+crd+" unchanged, Gadget h deleted", set)
+
+	gadgets := s.dynamic.Resource(schema.GroupVersionResource{Group: s.namespace + ".test", Version: "v2", Resource: "gadgets"})
+	g, err := gadgets.Namespace(s.namespace).Get(t.Context(), "g", metav1.GetOptions{})
+	Must(t, err)
+	Same(t, "the generation and the spec", fmt.Sprint(g.GetGeneration(), g.Object["spec"]), "2 map[size:2]")
+	found, err := resources.List(t.Context(), s.client, "gadgets."+s.namespace+".test", "", resources.Namespace(s.namespace))
+	if err != nil || len(found) != 1 {
+		t.Errorf("a list: got %v, %v", found, err)
+	}
+	s.expectRun("", crd+" deleted, Gadget g deleted", set, applier.DeleteSet(true), applier.Wait(true))
 }

@@ -1,0 +1,239 @@
+package applier
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	jujuerrors "github.com/juju/errors"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/lease"
+	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/set"
+	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/resources"
+	"github.com/davit-k8s/davit/status"
+)
+
+// watcher is one call of Watch. It reads the set from a cache whenever that has changed, and compares it with what it last saw.
+type watcher struct {
+	client  kubernetes.Interface
+	options Options
+	view    *observe.View
+
+	known     map[kube.ID]*watched
+	missing   map[kube.ID]bool // those that have been reported, and have not come back
+	hadParent bool
+	lease     lease.Sighting
+	// isUnsure is true while a member is absent, and it is too early to call it missing.
+	isUnsure bool
+}
+
+// watched is a member as it was last seen.
+type watched struct {
+	live tree.Object
+	// report is nil until the member has been reported as found.
+	report *status.Report
+	// fields and managers hold the changes by others that have not been reported.
+	fields, managers []string
+}
+
+// setState is a set as one read found it.
+type setState struct {
+	*setRun
+	list    set.List // nil for a parent with none
+	members map[kube.ID]tree.Object
+}
+
+func (w *watcher) read(ctx context.Context) (setState, error) {
+	s, err := newBatch(ctx, w.client, w.options).newSet()
+	if err != nil {
+		return setState{}, err
+	}
+	members, err := s.readMembers(ctx)
+	if err != nil {
+		return setState{}, err
+	}
+	stored, err := s.Read(s.parent)
+	maps.DeleteFunc(members, func(_ kube.ID, obj tree.Object) bool { return !s.IsMember(stored.List, obj) })
+	return setState{s, stored.List, members}, err
+}
+
+// look returns what has happened since the last call.
+func (w *watcher) look(ctx context.Context) ([]Event, error) {
+	// Each state in between counts. A mend that is followed by the same drift leaves the object as it was last seen.
+	for _, obj := range w.view.Reset() {
+		if id := kube.IDOf(obj); w.known[id] != nil || w.missing[id] {
+			w.see(id, obj)
+		}
+	}
+	cached := run.BeginCached(ctx, w.view)
+	state, err := w.read(cached)
+	if err != nil {
+		return nil, err
+	}
+	for id, obj := range state.members {
+		w.see(id, obj)
+	}
+	events, err := w.judgeMembers(cached, state)
+	absences, absenceErr := w.judgeAbsences(ctx, state)
+	return append(events, absences...), errors.Join(err, absenceErr)
+}
+
+func (w *watcher) see(id kube.ID, obj tree.Object) {
+	delete(w.missing, id)
+	m := w.known[id]
+	switch {
+	case m == nil:
+		w.known[id] = &watched{live: obj}
+	case !observe.Precedes(obj, m.live) && !tree.Identical(obj, m.live):
+		fields, managers := merge.ChangedByOthers(m.live, obj, w.options.FieldManager)
+		m.live, m.fields, m.managers = obj, sortedUnion(m.fields, fields), sortedUnion(m.managers, managers)
+	}
+}
+
+func sortedUnion(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
+
+// judgeMembers returns the events of the members that exist.
+func (w *watcher) judgeMembers(ctx context.Context, state setState) (events []Event, err error) {
+	ids := sortedIDs(state.members)
+	members := make([]resources.Resource, len(ids))
+	for i, id := range ids {
+		members[i] = identityOf(state.members[id])
+	}
+	for i, result := range resources.ComputeStatuses(ctx, w.client, members, state.b.api.Clock().Now(), w.statusOptions()...) {
+		if result.Err == nil {
+			events = append(events, w.known[ids[i]].events(result)...)
+		} else if !errors.Is(result.Err, jujuerrors.NotFound) { // which the next read shows
+			err = errors.Join(err, result.Err)
+		}
+	}
+	return events, err
+}
+
+func (w *watcher) statusOptions() []resources.StatusOption {
+	opts := []resources.StatusOption{resources.WithClock(w.options.Clock)}
+	for _, opt := range w.options.WaitOptions {
+		if opt, ok := opt.(resources.StatusOption); ok {
+			opts = append(opts, opt)
+		}
+	}
+	return opts
+}
+
+// events returns what has not been reported of a member, given its latest report.
+func (m *watched) events(result resources.StatusResult) []Event {
+	var events []Event
+	add := func(eventType EventType, fields, managers []string) {
+		events = append(events, Event{Type: eventType, ID: result.ID, Report: result.Report, Fields: fields, Managers: managers})
+	}
+	if m.report == nil {
+		add(MemberFound, nil, nil)
+	}
+	if len(m.fields) > 0 {
+		add(MemberChanged, m.fields, m.managers)
+	}
+	if m.report != nil && (m.report.Status != result.Report.Status || m.report.Message != result.Report.Message) {
+		add(StatusChanged, nil, nil)
+	}
+	m.report, m.fields, m.managers = &result.Report, nil, nil
+	return events
+}
+
+// judgeAbsences returns the events of what is absent. Watches lag by different times, so an absence that
+// the cache shows may be a member that a run is about to create, or has pruned. Only the server can tell.
+func (w *watcher) judgeAbsences(ctx context.Context, cached setState) ([]Event, error) {
+	w.hadParent = w.hadParent || cached.parent != nil
+	if w.isUnsure = len(w.absent(cached)) > 0; !w.isUnsure {
+		w.forgetFormer(cached)
+		return nil, nil
+	}
+	if isRunning, err := w.isRunning(run.BeginCached(ctx, w.view), cached); isRunning || err != nil {
+		return nil, err
+	}
+	ctx = run.Begin(ctx)
+	fresh, err := w.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if isSettled, err := w.isSettled(ctx, fresh); !isSettled {
+		return nil, err
+	}
+	var events []Event
+	confirmed := sets.New(w.absent(fresh)...)
+	for _, id := range w.absent(cached) {
+		if confirmed.Has(id) {
+			events = append(events, w.noteMissing(id, fresh))
+		}
+	}
+	w.isUnsure = len(w.absent(cached)) > 0
+	return events, nil
+}
+
+// absent returns what the set should have, does not have, and has not been reported as missing.
+func (w *watcher) absent(state setState) []kube.ID {
+	if state.parent == nil {
+		if w.hadParent {
+			return []kube.ID{state.parentID()}
+		}
+		return nil
+	}
+	expected := maps.Clone(state.list)
+	if expected == nil { // A parent from the first release lists no members.
+		expected = set.List{}
+		for id, m := range w.known {
+			expected[id] = set.StandingOf(id, m.live)
+		}
+	}
+	for id := range state.members {
+		expected.Remove(id)
+	}
+	ids := expected.Where(func(standing set.Standing) bool { return standing == set.Expected })
+	return slices.DeleteFunc(ids, func(id kube.ID) bool { return w.missing[id] })
+}
+
+// forgetFormer forgets the members that have left the set.
+func (w *watcher) forgetFormer(state setState) {
+	maps.DeleteFunc(w.known, func(id kube.ID, _ *watched) bool { return state.members[id] == nil })
+	maps.DeleteFunc(w.missing, func(id kube.ID, _ bool) bool { return !state.list.Of(id).IsMember() })
+}
+
+// isRunning reports whether a run of the set is under way. Someone who may not read its Lease sees none.
+func (w *watcher) isRunning(ctx context.Context, state setState) (bool, error) {
+	api := run.API(ctx, w.client, w.options.Clock)
+	object, err := api.Find(ctx, state.lease.Ref())
+	if apierrors.IsForbidden(err) {
+		return false, nil
+	}
+	return err == nil && w.lease.IsHeld(object, api.Clock().Now()), err
+}
+
+// isSettled reports whether no run was under way when a state was read. One that has ended since has changed the parent.
+func (w *watcher) isSettled(ctx context.Context, state setState) (bool, error) {
+	if isRunning, err := w.isRunning(ctx, state); isRunning || err != nil {
+		return false, err
+	}
+	parent, err := state.b.api.Find(ctx, kube.MustBuiltin("", "ConfigMap").Ref(state.Namespace, state.Parent))
+	return err == nil && tree.Version(parent) == tree.Version(state.parent), err
+}
+
+func (w *watcher) noteMissing(id kube.ID, state setState) Event {
+	message := "not found, or no longer labelled as a member"
+	if id == state.parentID() {
+		message, w.hadParent = "set "+state.String()+" no longer exists", false
+		clear(w.known)
+	} else {
+		w.missing[id] = true
+		delete(w.known, id)
+	}
+	return Event{Type: MemberMissing, ID: resources.ID(id), Report: status.Report{Status: status.Unknown, Message: message}}
+}
