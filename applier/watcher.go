@@ -48,8 +48,7 @@ type watched struct {
 // setState is a set as one read found it.
 type setState struct {
 	*setRun
-	list    set.List // nil for a parent with none
-	members map[kube.ID]tree.Object
+	live map[kube.ID]tree.Object
 }
 
 func (w *watcher) read(ctx context.Context) (setState, error) {
@@ -61,9 +60,8 @@ func (w *watcher) read(ctx context.Context) (setState, error) {
 	if err != nil {
 		return setState{}, err
 	}
-	stored, err := s.Read(s.parent)
-	maps.DeleteFunc(members, func(_ kube.ID, obj tree.Object) bool { return !s.IsMember(stored.List, obj) })
-	return setState{s, stored.List, members}, err
+	maps.DeleteFunc(members, func(_ kube.ID, obj tree.Object) bool { return !s.isMember(obj) })
+	return setState{s, members}, nil
 }
 
 // look returns what has happened since the last call.
@@ -79,7 +77,7 @@ func (w *watcher) look(ctx context.Context) ([]Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	for id, obj := range state.members {
+	for id, obj := range state.live {
 		w.see(id, obj)
 	}
 	events, err := w.judgeMembers(cached, state)
@@ -105,10 +103,10 @@ func sortedUnion(a, b []string) []string {
 
 // judgeMembers returns the events of the members that exist.
 func (w *watcher) judgeMembers(ctx context.Context, state setState) (events []Event, err error) {
-	ids := sortedIDs(state.members)
+	ids := sortedIDs(state.live)
 	members := make([]resources.Resource, len(ids))
 	for i, id := range ids {
-		members[i] = identityOf(state.members[id])
+		members[i] = identityOf(state.live[id])
 	}
 	for i, result := range resources.ComputeStatuses(ctx, w.client, members, state.b.api.Clock().Now(), w.statusOptions()...) {
 		if result.Err == nil {
@@ -183,18 +181,18 @@ func (w *watcher) judgeAbsences(ctx context.Context, cached setState) ([]Event, 
 func (w *watcher) absent(state setState) []kube.ID {
 	if state.parent == nil {
 		if w.hadParent {
-			return []kube.ID{state.parentID()}
+			return []kube.ID{state.parentRef().ID()}
 		}
 		return nil
 	}
-	expected := maps.Clone(state.list)
+	expected := maps.Clone(state.found.List)
 	if expected == nil { // A parent from the first release lists no members.
 		expected = set.List{}
 		for id, m := range w.known {
 			expected[id] = set.StandingOf(id, m.live)
 		}
 	}
-	for id := range state.members {
+	for id := range state.live {
 		expected.Remove(id)
 	}
 	ids := expected.Where(func(standing set.Standing) bool { return standing == set.Expected })
@@ -203,8 +201,8 @@ func (w *watcher) absent(state setState) []kube.ID {
 
 // forgetFormer forgets the members that have left the set.
 func (w *watcher) forgetFormer(state setState) {
-	maps.DeleteFunc(w.known, func(id kube.ID, _ *watched) bool { return state.members[id] == nil })
-	maps.DeleteFunc(w.missing, func(id kube.ID, _ bool) bool { return !state.list.Of(id).IsMember() })
+	maps.DeleteFunc(w.known, func(id kube.ID, _ *watched) bool { return state.live[id] == nil })
+	maps.DeleteFunc(w.missing, func(id kube.ID, _ bool) bool { return !state.found.List.Of(id).IsMember() })
 }
 
 // isRunning reports whether a run of the set is under way. Someone who may not read its Lease sees none.
@@ -222,13 +220,13 @@ func (w *watcher) isSettled(ctx context.Context, state setState) (bool, error) {
 	if isRunning, err := w.isRunning(ctx, state); isRunning || err != nil {
 		return false, err
 	}
-	parent, err := state.b.api.Find(ctx, kube.MustBuiltin("", "ConfigMap").Ref(state.Namespace, state.Parent))
+	parent, err := state.b.api.Find(ctx, state.parentRef())
 	return err == nil && tree.Version(parent) == tree.Version(state.parent), err
 }
 
 func (w *watcher) noteMissing(id kube.ID, state setState) Event {
 	message := "not found, or no longer labelled as a member"
-	if id == state.parentID() {
+	if id == state.parentRef().ID() {
 		message, w.hadParent = "set "+state.String()+" no longer exists", false
 		clear(w.known)
 	} else {
