@@ -94,16 +94,21 @@ func (s *setRun) getMembers(ctx context.Context) ([]resources.Resource, error) {
 	return members, nil
 }
 
+// unseen returns the objects that a list expects, and that were not found among the members.
+func (s *setRun) unseen(list set.List) []kube.ID {
+	rest := maps.Clone(list)
+	for id := range s.members {
+		rest.Remove(id)
+	}
+	return rest.Where(func(standing set.Standing) bool { return standing == set.Expected })
+}
+
 // findMissing looks for each listed object that was not found by its label. One that exists has been freed, and is no member.
 func (s *setRun) findMissing(ctx context.Context) ([]resources.ID, error) {
 	if !s.isListComplete { // the first release may have pruned them
 		return nil, nil
 	}
-	unseen := maps.Clone(s.found.List)
-	for id := range s.members {
-		unseen.Remove(id)
-	}
-	ids := unseen.Where(func(standing set.Standing) bool { return standing == set.Expected })
+	ids := s.unseen(s.found.List)
 	var refs []kube.Ref
 	for _, id := range ids {
 		if kind, isServed := s.kinds[id.GroupKind()]; isServed && !set.IsShortened(id) {

@@ -2,7 +2,6 @@ package applier
 
 import (
 	"context"
-	"errors"
 	"iter"
 	"slices"
 	"time"
@@ -54,10 +53,11 @@ const recheckPeriod = 15 * time.Second
 // With a client from [resources.NewCachedClient], all calls share its watches. With any other, each has its own.
 // Where watching is forbidden or broken, it reads once a second. After an error in a read it goes on, unless the loop ends.
 func Watch(ctx context.Context, client kubernetes.Interface, set string, opts ...Option) iter.Seq2[Event, error] {
-	o := Resolve(append(slices.Clone(opts), Set(set))...)
+	opts = append(slices.Clone(opts), Set(set))
+	o := Resolve(opts...)
 	return func(yield func(Event, error) bool) {
-		w := &watcher{client: client, options: o, known: map[kube.ID]*watched{}, missing: map[kube.ID]bool{}}
-		s, err := w.checkedSet(ctx)
+		w := &watcher{client: client, opts: opts, options: o, known: map[kube.ID]*watched{}, missing: map[kube.ID]bool{}}
+		s, err := openSet(run.Begin(ctx), client, set, opts)
 		if err != nil {
 			yield(Event{}, err)
 			return
@@ -73,16 +73,6 @@ func Watch(ctx context.Context, client kubernetes.Interface, set string, opts ..
 		defer w.view.Reset()
 		w.run(ctx, s.b.api, yield)
 	}
-}
-
-func (w *watcher) checkedSet(ctx context.Context) (*setRun, error) {
-	if run.IsNil(w.client) {
-		return nil, notValid("the client is nil")
-	}
-	if err := errors.Join(w.options.check()...); err != nil {
-		return nil, err
-	}
-	return newBatch(run.Begin(ctx), w.client, w.options).newSet()
 }
 
 func (w *watcher) run(ctx context.Context, api *kube.API, yield func(Event, error) bool) {

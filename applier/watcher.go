@@ -25,7 +25,8 @@ import (
 // watcher is one call of Watch. It reads the set from a cache whenever that has changed, and compares it with what it last saw.
 type watcher struct {
 	client  kubernetes.Interface
-	options Options
+	opts    []Option
+	options Options // what opts resolve into
 	view    *observe.View
 
 	known     map[kube.ID]*watched
@@ -52,7 +53,7 @@ type setState struct {
 }
 
 func (w *watcher) read(ctx context.Context) (setState, error) {
-	s, err := newBatch(ctx, w.client, w.options).newSet()
+	s, err := openSet(ctx, w.client, w.options.Set, w.opts)
 	if err != nil {
 		return setState{}, err
 	}
@@ -185,18 +186,14 @@ func (w *watcher) absent(state setState) []kube.ID {
 		}
 		return nil
 	}
-	expected := maps.Clone(state.found.List)
-	if expected == nil { // A parent from the first release lists no members.
+	expected := state.found.List
+	if !state.isListComplete { // Only what this watch has seen can be missed.
 		expected = set.List{}
 		for id, m := range w.known {
 			expected[id] = set.StandingOf(id, m.live)
 		}
 	}
-	for id := range state.live {
-		expected.Remove(id)
-	}
-	ids := expected.Where(func(standing set.Standing) bool { return standing == set.Expected })
-	return slices.DeleteFunc(ids, func(id kube.ID) bool { return w.missing[id] })
+	return slices.DeleteFunc(state.unseen(expected), func(id kube.ID) bool { return w.missing[id] })
 }
 
 // forgetFormer forgets the members that have left the set.

@@ -21,7 +21,7 @@ func (a *app) statusCommand() *cobra.Command {
 	var s selection
 	var w waitFlags
 	var selector string
-	var eachPod bool
+	var eachPod, watch bool
 	cmd := &cobra.Command{
 		Use:   "status (-f PATH | KIND/NAME... | --set NAME | [KIND,...] -l SELECTOR)",
 		Short: "Say whether objects are running, and if not, why",
@@ -35,11 +35,17 @@ apply --wait it also accepts an object that is held, as a suspended Job is.`,
 
   davit status --set shop --wait --timeout 10m
 
+  # Follow a set, with what others change or delete
+  davit status --set shop --watch
+
   # The workloads that have a label, with a line for each of their pods
   davit status -l app=shop --pods`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := w.check(); err != nil {
 				return err
+			}
+			if watch && (w.wait || eachPod) {
+				return usageError("--watch goes with neither --wait nor --pods")
 			}
 			var c cluster
 			var objects []resources.Resource
@@ -49,6 +55,13 @@ apply --wait it also accepts an object that is held, as a suspended Job is.`,
 				c, objects, err = a.matching(cmd.Context(), s, args, selector)
 			} else if c, objects, err = a.selected(cmd.Context(), s, args); err == nil && s.set != "" {
 				objects, missing, err = applier.Inventory(cmd.Context(), c.Client, s.set, applier.Namespace(c.namespace))
+			}
+			switch {
+			case err != nil || !watch:
+			case s.set != "" && !cmd.Flags().Changed("selector"):
+				return a.watchSet(cmd.Context(), c, s.set, w)
+			default:
+				return a.watchObjects(cmd.Context(), c, objects, w)
 			}
 			w.wait = w.wait && len(missing) == 0 // time will not bring them back
 			var items []item
@@ -65,9 +78,13 @@ apply --wait it also accepts an object that is held, as a suspended Job is.`,
 	cmd.Flags().StringVar(&s.set, "set", "", "judge the members of the set `name`")
 	cmd.Flags().StringVarP(&selector, "selector", "l", "", "judge only what matches a label `selector`; with nothing else, the workloads that do")
 	cmd.Flags().BoolVar(&eachPod, "pods", false, "add a line for each pod of a workload")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "go on printing each new status, and the drift of a set, until interrupted")
 	w.addWaitFlags(cmd, "active")
 	return cmd
 }
+
+// notFound is the message of an object that is absent.
+const notFound = "not found"
 
 func (a *app) judge(ctx context.Context, c cluster, objects []resources.Resource, w waitFlags, eachPod resources.EachPod) ([]item, error) {
 	namespace := resources.Namespace(c.namespace)
@@ -88,7 +105,7 @@ func (a *app) judge(ctx context.Context, c cluster, objects []resources.Resource
 	for i, result := range resources.ComputeStatuses(ctx, c.Client, objects, time.Now(), append(w.statusOptions(), namespace, eachPod)...) {
 		switch {
 		case errors.Is(result.Err, jujuerrors.NotFound):
-			result.Report = status.Report{Status: status.Unknown, Message: "not found"}
+			result.Report = status.Report{Status: status.Unknown, Message: notFound}
 		case result.Err != nil:
 			result.Report = status.Report{Status: status.Unknown, Message: "cannot be read"}
 			failure = cmp.Or(failure, result.Err)

@@ -105,7 +105,11 @@ func tenObjects(name string) string {
 
 func TestAnUnchangedReconcileSendsNoRequest(t *testing.T) {
 	t.Parallel()
-	for name, opts := range map[string][]applier.Option{"a batch": nil, "a set": {applier.Set("shop")}} {
+	for name, opts := range map[string][]applier.Option{
+		"a batch":            nil,
+		"a set":              {applier.Set("shop")},
+		"a set with history": {applier.Set("shop"), applier.History(2)},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newCached(t)

@@ -63,22 +63,24 @@ func TestAMemberWithTheSetsOwnControllerIsPrunedAndDeleted(t *testing.T) {
 	}
 }
 
-func TestTheParentGoesWithTheControllerOfEveryMember(t *testing.T) {
+func TestTheParentAndTheRevisionsGoWithTheControllerOfEveryMember(t *testing.T) {
 	t.Parallel()
 	for name, declare := range declarations {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := New(t)
 			newController(s, "owner")
-			s.Apply(ConfigMap("a", ""), applier.Set("shop")) // a set from before it had an owner
+			s.Apply(ConfigMap("a", ""), applier.Set("shop"), applier.History(3)) // a revision from before it had an owner
 			documents, opts := declare(s, "a")
 			s.Apply(documents, opts...)
 			s.Expect(parent, "{.metadata.ownerReferences[*].controller}", "")
 
+			Same(t, "the owner and the revisions", len(s.List("secrets")), 3)
+
 			s.Remove("secret/owner")
 
 			harness.Eventually(t, "nothing is left", func() error {
-				if left := s.List("configmaps"); len(left) != 1 { // the root certificate
+				if left := append(s.List("configmaps"), s.List("secrets")...); len(left) != 1 { // the root certificate
 					return fmt.Errorf("there are %v", left)
 				}
 				return nil

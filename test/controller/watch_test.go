@@ -3,8 +3,10 @@ package controller_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -120,6 +122,58 @@ func TestWatchReportsStatusAndNoneOfTheSetsOwnWork(t *testing.T) {
 	w.expect("changed Deployment web spec.replicas " + Other)
 }
 
+func TestWatchCallsNothingMissingWhileARunIsUnderWay(t *testing.T) {
+	t.Parallel()
+	s, set := New(t), applier.Set("shop")
+	s.Apply(Join(ConfigMap("a", ""), ConfigMap("old", "")), set)
+	w := watchSet(t, s.Client, s.Namespace)
+	w.expect("found ConfigMap a", "found ConfigMap old")
+	// The run stops twice: with the new member listed and not created, and with the old one pruned and still listed.
+	steps := make(chan struct{})
+	parentWrites := 0
+	s.Via.SetHook(func(r proxy.Request) proxy.Action {
+		if r.Verb == "patch" && r.Resource == "configmaps" && r.Name == "davit-set-shop" {
+			parentWrites++
+		}
+		if r.Verb == "create" && r.Resource == "configmaps" || r.Verb == "patch" && r.Resource == "configmaps" && parentWrites == 2 {
+			s.Edit("configmap/a", fmt.Sprintf("{data: {step: '%d'}}", parentWrites))
+			<-steps
+		}
+		return proxy.Pass()
+	})
+	ran := make(chan error, 1)
+	go func() {
+		_, err := s.Try(Join(ConfigMap("a", ""), ConfigMap("new", "")), set)
+		ran <- err
+	}()
+	goOn := func() {
+		select {
+		case steps <- struct{}{}:
+		case err := <-ran:
+			t.Fatalf("the run did not stop, and ended with %v", err)
+		}
+	}
+	defer close(steps)
+
+	w.expect("changed ConfigMap a data.step " + Other)
+	goOn()
+	w.expect("found ConfigMap new")
+	w.expect("changed ConfigMap a data.step " + Other)
+	goOn()
+	Must(t, <-ran)
+
+	s.Edit("configmap/new", "{metadata: {labels: null}}")
+	w.expect("missing ConfigMap new")
+}
+
+func TestWatchFindsWhatWentMissingBeforeItBegan(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Apply(Join(ConfigMap("a", ""), ConfigMap("b", "")), applier.Set("shop"))
+	s.Remove("configmap/b")
+	watchSet(t, s.Davit, s.Namespace).expect("found ConfigMap a", "missing ConfigMap b")
+}
+
 func TestWatchOutlastsAWatchThatIsForbiddenOrExpires(t *testing.T) {
 	t.Parallel()
 	for name, forbidden := range map[string]bool{"forbidden": true, "expired": false} {
@@ -148,5 +202,39 @@ func TestWatchRefusesABadName(t *testing.T) {
 	}
 	if len(errs) != 1 || !errors.Is(errs[0], jujuerrors.NotValid) {
 		t.Errorf("got %v", errs)
+	}
+}
+
+func TestStatusWatchPrintsEachEventUntilItIsInterrupted(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		args                   []string
+		found, changed, missed string
+	}{
+		"a set":          {[]string{"--set", "shop"}, "/a: active: exists\n", "/a: changed: data.k, by " + Other + "\n", "/a: missing: not found"},
+		"a set, in JSON": {[]string{"--set", "shop", "-o", "json"}, `"event":"found"`, `"event":"changed","fields":["data.k"],"managers":["` + Other + `"]}]}` + "\n", `"event":"missing"`},
+		"a name":         {[]string{"configmap/a"}, "/a: active: exists\n", "", "/a: missing: not found\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := New(t)
+			s.Apply(ConfigMap("a", "k: one"), applier.Set("shop"))
+			process := harness.Command{Kubeconfig: s.Kubeconfig, Args: append([]string{"status", "--watch"}, test.args...)}.Start(t)
+			await := func(text string) {
+				harness.Eventually(t, "it prints "+text, func() error {
+					if !strings.Contains(process.Stdout(), text) {
+						return errors.New(process.Stdout() + process.Stderr())
+					}
+					return nil
+				})
+			}
+			await(test.found)
+			s.Edit("configmap/a", "{data: {k: theirs}}")
+			await(test.changed)
+			s.Remove("configmap/a")
+			await(test.missed)
+			process.Signal(os.Interrupt)
+			Same(t, "the exit code", process.Wait().Code, 0)
+		})
 	}
 }
