@@ -14,6 +14,7 @@ import (
 const (
 	Helm            = "helm"
 	Kubectl         = "kubectl"
+	KubectlCreate   = "kubectl-create"
 	ClientSideApply = "kubectl-client-side-apply"
 )
 
@@ -132,6 +133,6 @@ func IsMark(key string) bool {
 // Covers reports whether one of the names that a user gave stands for a field manager.
 // "kubectl" stands for kubectl's ways of creating and applying, and not for edits by hand.
 func Covers(names []string, manager string) bool {
-	kubectl := []string{ClientSideApply, "kubectl-last-applied", "kubectl-create", "kubectl-replace"}
+	kubectl := []string{ClientSideApply, KubectlCreate, "kubectl-last-applied", "kubectl-replace"}
 	return slices.Contains(names, manager) || slices.Contains(names, Kubectl) && slices.Contains(kubectl, manager)
 }

@@ -175,10 +175,12 @@ func (d *Declaration) Leftovers(live, target tree.Object, o Options) []Leftover 
 // isDeployer tells a tool that deployed the whole object from a writer that only adds to it.
 func (d *Declaration) isDeployer(e *managed.Entry, all managed.Entries, live tree.Object, o Options) bool {
 	switch {
+	case o.RespectOwners:
+		return false
 	case marks.IsDeployTool(e.Manager):
 		return true
-	case !e.Applied || o.RespectOwners:
-		return false
+	case !e.Applied:
+		return e.Manager == marks.KubectlCreate && !d.IsRecordedIn(live)
 	case d.IsRecordedIn(live):
 		return e.Manager == marks.Kubectl && d.declaresSameValue(e, all, live)
 	}

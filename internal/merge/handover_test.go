@@ -88,6 +88,25 @@ func TestAWriterThatOnlyAddsLeavesNoLeftovers(t *testing.T) {
 		[]merge.Leftover{{Manager: "pipeline", Fields: []string{"template.spec.containers[name=app].tty"}}})
 }
 
+func TestWhoCountsAsTheEarlierDeployer(t *testing.T) {
+	for _, c := range []struct {
+		manager string
+		options merge.Options
+		want    int
+	}{
+		{"helm", merge.Options{}, 1},
+		{"helm", merge.Options{RespectOwners: true}, 0},
+		{"kubectl-create", merge.Options{}, 1},
+		{"kubectl-edit", merge.Options{}, 0},
+	} {
+		o := &object{t: t, kind: inContainer}
+		o.set("image: a, tty: true", c.manager)
+		d := o.declare("image: a")
+		result, _ := d.Merge(o.live, c.options)
+		same(t, c.manager, len(d.Leftovers(o.live, result.Target, c.options)), c.want)
+	}
+}
+
 func TestRespectedOwnersShareFields(t *testing.T) {
 	respect := merge.Options{RespectOwners: true}
 	const both = "tty: true, args: [x], env: [{name: A, value: a}]"

@@ -59,7 +59,8 @@ func (a *applying) acceptAdmission(ctx context.Context) bool {
 	if !explains {
 		return false
 	}
-	a.warn("admission changes " + someOf(a.missingFrom(answer.Object)) + " in a new object, so that is left as it is")
+	changed := a.missingFrom(tree.With(answer.Object, a.ref.Name, "metadata", "name"))
+	a.warn("admission changes " + someOf(changed) + " in a new object, so that is left as it is")
 	a.declaration, a.sent = admitted, nil
 	return true
 }

@@ -96,10 +96,9 @@ func (a *applying) checkOwners(ctx context.Context, live, target tree.Object) er
 	loss := managed.AtRisk(appliers, live, target)
 	usesOtherVersion := slices.ContainsFunc(appliers, func(e *managed.Entry) bool { return e.APIVersion != live["apiVersion"] })
 	if (!loss.IsEmpty() || usesOtherVersion) && a.api.Real() && !a.run.Offline {
+		// If the server does not say, the cautious answer stands.
 		if answer, err := a.tryPatch(ctx, live, target); err == nil {
 			loss = managed.Lost(appliers, live, answer)
-		} else if kube.IsFailedTest(err) {
-			return nil // live is out of date, so the write will lose its race and come here again
 		}
 	}
 	if loss.IsEmpty() {

@@ -83,7 +83,7 @@ func TestAJobThatAdmissionChangedCanBeAppliedAgain(t *testing.T) {
 
 	again := apply(job("", ""), applier.Recreate(true))
 	Same(t, "a repeat", again.Items[0].Action, resources.Unchanged)
-	warns(t, again, "admission", "image")
+	warns(t, again, "admission changes spec.template.spec.containers[name=app].image in")
 	Same(t, "a change beside it", apply(job("backoffLimit: 2, ", "")).Items[0].Action, resources.Configured)
 	s.Expect("job/web", "{.metadata.uid} {.spec.backoffLimit} {..image}", uid+" 2 mirror/app")
 
