@@ -45,6 +45,13 @@ func (o Options) check() []error {
 		refuse(owner.APIVersion == "" || owner.Kind == "" || owner.Name == "" || owner.UID == "",
 			"the owner %q needs an API version, a kind, a name and a UID", owner.Name)
 	}
+	for _, opt := range o.WaitOptions {
+		if declared, ok := opt.(resources.Health); ok {
+			_, _, err := health.Parse(declared.Ready, declared.Failed)
+			refuse(err != nil, "the health of %s: %w", declared.ID, err)
+			refuse(declared.ID.Kind == "", "an option Health names no kind")
+		}
+	}
 	return problems
 }
 

@@ -114,7 +114,7 @@ func (a *app) declare(cmd *cobra.Command, f *batchFlags) (applier.Result, error)
 		return applier.Result{}, err
 	}
 	declared, err := a.read(cmd.Context(), f.files)
-	if empty := errors.Is(err, manifest.ErrNoObjects); empty && f.set != "" && !f.allowEmpty {
+	if empty := errors.Is(err, manifest.ErrNoObjects); empty && f.set != "" && !f.allowEmpty && !errors.Is(err, errSubfoldersUnread) {
 		return applier.Result{}, fmt.Errorf("%w\nhint: --allow-empty prunes the whole set", err)
 	} else if err != nil && (!empty || !f.allowEmpty) {
 		return applier.Result{}, err

@@ -222,7 +222,7 @@ func (a *awaited) unlessUnsteady(v verdict) verdict {
 	}
 	first := a.unsteady[0]
 	message := fmt.Sprintf("%s; %s: %s", v.report.Message, first.Reason, first.Message)
-	return verdict{report: status.Report{Status: status.Waiting, Message: message, Since: v.report.Since, Causes: a.unsteady}}
+	return verdict{report: status.Report{Status: status.Waiting, Message: message, Since: v.report.Since, Causes: a.unsteady, Pods: v.report.Pods}}
 }
 
 // update records a new verdict, and tells the caller if it differs.

@@ -117,3 +117,14 @@ func TestASuspendedResourceEndsItsWaitWithANote(t *testing.T) {
 		t.Error(r)
 	}
 }
+
+func TestABadTestOfHealthIsRefusedBeforeAnyWrite(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Quietly(func() {
+		_, err := s.Try(Join(ConfigMap("a", ""), WithMetadata(ConfigMap("b", ""), "annotations: {davit-k8s.github.io/ready: Synced}")))
+		Mentions(t, err, "ConfigMap", "b: ", "davit-k8s.github.io/ready", "condition=TYPE")
+		_, err = s.Try(ConfigMap("a", ""), applier.WithWaitOption(resources.Health{ID: resources.ID{Kind: "ConfigMap", Name: "a"}, Failed: "jsonpath={.a"}))
+		Mentions(t, err, "ConfigMap a", "failed", "malformed")
+	})
+}
