@@ -1,0 +1,142 @@
+package applier_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/resources"
+)
+
+// scripted is a resource of another package, whose Apply is a function.
+type scripted struct {
+	resources.Resource // any other call panics
+	apply              func(context.Context, kubernetes.Interface) (resources.Change, error)
+}
+
+func (scripted) ID() resources.ID { return resources.ID{Group: "a.test", Kind: "Bundle", Name: "b"} }
+
+func (scripted) CanDryRun(resources.Resource) bool { return true }
+
+func (s scripted) Apply(ctx context.Context, client kubernetes.Interface, _ ...resources.ApplyOption) (resources.Change, error) {
+	return s.apply(ctx, client)
+}
+
+func queueOf(rs ...resources.Resource) applier.Applier {
+	queue := applier.New()
+	queue.Apply(rs...)
+	return queue
+}
+
+func TestANestedRunInheritsADryRun(t *testing.T) {
+	var d diary
+	client := fake.NewClientset()
+	var nested applier.Result
+	_, err := queueOf(scripted{apply: func(ctx context.Context, client kubernetes.Interface) (_ resources.Change, err error) {
+		nested, err = queueOf(configMap("inner"), d.resource("Secret")).Run(ctx, client, applier.DryRun(false), applier.Set("inner"))
+		return resources.Change{}, err
+	}}).Run(t.Context(), client, applier.DryRun(true))
+	if err != nil || actions(nested) != "created skipped" || d.calls != nil {
+		t.Errorf("got %s, %v; calls %v", actions(nested), err, d.calls)
+	}
+	for _, action := range client.Actions() {
+		if action.GetVerb() != "get" && action.GetVerb() != "list" {
+			t.Errorf("sent %v", action)
+		}
+	}
+}
+
+func TestANestedRunStopsWritingWhenTheOuterLeaseIsLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := fake.NewClientset()
+		_, err := queueOf(scripted{apply: func(ctx context.Context, _ kubernetes.Interface) (resources.Change, error) {
+			client.PrependReactor("*", "leases", func(action clienttesting.Action) (bool, runtime.Object, error) {
+				if action.GetVerb() != "get" {
+					return true, nil, apierrors.NewConflict(coordinationv1.Resource("leases"), "davit-set-outer", errors.New("taken"))
+				}
+				return true, &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("successor")}}, nil
+			})
+			<-ctx.Done()
+			_, err := queueOf(configMap("inner")).Run(context.WithoutCancel(ctx), client)
+			return resources.Change{}, err
+		}}).Run(t.Context(), client, applier.Set("outer"))
+		if err == nil || !strings.Contains(err.Error(), "lost its Lease to successor") {
+			t.Errorf("got %v", err)
+		}
+		if _, err := client.CoreV1().ConfigMaps("default").Get(t.Context(), "inner", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+			t.Errorf("the nested run has written: %v", err)
+		}
+	})
+}
+
+func TestAWriteWithAnErrorAndNoUndoIsPartial(t *testing.T) {
+	for action, isPartial := range map[resources.Action]bool{resources.Created: true, resources.Deleted: true, resources.Unchanged: false, "": false} {
+		for _, noRollback := range []bool{false, true} {
+			result, err := queueOf(scripted{apply: func(context.Context, kubernetes.Interface) (resources.Change, error) {
+				return resources.Change{Action: action}, errors.New("half done")
+			}}).Run(t.Context(), nil, applier.NoRollback(noRollback))
+			if err == nil || errors.Is(err, applier.ErrPartial) != isPartial || result.Changed() != isPartial {
+				t.Errorf("%q, without undo %t: %v", action, noRollback, err)
+			}
+		}
+	}
+}
+
+func TestARunStopsWaitingForItsTurnWhenItsContextEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		defer close(release)
+		queue := queueOf(scripted{apply: func(context.Context, kubernetes.Interface) (resources.Change, error) {
+			<-release
+			return resources.Change{}, nil
+		}})
+		go queue.Run(t.Context(), nil) //nolint:errcheck // it only holds the turn
+		synctest.Wait()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if _, err := queue.Run(ctx, nil); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+type embedding struct{ applier.Applier }
+
+// buffering hands its deletes on only when it runs.
+type buffering struct {
+	embedding
+	targets []applier.Applier
+	deletes []resources.Resource
+}
+
+func (b *buffering) Delete(rs ...resources.Resource) { b.deletes = append(b.deletes, rs...) }
+
+func (b *buffering) Run(ctx context.Context, client kubernetes.Interface, opts ...applier.Option) (applier.Result, error) {
+	b.targets[0].Delete(b.deletes...)
+	return b.targets[0].Run(ctx, client, opts...)
+}
+
+func TestSyncGuardsDataThroughAnyWrapper(t *testing.T) {
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data", Namespace: "default"}}
+	for name, wrapper := range map[string]applier.Applier{
+		"embedded": embedding{applier.New()}, "twice": &embedding{embedding{applier.New()}}, "in a list": &buffering{targets: []applier.Applier{applier.New()}},
+	} {
+		applier.Sync(wrapper, []resources.Resource{resources.New(claim)}, nil)
+		if _, err := wrapper.Run(t.Context(), fake.NewClientset(claim)); !errors.Is(err, resources.ErrHoldsData) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
