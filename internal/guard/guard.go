@@ -123,7 +123,8 @@ func (g Guard) inNamespace(ctx context.Context, namespace string, expendable fun
 		if !goesWithNamespace(r) {
 			continue
 		}
-		if found, err := g.firstOf(ctx, r.Kind, namespace, isLoss); found != "" || err != nil {
+		// A CRD may go at any time, and the namespace controller deletes only what is served.
+		if found, err := g.firstOf(ctx, r.Kind, namespace, isLoss); found != "" || err != nil && !kube.IsKindAbsent(err) {
 			return found, err
 		}
 	}
@@ -163,14 +164,15 @@ func (g Guard) ofDefinition(ctx context.Context, crd tree.Object, expendable fun
 	case len(served) == 0:
 		return "the objects of its kind, which cannot be listed while it serves no version", nil
 	}
-	return g.firstOf(ctx, served[0], "", func(obj tree.Object) bool { return !tree.Terminating(obj) && !expendable(obj) })
+	found, err := g.firstOf(ctx, served[0], "", func(obj tree.Object) bool { return !tree.Terminating(obj) && !expendable(obj) })
+	if kube.IsKindAbsent(err) { // the CRD has gone or changed since it was read
+		err = g.API.ConfirmAbsent(ctx, served[0].GroupKind())
+	}
+	return found, err
 }
 
 func (g Guard) firstOf(ctx context.Context, kind kube.Kind, namespace string, match func(tree.Object) bool) (string, error) {
 	page, err := g.API.List(ctx, kind, namespace, metav1.ListOptions{})
-	if kube.IsKindAbsent(err) { // a CRD may go at any time, and takes its objects along
-		err = g.API.ConfirmAbsent(ctx, kind.GroupKind())
-	}
 	if err != nil {
 		return "", fmt.Errorf("cannot tell which %s would go with it: %w", kind.Resource, err)
 	}

@@ -122,7 +122,7 @@ func TestAHolderThatCannotRenewMayStillReadThatTheLeaseIsItsOwn(t *testing.T) {
 		l := s.lease(t)
 		lost := make(chan error, 1)
 		must(t, l.Acquire(t.Context(), time.Second, func(string) {}, func(err error) { lost <- err }))
-		s.set(func() { s.refusal = kubetest.Refusal(500, `failed calling webhook "gate"`) })
+		s.set(func() { s.refusal = kubetest.Refusal(403, `admission webhook "gate" denied the request`) })
 		<-time.After(time.Minute)
 		must(t, l.CheckByReading(t.Context()))
 		if err := l.Check(t.Context()); err == nil || !strings.Contains(err.Error(), `"gate"`) {

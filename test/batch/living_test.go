@@ -43,9 +43,10 @@ func awaitAbsent(t *testing.T, s *Story, objects ...string) {
 func letControllersAct(t *testing.T, s *Story) {
 	t.Helper()
 	const noOne = "00000000-0000-0000-0000-000000000000"
-	s.Create(WithMetadata(secret("probe-collector", ""), "ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: none, uid: "+noOne+"}]"))
-	s.Create(token("probe-token", "none"))
-	awaitAbsent(t, s, "secret/probe-collector", "secret/probe-token")
+	const elsewhere = "namespace: kube-public" // out of reach of the story's quotas and policies
+	s.Create(WithMetadata(secret("$NS-collected", ""), elsewhere+", ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: none, uid: "+noOne+"}]"))
+	s.Create(WithMetadata(token("$NS-token", "none"), elsewhere))
+	awaitAbsent(t, s, "secret/kube-public/$NS-collected", "secret/kube-public/$NS-token")
 }
 
 func account(name string) string {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/test/proxy"
 	. "github.com/davit-k8s/davit/test/story"
 )
@@ -146,7 +147,7 @@ func (r releasePlan) install(t *testing.T, s *Story) {
 			delete(ready, "secret/token")
 		}
 		done = ready
-		_, err := s.Try(Join(done.manifests(s, false)...), app, applier.Wait(true))
+		_, err := s.Try(Join(done.manifests(s, false)...), app, applier.Wait(true), applier.WithWaitOption(resources.Steady(0)))
 		Must(t, err)
 	}
 }
@@ -185,7 +186,6 @@ func TestTheResultOfARandomBatchWithAFaultStaysTrue(t *testing.T) {
 				t.Fatal("nothing in this batch is beyond an undo")
 			}
 
-			s.Remove("resourcequota/quota")
 			letControllersAct(t, s)
 			want := next
 			if err != nil {
