@@ -35,7 +35,7 @@ func (s scripted) Apply(ctx context.Context, client kubernetes.Interface, _ ...r
 	return s.apply(ctx, client)
 }
 
-func queueOf(rs ...resources.Resource) applier.Applier {
+func applying(rs ...resources.Resource) applier.Applier {
 	queue := applier.New()
 	queue.Apply(rs...)
 	return queue
@@ -45,8 +45,8 @@ func TestANestedRunInheritsADryRun(t *testing.T) {
 	var d diary
 	client := fake.NewClientset()
 	var nested applier.Result
-	_, err := queueOf(scripted{apply: func(ctx context.Context, client kubernetes.Interface) (_ resources.Change, err error) {
-		nested, err = queueOf(configMap("inner"), d.resource("Secret")).Run(ctx, client, applier.DryRun(false), applier.Set("inner"))
+	_, err := applying(scripted{apply: func(ctx context.Context, client kubernetes.Interface) (_ resources.Change, err error) {
+		nested, err = applying(configMap("inner"), d.resource("Secret")).Run(ctx, client, applier.DryRun(false), applier.Set("inner"))
 		return resources.Change{}, err
 	}}).Run(t.Context(), client, applier.DryRun(true))
 	if err != nil || actions(nested) != "created skipped" || d.calls != nil {
@@ -62,7 +62,7 @@ func TestANestedRunInheritsADryRun(t *testing.T) {
 func TestANestedRunStopsWritingWhenTheOuterLeaseIsLost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client := fake.NewClientset()
-		_, err := queueOf(scripted{apply: func(ctx context.Context, _ kubernetes.Interface) (resources.Change, error) {
+		_, err := applying(scripted{apply: func(ctx context.Context, _ kubernetes.Interface) (resources.Change, error) {
 			client.PrependReactor("*", "leases", func(action clienttesting.Action) (bool, runtime.Object, error) {
 				if action.GetVerb() != "get" {
 					return true, nil, apierrors.NewConflict(coordinationv1.Resource("leases"), "davit-set-outer", errors.New("taken"))
@@ -70,7 +70,7 @@ func TestANestedRunStopsWritingWhenTheOuterLeaseIsLost(t *testing.T) {
 				return true, &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("successor")}}, nil
 			})
 			<-ctx.Done()
-			_, err := queueOf(configMap("inner")).Run(context.WithoutCancel(ctx), client)
+			_, err := applying(configMap("inner")).Run(context.WithoutCancel(ctx), client)
 			return resources.Change{}, err
 		}}).Run(t.Context(), client, applier.Set("outer"))
 		if err == nil || !strings.Contains(err.Error(), "lost its Lease to successor") {
@@ -85,7 +85,7 @@ func TestANestedRunStopsWritingWhenTheOuterLeaseIsLost(t *testing.T) {
 func TestAWriteWithAnErrorAndNoUndoIsPartial(t *testing.T) {
 	for action, isPartial := range map[resources.Action]bool{resources.Created: true, resources.Deleted: true, resources.Unchanged: false, "": false} {
 		for _, noRollback := range []bool{false, true} {
-			result, err := queueOf(scripted{apply: func(context.Context, kubernetes.Interface) (resources.Change, error) {
+			result, err := applying(scripted{apply: func(context.Context, kubernetes.Interface) (resources.Change, error) {
 				return resources.Change{Action: action}, errors.New("half done")
 			}}).Run(t.Context(), nil, applier.NoRollback(noRollback))
 			if err == nil || errors.Is(err, applier.ErrPartial) != isPartial || result.Changed() != isPartial {
@@ -99,7 +99,7 @@ func TestARunStopsWaitingForItsTurnWhenItsContextEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		release := make(chan struct{})
 		defer close(release)
-		queue := queueOf(scripted{apply: func(context.Context, kubernetes.Interface) (resources.Change, error) {
+		queue := applying(scripted{apply: func(context.Context, kubernetes.Interface) (resources.Change, error) {
 			<-release
 			return resources.Change{}, nil
 		}})

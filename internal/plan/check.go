@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -16,10 +18,11 @@ type Problem struct {
 
 // Check lists what contradicts itself in a queue. It needs no live object.
 func Check(objects []Object, o Options) []Problem {
+	problems := newTurns(objects, applied(objects), o.PreHooks).check(o.InOrder)
 	if o.InOrder {
-		return nil
+		return problems
 	}
-	return append(checkRepeats(objects), checkContainers(objects)...)
+	return slices.Concat(checkRepeats(objects), checkContainers(objects), problems)
 }
 
 func checkRepeats(objects []Object) []Problem {
@@ -56,7 +59,7 @@ func checkContainers(objects []Object) []Problem {
 	var problems []Problem
 	for i, o := range objects {
 		_, replaced := isApplied[o.ID]
-		if held, holds := contents[o.ID]; holds && !replaced {
+		if held, holds := contents[o.ID]; holds && !replaced && o.Verb == Delete {
 			problems = append(problems, Problem{i, "cannot be deleted, since the batch applies " + held.String(), -1})
 		}
 	}

@@ -5,6 +5,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -19,8 +21,10 @@ const (
 	Delete
 	// Prune is the delete of a member that has left its set.
 	Prune
-	// Keep is an object that has left its set and is not deleted.
+	// Keep is an object that the run does not write, such as one that has left its set and is not deleted.
 	Keep
+	// RunHook is an apply that [Options] lists as one of Helm's hooks.
+	RunHook
 )
 
 // Object is one entry of a run's queue, or an object that has left its set.
@@ -37,6 +41,7 @@ type Object struct {
 	Observation bool
 	// Live is the object before the run. It is nil when that is absent or was not read.
 	Live tree.Object
+	Order
 }
 
 // Ref addresses the object.
@@ -49,9 +54,11 @@ func (o Object) containers() [2]kube.ID {
 	return containers
 }
 
+func (o Object) isDelete() bool { return o.Verb == Delete || o.Verb == Prune }
+
 // content is what is known of the object: what it will be or, for a delete, what it is.
 func (o Object) content() tree.Object {
-	if o.Intent == nil || o.Verb != Apply && o.Live != nil {
+	if o.Intent == nil || o.isDelete() && o.Live != nil {
 		return o.Live
 	}
 	return o.Intent
@@ -67,6 +74,8 @@ type Options struct {
 	SetNamespace string
 	// Owners own every object that is applied.
 	Owners []kube.ID
+	// PreHooks run before all else, and PostHooks after the deletes, each in this order.
+	PreHooks, PostHooks []Hook
 }
 
 // isSetNamespace reports whether an object is the Namespace that holds the set's parent.
@@ -88,6 +97,16 @@ const (
 	AwaitVacant
 	// AwaitActive waits until its objects are active or held.
 	AwaitActive
+	// AwaitOpen waits until its objects are active. Others wait for them, so being held is not enough.
+	AwaitOpen
+	// AwaitOutside is AwaitOpen for an object that the run does not apply.
+	AwaitOutside
+	// AwaitSuccess waits until its Job or Pod has succeeded.
+	AwaitSuccess
+	// AwaitKind waits until the server serves the kind of its object.
+	AwaitKind
+	// CleanUp deletes a hook that has done its work.
+	CleanUp
 	// AwaitFinalizers waits until those of its objects that had finalizers have gone.
 	AwaitFinalizers
 	// AwaitGone waits until its objects have gone.
@@ -110,13 +129,17 @@ const (
 )
 
 // IsLongWait reports whether a node may wait for what other nodes write. It must not keep them from starting.
-func (a Action) IsLongWait() bool { return a == AwaitActive || a == AwaitGone }
+func (a Action) IsLongWait() bool {
+	return slices.Contains([]Action{AwaitActive, AwaitOpen, AwaitOutside, AwaitSuccess, AwaitKind, AwaitGone}, a)
+}
 
 // Node is one write or one wait.
 type Node struct {
 	Action Action
 	// Objects are indexes into the objects that were planned.
 	Objects []int
+	// Outside is the object of AwaitOutside.
+	Outside kube.ID
 	// After are the indexes of the nodes that must have ended before this one starts.
 	After []int
 }
@@ -155,6 +178,25 @@ func (g Graph) depths() []int {
 	return depths
 }
 
+// upTo returns the graph with nothing to do in the nodes that wait for one with an action.
+func (g Graph) upTo(action Action) Graph {
+	if !g.Has(action) {
+		return g
+	}
+	depths, isCut := g.depths(), make([]bool, len(g))
+	for _, node := range slices.SortedFunc(slices.Values(indexesOf(g)), func(a, b int) int { return depths[a] - depths[b] }) {
+		if slices.ContainsFunc(g[node].After, func(earlier int) bool { return isCut[earlier] || g[earlier].Action == action }) {
+			isCut[node], g[node] = true, Node{After: g[node].After}
+		}
+	}
+	return g
+}
+
+// Has reports whether some node has an action.
+func (g Graph) Has(action Action) bool {
+	return slices.ContainsFunc(g, func(n Node) bool { return n.Action == action })
+}
+
 // Role is how one entry of the queue stands to the others for the same object.
 type Role struct {
 	// Previous is the index of the entry before it, or -1.
@@ -169,7 +211,9 @@ type Role struct {
 func Roles(objects []Object) []Role {
 	roles, latest := make([]Role, len(objects)), make(map[kube.ID]int, len(objects))
 	for i, o := range objects {
-		roles[i] = Role{Previous: -1, Last: true}
+		if roles[i] = (Role{Previous: -1, Last: true}); o.Verb == Keep || o.Verb == RunHook {
+			continue
+		}
 		if previous, ok := latest[o.ID]; ok {
 			roles[i].Previous, roles[previous].Last = previous, false
 			if objects[previous].Verb != Apply && o.Verb == Apply {

@@ -5,74 +5,92 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
-	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// Run plans a run: the applies in stages, the wait, the deletes in reverse stages, and the set's commit.
-func Run(objects []Object, o Options) Graph { return newPlanner(objects, o).plan() }
+// Run plans a run: the applies in steps and stages, the wait, the deletes in
+// reverse, and the set's commit. The objects must have passed [Check].
+//
+// What depends on a kind that is still to be installed cannot be planned, since not
+// even its scope is known. The graph then ends with the waits for such kinds, and the run needs another.
+func Run(objects []Object, o Options) Graph { return newPlanner(objects, o).plan().upTo(AwaitKind) }
 
 type planner struct {
 	Options
-	objects []Object
-	roles   []Role
-	applied map[kube.ID]int
+	objects   []Object
+	roles     []Role
+	applied   map[kube.ID]int
+	turns     turns
+	makingWay map[kube.ID][]int // the deletes that come just before an apply
 
-	graph Graph
-	// writes holds the node that writes each object, and ends the node after which that write has taken effect.
-	writes, ends map[int]int
-	// served holds the node after which a kind that the run defines is served.
-	served map[schema.GroupKind]int
+	graph  Graph
+	writes map[int]int // the node that writes each object
+	// Each of these holds the node after which something is true of an object, or of a kind.
+	latest, opened map[kube.ID]int // its latest write has taken effect; it is active
+	served         map[schema.GroupKind]int
+
+	stepStart int   // the node after which the step that is being planned begins
+	successes []int // the waits for that step's Jobs
 }
 
 func newPlanner(objects []Object, o Options) *planner {
-	return &planner{
-		Options: o, objects: objects, roles: Roles(objects), applied: applied(objects),
-		writes: make(map[int]int, len(objects)), ends: make(map[int]int, len(objects)), served: map[schema.GroupKind]int{},
+	p := &planner{
+		Options: o, objects: objects, roles: Roles(objects), applied: applied(objects), makingWay: map[kube.ID][]int{},
+		writes: make(map[int]int, len(objects)), latest: make(map[kube.ID]int, len(objects)),
+		opened: map[kube.ID]int{}, served: map[schema.GroupKind]int{},
 	}
+	p.turns = newTurns(objects, p.applied, o.PreHooks)
+	for i, obj := range objects {
+		if obj.MakesWayFor != (kube.ID{}) {
+			p.makingWay[obj.MakesWayFor] = append(p.makingWay[obj.MakesWayFor], i)
+		}
+	}
+	return p
 }
 
 func (p *planner) plan() Graph {
 	all := indexesOf(p.objects)
 	early := where(all, p.comesBeforeTheWait)
-	deletes := where(all, func(i int) bool { return p.objects[i].Verb != Keep && !p.comesBeforeTheWait(i) })
 	outlastsSet := func(i int) bool { return p.objects[i].Verb == Prune && p.isSetNamespace(p.objects[i].ID) }
-
-	end := p.graph.add(Join, nil)
-	if p.InOrder {
-		end = p.inOrder(early, end)
-	} else {
-		end = p.inStages(early, end)
+	steps, end := group(early, p.turns.stepOf), p.graph.add(Join, nil)
+	if len(steps) > 0 && p.turns.stepOf(steps[0][0]) == beforeHooks {
+		steps, end = steps[1:], p.applyInSteps(steps[:1], end)
+	}
+	end = p.runHooks(p.PreHooks, end)
+	end = p.applyInSteps(steps, end)
+	if !p.InOrder {
 		p.separateOwners(early)
 	}
-	end = p.await(AwaitActive, where(early, func(i int) bool { return p.objects[i].Verb == Apply }), end)
-	end = p.deletesInStages(slices.DeleteFunc(slices.Clone(deletes), outlastsSet), end)
-	end = p.await(AwaitGone, where(all, func(i int) bool { return p.isDeleted(i) && !outlastsSet(i) }), end)
+	end = p.await(AwaitActive, where(early, p.isAwaited), end)
+	end = p.deleteInSteps(where(all, func(i int) bool { return p.comesAfterTheWait(i) && !outlastsSet(i) }), end)
+	end = p.await(AwaitGone, where(all, func(i int) bool { return p.isAwaitedGone(i) && !outlastsSet(i) }), end)
+	end = p.runHooks(p.PostHooks, end)
 	if p.SetNamespace == "" {
 		p.graph.add(Join, nil, end)
 		return p.graph
 	}
 	end = p.graph.add(Commit, nil, end)
-	for _, i := range where(deletes, outlastsSet) {
+	for _, i := range where(all, outlastsSet) {
 		p.await(AwaitGone, []int{i}, p.write(i, end))
 	}
 	return p.graph
 }
 
+func (p *planner) isWritten(i int) bool {
+	o := p.objects[i]
+	return o.Verb != Keep && o.Verb != RunHook && o.MakesWayFor == kube.ID{}
+}
+
 // comesBeforeTheWait is true for an apply, for the delete of a replacement, and for all that is queued in order.
 func (p *planner) comesBeforeTheWait(i int) bool {
 	_, isApplied := p.applied[p.objects[i].ID]
-	return isApplied || p.InOrder && p.objects[i].Verb == Delete
+	return p.isWritten(i) && (isApplied || p.InOrder && p.objects[i].Verb == Delete)
 }
 
-func (p *planner) isDeleted(i int) bool {
-	return p.objects[i].Verb == Delete || p.objects[i].Verb == Prune
-}
+func (p *planner) comesAfterTheWait(i int) bool { return p.isWritten(i) && !p.comesBeforeTheWait(i) }
 
 // await adds one of the waits that the Wait option asks for, and returns the node to go on from.
 func (p *planner) await(action Action, objects []int, after int) int {
-	objects = where(objects, func(i int) bool { return p.roles[i].Last })
 	if !p.Wait || len(objects) == 0 {
 		return after
 	}
@@ -82,73 +100,21 @@ func (p *planner) await(action Action, objects []int, after int) int {
 // write adds the write of an object, with what must hold before it has taken effect, and returns the last of these nodes.
 func (p *planner) write(i int, after ...int) int {
 	o := p.objects[i]
-	if previous := p.roles[i].Previous; previous >= 0 {
-		after = append(after, p.ends[previous])
+	if previous, wasWritten := p.latest[o.ID]; wasWritten {
+		after = append(after, previous)
 	}
 	end := p.graph.add(Write, []int{i}, after...)
 	p.writes[i] = end
 	switch {
 	case o.Intent == nil: // a resource that shows nothing answers for itself
-	case o.Verb != Apply && p.roles[i].Replaces:
+	case o.isDelete() && p.roles[i].Replaces:
 		end = p.graph.add(AwaitVacant, []int{i}, end)
-	case o.Verb == Apply && o.ID.Is(kube.CRDKind):
+	case !o.isDelete() && o.ID.Is(kube.CRDKind):
 		end = p.graph.add(AwaitServed, []int{i}, end)
 		p.served[kube.Defines(o.Intent)] = end
 	}
-	p.ends[i] = end
+	p.latest[o.ID] = end
 	return end
-}
-
-func (p *planner) inOrder(objects []int, end int) int {
-	for _, i := range objects {
-		end = p.write(i, end)
-	}
-	return end
-}
-
-// inStages adds the applies stage by stage. CRDs are slow, so they stand aside: a workload
-// waits until they are written, and only what may use a kind waits until that is served.
-func (p *planner) inStages(objects []int, start int) int {
-	var byStage [stageCount][]int
-	for _, i := range objects {
-		s := stageOf(p.objects[p.applied[p.objects[i].ID]])
-		byStage[s] = append(byStage[s], i)
-	}
-	var crdsWritten, crdsServed []int
-	allServed := start
-	for s, members := range byStage {
-		switch stage(s) {
-		case workloads:
-			start = p.join(start, crdsWritten)
-		case admission:
-			start = p.join(start, crdsServed)
-		}
-		var ends []int
-		for _, i := range members {
-			end := p.write(i, append(p.kindsNeededBy(i, allServed), start)...)
-			if p.objects[i].ID.Is(kube.CRDKind) {
-				crdsWritten, crdsServed = append(crdsWritten, p.writes[i]), append(crdsServed, end)
-			} else {
-				ends = append(ends, end)
-			}
-		}
-		if stage(s) == foundations {
-			allServed = p.join(start, crdsServed)
-		}
-		start = p.join(start, ends)
-	}
-	return start
-}
-
-// kindsNeededBy returns the nodes after which the kinds that an object's write may use are served.
-func (p *planner) kindsNeededBy(i, allServed int) []int {
-	if p.objects[i].Intent == nil {
-		return []int{allServed}
-	}
-	if served, defined := p.served[p.objects[i].ID.GroupKind()]; defined {
-		return []int{served}
-	}
-	return nil
 }
 
 // join returns a node that comes after start and after all of ends.
@@ -157,69 +123,4 @@ func (p *planner) join(start int, ends []int) int {
 		return start
 	}
 	return p.graph.add(Join, nil, append(slices.Clone(ends), start)...)
-}
-
-// separateOwners keeps an owner and its dependant from being written at the same
-// time. If the owner has to be recreated, its write also writes the dependant.
-func (p *planner) separateOwners(objects []int) {
-	pairs := p.ownersAndDependants(objects)
-	if len(pairs) == 0 {
-		return
-	}
-	depths := p.graph.depths()
-	for _, pair := range pairs {
-		first, second := p.writes[pair[0]], p.writes[pair[1]]
-		if depths[second] < depths[first] || depths[second] == depths[first] && second < first {
-			first, second = second, first
-		}
-		p.graph.order(first, second)
-	}
-}
-
-func (p *planner) ownersAndDependants(objects []int) [][2]int {
-	byID, byUID := map[kube.ID][]int{}, map[string]kube.ID{}
-	for _, i := range objects {
-		if o := p.objects[i]; o.Live != nil {
-			byUID[tree.UID(o.Live)] = o.ID
-		}
-		byID[p.objects[i].ID] = append(byID[p.objects[i].ID], i)
-	}
-	var pairs [][2]int
-	for _, i := range objects {
-		o, owners := p.objects[i], slices.Clone(p.Owners)
-		for _, uid := range slices.Concat(journal.OwnerUIDs(o.Live), journal.OwnerUIDs(o.Intent)) {
-			owners = append(owners, byUID[uid])
-		}
-		for _, id := range owners {
-			for _, owner := range where(byID[id], func(int) bool { return id != o.ID }) {
-				pairs = append(pairs, [2]int{owner, i})
-			}
-		}
-	}
-	return pairs
-}
-
-// deletesInStages adds deletes in the reverse order of the stages.
-func (p *planner) deletesInStages(objects []int, start int) int {
-	var byStage [stageCount][]int
-	stages := make(map[kube.ID]stage, len(objects)) // so that the deletes of one object share theirs
-	for _, i := range objects {
-		s, known := stages[p.objects[i].ID]
-		if !known {
-			s = deleteStageOf(p.objects[i])
-		}
-		stages[p.objects[i].ID], byStage[s] = s, append(byStage[s], i)
-	}
-	left := len(objects)
-	for s, members := range slices.Backward(byStage[:]) {
-		var ends []int
-		for _, i := range members {
-			ends = append(ends, p.write(i, start))
-		}
-		start, left = p.join(start, ends), left-len(members)
-		if stage(s) == custom && len(members) > 0 && left > 0 { // what serves their finalizers may be next
-			start = p.graph.add(AwaitFinalizers, members, start)
-		}
-	}
-	return start
 }

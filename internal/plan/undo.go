@@ -27,9 +27,9 @@ func Undo(objects []Object, o Options, written Written) Graph {
 	var first, last, afterSet []int
 	for _, i := range slices.Sorted(maps.Keys(written)) {
 		switch obj := objects[i]; {
-		case obj.ID.Group == kube.AdmissionGroup && obj.Verb == Apply && u.isNewestWrite(i):
+		case obj.ID.Group == kube.AdmissionGroup && !obj.isDelete() && u.isNewestWrite(i):
 			first = append(first, i)
-		case obj.ID.Group == kube.AdmissionGroup && obj.Verb != Apply && u.roles[i].Previous < 0:
+		case obj.ID.Group == kube.AdmissionGroup && obj.isDelete() && u.roles[i].Previous < 0:
 			last = append(last, i)
 		case o.isSetNamespace(obj.ID) && obj.Verb == Apply && obj.Live == nil && u.roles[i].Previous < 0:
 			afterSet = append(afterSet, i)
@@ -171,11 +171,11 @@ func (u *undoPlanner) retriable(admission []int) []int {
 
 // endangered returns the objects that a controller may have deleted along with one that the run deleted.
 func (u *undoPlanner) endangered() []int {
-	if !slices.ContainsFunc(slices.Collect(maps.Keys(u.written)), func(i int) bool { return u.objects[i].Verb != Apply || u.deleted(i) != nil }) {
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(u.written)), func(i int) bool { return u.objects[i].isDelete() || u.deleted(i) != nil }) {
 		return nil
 	}
 	return where(indexesOf(u.objects), func(i int) bool {
 		o := u.objects[i]
-		return o.Verb != Keep && len(journal.OwnerUIDs(o.Live)) > 0 && !tree.Terminating(o.Live)
+		return o.Verb != Keep && o.Verb != RunHook && len(journal.OwnerUIDs(o.Live)) > 0 && !tree.Terminating(o.Live)
 	})
 }

@@ -1,0 +1,168 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+const rbacGroup = "rbac.authorization.k8s.io"
+
+// podSpecPaths says where each kind has the spec of its pods.
+var podSpecPaths = map[string][]string{
+	"Pod":                   {"spec"},
+	"CronJob.batch":         {"spec", "jobTemplate", "spec", "template", "spec"},
+	kube.JobKind:            {"spec", "template", "spec"},
+	kube.StatefulSetKind:    {"spec", "template", "spec"},
+	"DaemonSet.apps":        {"spec", "template", "spec"},
+	"Deployment.apps":       {"spec", "template", "spec"},
+	"ReplicaSet.apps":       {"spec", "template", "spec"},
+	"ReplicationController": {"spec", "template", "spec"},
+}
+
+// reference is a field that names another object. Its path passes through lists.
+type reference struct {
+	path []string
+	to   kube.ID // without the name, and without the namespace
+}
+
+var (
+	secretKind       = kube.ID{Kind: "Secret"}
+	configMapKind    = kube.ID{Kind: "ConfigMap"}
+	accountKind      = kube.ID{Kind: "ServiceAccount"}
+	storageClassKind = kube.ID{Group: "storage.k8s.io", Kind: "StorageClass"}
+)
+
+var containerReferences = []reference{
+	{[]string{"env", "valueFrom", "secretKeyRef", "name"}, secretKind},
+	{[]string{"env", "valueFrom", "configMapKeyRef", "name"}, configMapKind},
+	{[]string{"envFrom", "secretRef", "name"}, secretKind},
+	{[]string{"envFrom", "configMapRef", "name"}, configMapKind},
+}
+
+var podReferences = []reference{
+	{[]string{"imagePullSecrets", "name"}, secretKind},
+	{[]string{"volumes", "secret", "secretName"}, secretKind},
+	{[]string{"volumes", "configMap", "name"}, configMapKind},
+	{[]string{"volumes", "projected", "sources", "secret", "name"}, secretKind},
+	{[]string{"volumes", "projected", "sources", "configMap", "name"}, configMapKind},
+	{[]string{"volumes", "csi", "nodePublishSecretRef", "name"}, secretKind},
+	{[]string{"volumes", "persistentVolumeClaim", "claimName"}, kube.ID{Kind: kube.ClaimKind}},
+	{[]string{"volumes", "ephemeral", "volumeClaimTemplate", "spec", "storageClassName"}, storageClassKind},
+	{[]string{"priorityClassName"}, kube.ID{Group: "scheduling.k8s.io", Kind: "PriorityClass"}},
+	{[]string{"runtimeClassName"}, kube.ID{Group: "node.k8s.io", Kind: "RuntimeClass"}},
+}
+
+var referencesByKind = map[string][]reference{
+	"ServiceAccount": {{[]string{"imagePullSecrets", "name"}, secretKind}},
+	"Secret":         {{[]string{"metadata", "annotations", "kubernetes.io/service-account.name"}, accountKind}},
+	kube.ClaimKind: {
+		{[]string{"spec", "storageClassName"}, storageClassKind},
+		{[]string{"spec", "volumeName"}, kube.ID{Kind: kube.VolumeKind}},
+	},
+	kube.StatefulSetKind: {
+		{[]string{"spec", "volumeClaimTemplates", "spec", "storageClassName"}, storageClassKind},
+		{[]string{"spec", "serviceName"}, kube.ID{Kind: "Service"}},
+	},
+}
+
+// needs finds out which of some objects each of them cannot do without.
+type needs struct {
+	objects  []Object
+	index    map[kube.ID]int
+	bindings map[kube.ID][]int // by subject: an account, or a group
+}
+
+func newNeeds(objects []Object, among []int) needs {
+	n := needs{objects: objects, index: make(map[kube.ID]int, len(among)), bindings: map[kube.ID][]int{}}
+	for _, i := range among {
+		o := objects[i]
+		n.index[o.ID] = i
+		if o.ID.Group != rbacGroup {
+			continue
+		}
+		for _, subject := range tree.Maps(o.content(), "subjects") {
+			id := kube.ID{Kind: tree.String(subject, "kind"), Name: tree.String(subject, "name")}
+			if id.Kind == accountKind.Kind {
+				id.Namespace = cmp.Or(tree.String(subject, "namespace"), o.ID.Namespace)
+			}
+			n.bindings[id] = append(n.bindings[id], i)
+		}
+	}
+	return n
+}
+
+// of returns what an object needs directly: its Namespace and CRD, what it refers to, and the rights of its pods.
+func (n needs) of(i int) []int {
+	o := n.objects[i]
+	obj, kind, containers := o.content(), o.ID.GroupKind().String(), o.containers()
+	ids := append(containers[:], referredTo(obj, referencesByKind[kind])...)
+	if role := tree.Map(obj, "roleRef"); role != nil && o.ID.Group == rbacGroup {
+		ids = append(ids, kube.ID{Group: rbacGroup, Kind: tree.String(role, "kind"), Name: tree.String(role, "name")})
+	}
+	var found []int
+	if pod := tree.Map(obj, podSpecPaths[kind]...); podSpecPaths[kind] != nil && pod != nil {
+		account := kube.ID{Kind: accountKind.Kind, Namespace: o.ID.Namespace}
+		account.Name = cmp.Or(tree.String(pod, "serviceAccountName"), tree.String(pod, "serviceAccount"), "default")
+		ids = append(append(ids, account), referredTo(pod, podReferences)...)
+		for _, container := range slices.Concat(tree.Maps(pod, "initContainers"), tree.Maps(pod, "containers")) {
+			ids = append(ids, referredTo(container, containerReferences)...)
+		}
+		found = n.bindingsOf(account)
+	}
+	for _, id := range ids {
+		if needed, ok := n.find(id, o.ID.Namespace); ok && needed != i {
+			found = append(found, needed)
+		}
+	}
+	return found
+}
+
+// find looks for an object that is cluster-scoped, or else in a namespace.
+func (n needs) find(id kube.ID, namespace string) (int, bool) {
+	if i, ok := n.index[id]; ok {
+		return i, true
+	}
+	id.Namespace = namespace
+	i, ok := n.index[id]
+	return i, ok
+}
+
+func (n needs) bindingsOf(account kube.ID) []int {
+	return slices.Concat(
+		n.bindings[account],
+		n.bindings[kube.ID{Kind: "User", Name: "system:serviceaccount:" + account.Namespace + ":" + account.Name}],
+		n.bindings[kube.ID{Kind: "Group", Name: "system:serviceaccounts:" + account.Namespace}],
+		n.bindings[kube.ID{Kind: "Group", Name: "system:serviceaccounts"}],
+	)
+}
+
+func referredTo(obj tree.Object, references []reference) []kube.ID {
+	var ids []kube.ID
+	for _, r := range references {
+		for _, r.to.Name = range namesAt(obj, r.path) {
+			ids = append(ids, r.to)
+		}
+	}
+	return ids
+}
+
+func namesAt(obj tree.Object, path []string) []string {
+	switch value := obj[path[0]].(type) {
+	case string:
+		return []string{value}
+	case tree.Object:
+		if len(path) > 1 {
+			return namesAt(value, path[1:])
+		}
+	case []any:
+		var names []string
+		for _, entry := range tree.Maps(obj, path[0]) {
+			names = append(names, namesAt(tree.Object{path[0]: entry}, path)...)
+		}
+		return names
+	}
+	return nil
+}

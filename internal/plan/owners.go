@@ -1,0 +1,49 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/journal"
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// separateOwners keeps an owner and its dependant from being written at the same
+// time. If the owner has to be recreated, its write also writes the dependant.
+func (p *planner) separateOwners(objects []int) {
+	pairs := p.ownersAndDependants(objects)
+	if len(pairs) == 0 {
+		return
+	}
+	depths := p.graph.depths()
+	for _, pair := range pairs {
+		first, second := p.writes[pair[0]], p.writes[pair[1]]
+		if depths[second] < depths[first] || depths[second] == depths[first] && second < first {
+			first, second = second, first
+		}
+		p.graph.order(first, second)
+	}
+}
+
+func (p *planner) ownersAndDependants(objects []int) [][2]int {
+	byID, byUID := map[kube.ID][]int{}, map[string]kube.ID{}
+	for _, i := range objects {
+		if o := p.objects[i]; o.Live != nil {
+			byUID[tree.UID(o.Live)] = o.ID
+		}
+		byID[p.objects[i].ID] = append(byID[p.objects[i].ID], i)
+	}
+	var pairs [][2]int
+	for _, i := range objects {
+		o, owners := p.objects[i], slices.Clone(p.Owners)
+		for _, uid := range slices.Concat(journal.OwnerUIDs(o.Live), journal.OwnerUIDs(o.Intent)) {
+			owners = append(owners, byUID[uid])
+		}
+		for _, id := range owners {
+			for _, owner := range where(byID[id], func(int) bool { return id != o.ID }) {
+				pairs = append(pairs, [2]int{owner, i})
+			}
+		}
+	}
+	return pairs
+}
