@@ -185,3 +185,26 @@ func Scrubbed(err error, scrub func(string) string) error {
 	status.Details, status.Message = &details, scrub(quotedPatch.ReplaceAllString(status.Message, ""))
 	return Classify(&apierrors.StatusError{ErrStatus: status})
 }
+
+// NamesRival reports whether admission, in refusing one object, names another. A name alone
+// counts for an object of the refused kind. For any other, its namespace or its kind must be named too.
+func NamesRival(refusal error, rival, refused ID) bool {
+	message := StatusOf(refusal).Message
+	if _, reason, found := strings.Cut(message, " denied "); found { // what comes before names the refused object and the policy
+		message = reason
+	}
+	words := strings.FieldsFunc(message, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-./", r) })
+	has := func(match func(word string) bool) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return match(strings.TrimRight(word, ".")) })
+	}
+	if rival.Namespace != "" && has(func(word string) bool { return strings.HasSuffix("/"+word, "/"+rival.Namespace+"/"+rival.Name) }) {
+		return true
+	}
+	isNamed := has(func(word string) bool { return word == rival.Name || strings.EqualFold(word, rival.Kind+"/"+rival.Name) })
+	return isNamed && (rival.GroupKind() == refused.GroupKind() || strings.Contains(strings.ToLower(message), strings.ToLower(rival.Kind)))
+}
+
+// IsNamespaceMissing reports whether a write was refused because its namespace does not exist.
+func IsNamespaceMissing(err error) bool {
+	return apierrors.IsNotFound(err) && StatusOf(err).Details.Kind == "namespaces"
+}

@@ -180,3 +180,6 @@ func splitList(text string) []string {
 	}
 	return slices.DeleteFunc(items, func(item string) bool { return item == "" })
 }
+
+// IsShared reports whether an object has the annotation shared.
+func IsShared(obj tree.Object) bool { return tree.Annotation(obj, Prefix+"shared") == "true" }

@@ -1,0 +1,45 @@
+package applier
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/plan"
+	"github.com/davit-k8s/davit/internal/policy"
+	"github.com/davit-k8s/davit/resources"
+)
+
+// CreateNamespace makes a run that applies something create its [Namespace] if that is absent. The
+// Namespace then comes before the queue in the Result. It is no member of a [Set], and an undo deletes it again.
+type CreateNamespace bool
+
+func (v CreateNamespace) to(o *Options) { o.CreateNamespace = bool(v) }
+
+// queueNamespace adds an apply of the run's namespace, if that is asked for and needed.
+func (b *batch) queueNamespace(ctx context.Context) error {
+	ref := kube.MustBuiltin("", kube.NamespaceKind).Ref("", b.Namespace)
+	isQueued := func(t *task) bool { return kube.ID(t.declared) == ref.ID() }
+	if !b.CreateNamespace || !slices.ContainsFunc(b.queued, (*task).isApply) || slices.ContainsFunc(b.queued, isQueued) {
+		return nil
+	}
+	if b.client == nil {
+		return notValid("the client is nil")
+	}
+	// A user who may not read namespaces has most likely been given one.
+	if live, err := b.api.Find(ctx, ref); live != nil || apierrors.IsForbidden(err) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", ref, err)
+	}
+	t := newTask(entry{verb: plan.Apply, resource: resources.New(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: b.Namespace}})})
+	t.inspect()
+	t.isImplied, t.annotated = true, policy.Policy{Update: policy.Never}
+	b.queued = append([]*task{t}, b.queued...)
+	return nil
+}

@@ -1,0 +1,273 @@
+package applier
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	jujuerrors "github.com/juju/errors"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/plan"
+	"github.com/davit-k8s/davit/internal/policy"
+	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/stored"
+	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/resources"
+)
+
+// Policy says of one queued object what its annotations under davit-k8s.github.io/
+// could say. It leaves the object alone, and works for any [resources.Resource].
+//
+// Several for one object add up, and go on top of its annotations. A zero field
+// says nothing. A Policy for an object that is not queued is NotValid.
+type Policy struct {
+	// ID may leave its namespace to the [Namespace] option.
+	ID resources.ID
+	// Step orders the object. Each step is active before the next begins, and deletes go in reverse.
+	Step int
+	// After is an object that must be active before this one is written. It need not be
+	// in the batch. Without a namespace it is in that of ID.
+	After resources.ID
+	// NoWait leaves the object out of the wait of its step, and of the run.
+	NoWait bool
+	// Update says what an apply does when the object exists.
+	Update Update
+	// Ignore lists fields, such as "spec.replicas", that are declared on create and then left to others.
+	// Only the types of package resources honour it, also behind a wrapper.
+	Ignore string
+	// Shared applies the object without making it a member of the [Set]. No prune
+	// or undo deletes it, a [Rollback] leaves it as it is, and it gets no [Owner].
+	Shared bool
+}
+
+func (v Policy) to(o *Options) { o.Policies = append(o.Policies, v) }
+
+// Update says what an apply does to an object that exists. Without it that is patched.
+type Update string
+
+const (
+	// UpdateNever creates the object when it is absent, and then leaves it alone.
+	UpdateNever Update = "never"
+	// UpdateRecreate is [Recreate] for one object.
+	UpdateRecreate Update = "recreate"
+	// UpdateRecreateOrphan is UpdateRecreate that keeps the object's pods.
+	UpdateRecreateOrphan Update = "recreate-orphan"
+	// UpdateOnce runs a Job or a Pod to success once for each spec that it is declared with. It needs a [Set], which remembers.
+	UpdateOnce Update = "once"
+	// UpdateAlways runs a Job or a Pod to success on every run.
+	UpdateAlways Update = "always"
+)
+
+// isFor reports whether the option names a task's object.
+func (v Policy) isFor(t *task, namespace string) bool {
+	id, key := kube.ID(v.ID), t.key()
+	if id.Namespace == "" && key.Namespace == namespace || key.Namespace == "" {
+		id.Namespace = key.Namespace
+	}
+	return id == key
+}
+
+// addTo returns p with what the option says.
+func (v Policy) addTo(p policy.Policy, t *task) (_ policy.Policy, err error) {
+	if v.Step != 0 {
+		p.Step, p.HasStep = v.Step, true
+	}
+	if v.After != (resources.ID{}) {
+		if v.After.Kind == "" || v.After.Name == "" {
+			return p, errors.New("After needs a kind and a name") //nolint:staticcheck // the name of a field
+		}
+		p.After = append(slices.Clone(p.After), policy.Reference{Kind: kube.ID(v.After).GroupKind().String(), Namespace: v.After.Namespace, Name: v.After.Name})
+	}
+	p.NoWait, p.Shared, p.Update = p.NoWait || v.NoWait, p.Shared || v.Shared, cmp.Or(policy.Update(v.Update), p.Update)
+	if v.Ignore != "" {
+		paths, err := policy.ParsePaths(v.Ignore, t.key())
+		if err != nil {
+			return p, err
+		}
+		p.Ignore = slices.Concat(p.Ignore, paths)
+	}
+	return p, p.Update.Check(t.key())
+}
+
+// readAnnotations reads a declaration's policy. That of a delete only orders it, so a bad value there counts as none.
+func (t *task) readAnnotations() error {
+	if t.inspection.Observation {
+		return nil
+	}
+	var err error
+	t.annotated, _, err = policy.Of(t.intent())
+	if problem, isBad := errors.AsType[*policy.Problem](err); isBad && t.verb != plan.Delete {
+		return t.refuse("metadata.annotations", notValid("%w", problem))
+	}
+	return nil
+}
+
+// gatherPolicies gives each queued task its policy, and lists what is wrong with one.
+func (b *batch) gatherPolicies() []error {
+	byName := map[string][]int{}
+	for i, option := range b.Policies {
+		byName[option.ID.Name] = append(byName[option.ID.Name], i)
+	}
+	var problems []error
+	isUsed := make([]bool, len(b.Policies))
+	for _, t := range b.queued {
+		t.policy = t.annotated
+		for _, i := range byName[t.key().Name] {
+			if !b.Policies[i].isFor(t, b.Namespace) {
+				continue
+			}
+			var err error
+			isUsed[i] = true
+			if t.policy, err = b.Policies[i].addTo(t.policy, t); err != nil {
+				problems = append(problems, t.refuse("", notValid("its Policy: %w", err)))
+			}
+		}
+		if err := b.checkUpdate(t); err != nil {
+			problems = append(problems, t.refuse("", err))
+		}
+	}
+	// The options of an Applier may outlast its queue, as when it deletes its set.
+	if unused := slices.Index(isUsed, false); unused >= 0 && b.replay == nil && slices.ContainsFunc(b.queued, (*task).isApply) {
+		problems = append(problems, notValid("a Policy names %s, which is not queued", b.Policies[unused].ID))
+	}
+	return problems
+}
+
+func (b *batch) checkUpdate(t *task) error {
+	switch update := t.policy.Update; {
+	case !t.isApply() || !update.RunsToSuccess():
+	case t.intent() == nil || t.object.Observation:
+		return notValid("only a declaration of package resources can run %s", update)
+	case update == policy.Once && b.Set == "":
+		return notValid("it can run once only in a set, which remembers that it has")
+	}
+	return nil
+}
+
+// honourSharing takes shared objects out of the hands of a prune and of a rollback.
+func (b *batch) honourSharing() {
+	for _, t := range b.tasks {
+		isShared := t.policy.Shared || policy.IsShared(t.object.Live)
+		switch {
+		case !isShared:
+		case t.synced:
+			t.object.Verb = plan.Keep
+			t.keep("it is shared")
+		case t.isApply() && b.replay != nil:
+			t.verb, t.object.Verb, t.policy.Shared = plan.Keep, plan.Keep, true
+			t.keep("it is shared, so a rollback leaves it as it is")
+			delete(b.applied, t.key())
+		}
+	}
+}
+
+// keepSharedCreates takes the shared objects that a run has made out of its undo. Another set may rely on one by now.
+func (b *batch) keepSharedCreates() {
+	for _, t := range where(b.tasks, func(t *task) bool { return t.policy.Shared && t.Change.Action == resources.Created }) {
+		b.update(t, func() {
+			t.written, t.Message = nil, "it is shared, so no undo deletes it"
+			if t.Action != Failed {
+				t.Action = Kept
+			}
+		})
+	}
+}
+
+// isOutsideSet is true for an object that a set's run applies without making it a member.
+func (t *task) isOutsideSet() bool {
+	return t.policy.Shared || t.isImplied || t.object.Verb == plan.RunHook
+}
+
+// withPolicy returns the context and the options that carry a task's policy to its Apply.
+func (b *batch) withPolicy(ctx context.Context, t *task) (context.Context, []resources.ApplyOption) {
+	var opts []resources.ApplyOption
+	switch {
+	case t.update == policy.RecreateOrphan:
+		opts = append(opts, resources.Recreate(true), resources.Orphan)
+	case t.update == policy.Recreate:
+		opts = append(opts, resources.Recreate(true))
+	}
+	if b.mayRecreate(t) && t.update != policy.RecreateOrphan && b.Propagation != "" {
+		opts = append(opts, b.Propagation)
+	}
+	if t.policy.Update == "" && t.update == "" && len(t.policy.Ignore) == 0 && !t.isOutsideSet() {
+		return ctx, opts
+	}
+	r, decided := run.From(ctx), t.policy
+	decided.Update = t.update
+	r.Policy = &run.Policy{ID: t.key(), Policy: decided}
+	if b.set != nil && t.isOutsideSet() {
+		r.Amend = b.set.unmarkOutsider
+	}
+	return run.With(ctx, r), opts
+}
+
+func (b *batch) mayRecreate(t *task) bool {
+	return t.update == policy.Recreate || t.update == policy.RecreateOrphan || b.Recreate && t.update == ""
+}
+
+// unmarkOutsider takes the set's marks off an object that was a member, and is now applied as none.
+func (s *setRun) unmarkOutsider(_ kube.Ref, live, target tree.Object) (tree.Object, error) {
+	if !s.IsLabelled(target) {
+		return target, s.checkRival(live)
+	}
+	target = tree.Without(target, "metadata", "labels", stored.PartOfLabel)
+	return tree.Without(target, "metadata", "annotations", stored.MemberAnnotation), nil
+}
+
+// leavesForeignAlone reports whether a resource that shows nothing is never to be updated, and exists.
+func (b *batch) leavesForeignAlone(ctx context.Context, t *task) (bool, error) {
+	if t.update != policy.Never || t.isInspected() {
+		return false, nil
+	}
+	err := t.resource.Clone().Get(ctx, b.client, b.getOptions()...)
+	if errors.Is(err, jujuerrors.NotFound) || apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (b *batch) getOptions() []resources.GetOption {
+	var opts []resources.GetOption
+	for _, opt := range b.applies {
+		if common, ok := opt.(resources.GetOption); ok {
+			opts = append(opts, common)
+		}
+	}
+	return opts
+}
+
+// warnOfDeclaredReplicas names each workload whose declared replicas undo the work of an autoscaler.
+// It knows those in the batch, and those that have scaled the object, so it sends no request.
+func (b *batch) warnOfDeclaredReplicas() {
+	autoscalers := map[[2]string][]tree.Object{} // by the namespace and name of their target
+	for _, t := range where(b.tasks, (*task).isApply) {
+		if name := tree.String(t.intent(), "spec", "scaleTargetRef", "name"); name != "" {
+			target := [2]string{t.key().Namespace, name}
+			autoscalers[target] = append(autoscalers[target], t.intent())
+		}
+	}
+	for _, t := range where(b.tasks, (*task).declaresReplicas) {
+		targetsIt := func(autoscaler tree.Object) bool { return run.Scales(autoscaler, t.object.Ref()) }
+		if wasAutoscaled(t.object.Live) || slices.ContainsFunc(autoscalers[[2]string{t.key().Namespace, t.key().Name}], targetsIt) {
+			t.warnings = append(t.warnings, fmt.Sprintf("an autoscaler targets it, and each apply sets spec.replicas back; "+
+				"drop that field, or add the annotation %signore: spec.replicas", policy.Prefix))
+		}
+	}
+}
+
+func (t *task) declaresReplicas() bool {
+	isDeclaration := t.isApply() && !t.object.Observation && t.update != policy.Never
+	return isDeclaration && tree.At(t.policy.WithoutIgnored(t.intent()), "spec", "replicas") != nil
+}
+
+// wasAutoscaled reports whether the controller of HorizontalPodAutoscalers has set an object's replicas.
+func wasAutoscaled(live tree.Object) bool {
+	return slices.ContainsFunc(tree.Maps(live, "metadata", "managedFields"), func(entry tree.Object) bool {
+		return entry["subresource"] == "scale" && (entry["manager"] == "kube-controller-manager" || entry["manager"] == "keda")
+	})
+}

@@ -1,0 +1,21 @@
+package kube
+
+import (
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// HasSucceeded reports whether obj is a Job or a Pod that has run to success. A Job's pods may still be stopping.
+func HasSucceeded(obj tree.Object) bool { return hasEnded(obj, "Succeeded", "Complete", "SuccessCriteriaMet") }
+
+// HasFailed reports whether obj is a Job or a Pod that has failed for good.
+func HasFailed(obj tree.Object) bool { return hasEnded(obj, "Failed", "Failed", "FailureTarget") }
+
+func hasEnded(obj tree.Object, podPhase string, jobConditions ...string) bool {
+	id := IDOf(obj)
+	if id.Is("Pod") {
+		return tree.String(obj, "status", "phase") == podPhase
+	}
+	return id.Is(JobKind) && slices.ContainsFunc(jobConditions, func(condition string) bool { return tree.Condition(obj, condition)["status"] == "True" })
+}
