@@ -11,6 +11,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/policy"
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )

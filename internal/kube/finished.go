@@ -7,7 +7,9 @@ import (
 )
 
 // HasSucceeded reports whether obj is a Job or a Pod that has run to success. A Job's pods may still be stopping.
-func HasSucceeded(obj tree.Object) bool { return hasEnded(obj, "Succeeded", "Complete", "SuccessCriteriaMet") }
+func HasSucceeded(obj tree.Object) bool {
+	return hasEnded(obj, "Succeeded", "Complete", "SuccessCriteriaMet")
+}
 
 // HasFailed reports whether obj is a Job or a Pod that has failed for good.
 func HasFailed(obj tree.Object) bool { return hasEnded(obj, "Failed", "Failed", "FailureTarget") }

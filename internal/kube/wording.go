@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -193,14 +194,18 @@ func NamesRival(refusal error, rival, refused ID) bool {
 	if _, reason, found := strings.Cut(message, " denied "); found { // what comes before names the refused object and the policy
 		message = reason
 	}
-	words := strings.FieldsFunc(message, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-./", r) })
+	words := strings.FieldsFunc(message, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-./", r)
+	})
 	has := func(match func(word string) bool) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return match(strings.TrimRight(word, ".")) })
 	}
 	if rival.Namespace != "" && has(func(word string) bool { return strings.HasSuffix("/"+word, "/"+rival.Namespace+"/"+rival.Name) }) {
 		return true
 	}
-	isNamed := has(func(word string) bool { return word == rival.Name || strings.EqualFold(word, rival.Kind+"/"+rival.Name) })
+	isNamed := has(func(word string) bool {
+		return word == rival.Name || strings.EqualFold(word, rival.Kind+"/"+rival.Name)
+	})
 	return isNamed && (rival.GroupKind() == refused.GroupKind() || strings.Contains(strings.ToLower(message), strings.ToLower(rival.Kind)))
 }
 

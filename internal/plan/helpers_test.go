@@ -87,7 +87,8 @@ func allWritten(objects []plan.Object) plan.Written {
 var actionNames = map[plan.Action]string{
 	plan.AwaitServed: "served", plan.AwaitVacant: "vacant", plan.AwaitActive: "active", plan.AwaitFinalizers: "finalized", plan.AwaitGone: "gone",
 	plan.Commit: "commit", plan.UndoAdmission: "undo", plan.Revert: "undo", plan.AwaitAdmission: "admission", plan.RetryRefused: "retry",
-	plan.Rescue: "rescue", plan.Abandon: "abandon",
+	plan.Rescue: "rescue", plan.Abandon: "abandon", plan.AwaitOpen: "open", plan.AwaitOutside: "outside", plan.AwaitSuccess: "succeeded",
+	plan.AwaitKind: "kind", plan.CleanUp: "clean",
 }
 
 // order answers which nodes of a graph wait for which.
@@ -105,7 +106,7 @@ func orderOf(t *testing.T, objects []plan.Object, g plan.Graph) order {
 		for _, index := range node.Objects {
 			action := actionNames[node.Action]
 			if node.Action == plan.Write {
-				action = map[bool]string{true: "apply", false: "delete"}[objects[index].Verb == plan.Apply]
+				action = map[plan.Verb]string{plan.Apply: "apply", plan.RunHook: "apply", plan.Delete: "delete", plan.Prune: "delete"}[objects[index].Verb]
 			}
 			name := action + " " + objects[index].ID.Name
 			o.nodes[name] = append(o.nodes[name], i)
