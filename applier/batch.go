@@ -36,6 +36,9 @@ type batch struct {
 	helm      helmSurvey
 	// replay is nil unless the run is a [Rollback].
 	replay *replay
+	hooks  hookRun
+	// makingWay is held while an object is deleted ahead of its turn.
+	makingWay sync.Mutex
 	// cause is why the run is being undone.
 	cause error
 
@@ -77,7 +80,10 @@ func runBatch(ctx context.Context, client kubernetes.Interface, entries []entry,
 func (b *batch) run(ctx context.Context, entries []entry) (Result, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	err := b.inspect(entries)
+	err := b.takeQueue(entries)
+	if err == nil {
+		err = b.queueNamespace(ctx)
+	}
 	if err == nil {
 		err = b.prepare(ctx)
 	}
@@ -85,8 +91,7 @@ func (b *batch) run(ctx context.Context, entries []entry) (Result, error) {
 		err = b.set.begin(ctx, cancel)
 	}
 	if err == nil {
-		b.began = b.api.Clock().Now()
-		err = b.execute(ctx, plan.Run(b.objects(), b.planOptions()))
+		err = b.planAndExecute(ctx)
 	}
 	if err != nil {
 		b.cause = err
@@ -98,20 +103,62 @@ func (b *batch) run(ctx context.Context, entries []entry) (Result, error) {
 	return b.result(), err
 }
 
+// takeQueue turns the queue into tasks, and lists every problem that shows without a request.
+func (b *batch) takeQueue(entries []entry) error {
+	problems := []error{b.inspect(entries), b.setHooksAside()}
+	for _, t := range where(b.queued, (*task).isInspected) {
+		problems = append(problems, t.readAnnotations())
+	}
+	return errors.Join(problems...)
+}
+
+// planAndExecute makes a plan and carries it out. One that ended where a kind was still to be installed is followed by another.
+func (b *batch) planAndExecute(ctx context.Context) error {
+	b.began = b.api.Clock().Now()
+	b.noteOrder()
+	for {
+		g := plan.Run(b.objects(), b.planOptions())
+		if err := b.execute(ctx, g); err != nil || !g.Has(plan.AwaitKind) {
+			return err
+		}
+		if b.locateInstalled(); b.set != nil {
+			if err := b.set.widenParent(ctx); err != nil {
+				return err
+			}
+		}
+	}
+}
+
 // prepare finds out all that a plan is made from, and lists every problem that
 // shows before a write. It changes nothing, and a later call replaces what an earlier one found.
 func (b *batch) prepare(ctx context.Context) error {
-	if err := b.identify(ctx); err != nil {
+	problems, err := b.identify(ctx)
+	if err != nil {
 		return err
 	}
-	problems := b.checkQueue()
+	problems = append(problems, b.checkQueue()...)
 	if b.Set != "" && len(problems) == 0 {
 		return b.prepareSet(ctx)
 	}
 	if err := b.readLive(ctx, nil); err != nil {
 		return errors.Join(append(problems, err)...)
 	}
-	return errors.Join(append(problems, b.preflight(ctx), b.guardData(ctx))...)
+	return errors.Join(append(problems, b.prepareApplies(ctx), b.prepareDeletes(ctx), b.scheduleHooks(ctx))...)
+}
+
+// prepareApplies follows the read. It decides what each apply does to the object that it has found, and checks it.
+func (b *batch) prepareApplies(ctx context.Context) error {
+	b.noteSkippedHooks()
+	b.honourSharing()
+	b.decideOnce(ctx)
+	b.warnOfDeclaredReplicas()
+	return b.preflight(ctx)
+}
+
+// prepareDeletes orders and guards the deletes, once the prunes are among them.
+func (b *batch) prepareDeletes(ctx context.Context) error {
+	b.orderDeletes()
+	return b.guardData(ctx)
 }
 
 func (b *batch) objects() []plan.Object {
@@ -123,7 +170,7 @@ func (b *batch) objects() []plan.Object {
 }
 
 func (b *batch) planOptions() plan.Options {
-	o := plan.Options{InOrder: b.InOrder, Wait: b.Wait}
+	o := plan.Options{InOrder: b.InOrder, Wait: b.Wait, PreHooks: b.hooks.pre, PostHooks: b.hooks.post}
 	if b.Set != "" {
 		o.SetNamespace = b.Namespace
 	}

@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
 )
 
@@ -35,7 +34,7 @@ func idleBatch(ctx context.Context, client kubernetes.Interface, entries []entry
 	logger := b.Logger
 	b.Logger = slog.New(slog.DiscardHandler) // A batch that is thrown away says nothing.
 	switch {
-	case b.inspect(entries) != nil, b.prepare(ctx) != nil:
+	case b.takeQueue(entries) != nil, b.prepare(ctx) != nil:
 		return nil
 	case b.set != nil && b.set.hasWork(ctx), b.set == nil && !b.isIdle(ctx):
 		return nil
@@ -49,7 +48,7 @@ func (b *batch) runIdle(ctx context.Context) (Result, error) {
 	if b.set != nil {
 		b.set.warnOfWhatWasRead()
 	}
-	err := b.execute(ctx, plan.Run(b.objects(), b.planOptions()))
+	err := b.planAndExecute(ctx)
 	if err != nil {
 		err = b.undo(run.Begin(ctx), err)
 	}

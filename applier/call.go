@@ -17,6 +17,9 @@ func (b *batch) write(ctx context.Context, t *task) error {
 	switch {
 	case t.written != nil: // by the plan before the Lease
 		return nil
+	case t.hasRunBefore():
+		b.update(t, func() { t.Action, t.Message = resources.Unchanged, "it has run to success before" })
+		return nil
 	case b.DryRun && !t.canDryRun():
 		b.update(t, func() { t.Message = "it does not support a dry run" })
 		return nil
@@ -57,7 +60,7 @@ func (b *batch) completed(t *task, change resources.Change) resources.Change {
 	}
 	if b.disowning != nil {
 		change.Action = Disowned
-	} else if b.set != nil && t.isApply() && !b.DryRun && (change.After == nil || !b.set.Has(change.After.Object)) {
+	} else if b.set != nil && t.isApply() && !t.isOutsideSet() && !b.DryRun && (change.After == nil || !b.set.Has(change.After.Object)) {
 		change.Warnings = append(change.Warnings, "not marked as a member, so set "+b.set.String()+" will never prune it")
 	}
 	return change
@@ -73,7 +76,16 @@ func (b *batch) call(ctx context.Context, t *task) (resources.Change, error) {
 		return b.set.prune(ctx, t)
 	case t.verb == plan.Delete:
 		return b.delete(ctx, t, b.knownLive(t))
-	case b.DryRun:
+	}
+	return b.applyMakingWay(ctx, t)
+}
+
+// applyNow is one try of an apply.
+func (b *batch) applyNow(ctx context.Context, t *task) (resources.Change, error) {
+	if exists, err := b.leavesForeignAlone(ctx, t); exists || err != nil {
+		return resources.Change{}, err
+	}
+	if b.DryRun {
 		return b.dryApply(ctx, t)
 	}
 	return b.apply(ctx, t, b.knownLive(t))
@@ -102,7 +114,8 @@ func (b *batch) apply(ctx context.Context, t *task, live *resources.Live, more .
 	if t.role.Replaces && t.object.Observation {
 		more = append(more, resources.ForceConflicts) // the object that it observed is meant to be gone
 	}
-	return t.resource.Apply(ctx, b.client, slices.Concat(b.applies, b.takeOverOptions(t), more)...)
+	ctx, byPolicy := b.withPolicy(ctx, t)
+	return t.resource.Apply(ctx, b.client, slices.Concat(b.applies, b.takeOverOptions(t), byPolicy, more)...)
 }
 
 func (b *batch) delete(ctx context.Context, t *task, live *resources.Live, more ...resources.DeleteOption) (resources.Change, error) {
@@ -119,11 +132,14 @@ func (b *batch) applyOffline(ctx context.Context, t *task, live tree.Object) (re
 	return b.apply(run.With(ctx, scope), t, new(t.liveOption(live)), resources.DryRun(true))
 }
 
+const unchecked = "not checked by the server, since it depends on an earlier write of the batch"
+
 // dryApply asks the server, unless the answer depends on writes that a dry run does not make.
 func (b *batch) dryApply(ctx context.Context, t *task) (resources.Change, error) {
-	const unchecked = "not checked by the server, since it depends on an earlier write of the batch"
 	live := t.object.Live
 	switch {
+	case t.awaitsKind && kube.IsKindAbsent(t.unserved):
+		return resources.Change{Action: resources.Created, After: t.inspection.Intent, Warnings: []string{unchecked}}, nil
 	case t.role.Replaces || b.isNewKind(t):
 		live = nil
 	case t.unserved != nil: // a version that the batch adds
@@ -136,6 +152,10 @@ func (b *batch) dryApply(ctx context.Context, t *task) (resources.Change, error)
 			return change, err
 		}
 	}
+	return b.applyUnchecked(ctx, t, live)
+}
+
+func (b *batch) applyUnchecked(ctx context.Context, t *task, live tree.Object) (resources.Change, error) {
 	change, err := b.applyOffline(ctx, t, live)
 	change.Warnings = append(change.Warnings, unchecked)
 	return change, err
@@ -144,7 +164,7 @@ func (b *batch) dryApply(ctx context.Context, t *task) (resources.Change, error)
 // readInOtherVersion reads an object whose own version is not served yet, and gives it that version,
 // as the server does unless the CRD has a conversion webhook. live is nil if the object is absent.
 func (b *batch) readInOtherVersion(ctx context.Context, t *task) (live tree.Object, known bool) {
-	if !isOtherVersionServed(t.unserved) {
+	if !isOtherVersionServed(t.unserved) || t.awaitsKind {
 		return nil, false
 	}
 	served, _ := t.anyVersion()

@@ -3,6 +3,7 @@ package applier
 import (
 	"context"
 	"reflect"
+	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -34,7 +35,7 @@ func (b *batch) declarations() (*declarations, error) {
 	if b.replay != nil {
 		content = b.replay.content
 	} else {
-		for _, t := range where(b.tasks, func(t *task) bool { return t.isApply() && t.role.Last }) {
+		for _, t := range where(b.tasks, func(t *task) bool { return t.isApply() && t.role.Last && !t.isImplied }) {
 			e := t.revisionEntry()
 			if content.Entries = append(content.Entries, e); e.Origin == revision.Wrapped {
 				d.wrapped[e.ID] = nil
@@ -65,6 +66,13 @@ func (o Options) revisionOptions() revision.Options {
 			Controller: owner.Controller, BlockOwnerDeletion: owner.BlockOwnerDeletion,
 		})
 	}
+	for _, p := range o.Policies {
+		stored.Policies = append(stored.Policies, revision.Policy{
+			ID: revision.Name(p.ID), Step: p.Step, After: revision.Name(p.After), NoWait: p.NoWait, Update: string(p.Update), Ignore: p.Ignore, Shared: p.Shared,
+		})
+	}
+	// Only the order of one object's policies matters, so that of a map does not make a new revision.
+	slices.SortStableFunc(stored.Policies, func(a, b revision.Policy) int { return kube.ID(a.ID).Compare(kube.ID(b.ID)) })
 	return stored
 }
 
@@ -72,6 +80,12 @@ func (o Options) revisionOptions() revision.Options {
 func (o Options) withRevisionOptions(stored revision.Options) Options {
 	o.FieldManager, o.Labels, o.Owners = stored.FieldManager, nil, nil
 	o.RespectOwners = o.RespectOwners || stored.RespectOwners
+	o.Policies = nil
+	for _, p := range stored.Policies {
+		o.Policies = append(o.Policies, Policy{
+			ID: resources.ID(p.ID), Step: p.Step, After: resources.ID(p.After), NoWait: p.NoWait, Update: Update(p.Update), Ignore: p.Ignore, Shared: p.Shared,
+		})
+	}
 	for key, value := range stored.Labels {
 		o.Labels = append(o.Labels, Label{Key: key, Value: value})
 	}

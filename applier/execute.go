@@ -15,7 +15,7 @@ import (
 )
 
 // walk carries out each node of a graph, side by side where the graph allows. Once do has returned false, no more start.
-func (b *batch) walk(g plan.Graph, do func(node int, action plan.Action, tasks []*task) bool) {
+func (b *batch) walk(g plan.Graph, do func(node int, tasks []*task) bool) {
 	graph := parallel.Graph{
 		Len:       len(g),
 		After:     func(node int) []int { return g[node].After },
@@ -26,7 +26,7 @@ func (b *batch) walk(g plan.Graph, do func(node int, action plan.Action, tasks [
 		for i, object := range g[node].Objects {
 			tasks[i] = b.tasks[object]
 		}
-		return do(node, g[node].Action, tasks)
+		return do(node, tasks)
 	})
 }
 
@@ -43,16 +43,18 @@ func (b *batch) execute(ctx context.Context, g plan.Graph) error {
 		giveUp()
 	})
 	writeCtx, errs := run.With(ctx, scope), make([]error, len(g))
-	b.walk(g, func(node int, action plan.Action, tasks []*task) bool {
+	b.walk(g, func(node int, tasks []*task) bool {
 		err := interruption(ctx)
-		switch {
+		switch action := g[node].Action; {
 		case err != nil:
 		case action == plan.Write:
 			err = b.write(writeCtx, tasks[0])
+		case action == plan.CleanUp:
+			err = b.cleanUp(ctx, tasks[0])
 		case action == plan.Commit:
 			b.set.commit(ctx)
 		case action != plan.Join:
-			err = b.await(waitCtx, action, tasks)
+			err = b.await(waitCtx, g[node], tasks)
 		}
 		if err != nil && !endedByOthers(ctx, waitCtx, err) {
 			errs[node] = err
@@ -109,7 +111,7 @@ func (c *caused) Unwrap() []error { return []error{c.cause, c.err} }
 
 // protectDependants tells the write engine which objects must stay when the run deletes or recreates their owner.
 func (b *batch) protectDependants() {
-	for _, t := range where(b.tasks, (*task).remains) {
+	for _, t := range where(b.tasks, (*task).outlivesRun) {
 		b.journal.Protect(t.object.Ref(), t.object.Live)
 	}
 }

@@ -23,11 +23,12 @@ type resolution struct {
 	unserved error
 }
 
-// identify finds each queued object's kind and, from its scope, its namespace. It then knows which entries name one object.
-func (b *batch) identify(ctx context.Context) error {
+// identify finds each queued object's kind and, from its scope, its namespace. It then knows which
+// entries name one object, and what the policies refer to. It lists what is wrong with those.
+func (b *batch) identify(ctx context.Context) (problems []error, err error) {
 	kinds, err := b.resolveKinds(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	b.definitions, b.applied = map[schema.GroupKind]*task{}, make(map[kube.ID]*task, len(b.queued))
 	for _, t := range b.queued {
@@ -35,10 +36,14 @@ func (b *batch) identify(ctx context.Context) error {
 			b.definitions[kube.Defines(t.intent())] = t
 		}
 	}
-	for _, t := range slices.Backward(b.queued) {
+	for _, t := range b.queued {
 		if t.written == nil { // else it is the set's Namespace, which was made before the Lease
 			b.locate(t, kinds[tree.GVK(t.intent())])
 		}
+	}
+	problems = b.gatherPolicies()
+	b.findAwaitedKinds()
+	for _, t := range slices.Backward(b.queued) {
 		if t.isApply() {
 			b.applied[t.key()] = t
 		}
@@ -47,7 +52,8 @@ func (b *batch) identify(ctx context.Context) error {
 	for i, role := range plan.Roles(b.objects()) {
 		b.tasks[i].role = role
 	}
-	return nil
+	more, err := b.orderApplies(ctx)
+	return append(problems, more...), err
 }
 
 func (b *batch) resolveKinds(ctx context.Context) (map[schema.GroupVersionKind]*resolution, error) {
@@ -76,7 +82,7 @@ func (b *batch) locate(t *task, found *resolution) {
 	if known {
 		t.object.ID.Namespace = kind.Ref(cmp.Or(t.declared.Namespace, b.Namespace), "").Namespace
 	}
-	if !t.isApply() && isOtherVersionServed(t.unserved) {
+	if t.verb == plan.Delete && isOtherVersionServed(t.unserved) {
 		t.object.Kind, t.unserved = kind, nil // any version is the same object, and the guard has to see it
 	}
 	if t.isInspected() {

@@ -15,39 +15,42 @@ type Option interface{ to(*Options) }
 // Options is what a list of [Option] resolves into. Each field has the option
 // of its name, and the zero value is the default.
 type Options struct {
-	Namespace     string
-	FieldManager  string
-	Conflicts     resources.ConflictPolicy
-	Propagation   resources.Propagation
-	Labels        []Label
-	Owners        []Owner
-	DryRun        bool
-	Recreate      bool
-	AllowDataLoss bool
-	TakeOver      []string
-	Adopt         resources.Adoption
-	RespectOwners bool
-	NoRollback    bool
-	InOrder       bool
-	Concurrency   int
-	Wait          bool
-	WaitOptions   []resources.WaitOption
-	Timeout       time.Duration
-	UndoTimeout   time.Duration
-	LeaseTimeout  *time.Duration // nil without the option
-	Set           string
-	AllowEmpty    bool
-	DeleteSet     bool
-	History       *int // nil without the option
-	Message       string
-	Author        string
-	Clock         clock.Clock
-	Logger        *slog.Logger
-	OnProgress    OnProgress
+	Namespace       string
+	FieldManager    string
+	Conflicts       resources.ConflictPolicy
+	Propagation     resources.Propagation
+	Labels          []Label
+	Owners          []Owner
+	Policies        []Policy
+	HelmHooks       bool
+	CreateNamespace bool
+	DryRun          bool
+	Recreate        bool
+	AllowDataLoss   bool
+	TakeOver        []string
+	Adopt           resources.Adoption
+	RespectOwners   bool
+	NoRollback      bool
+	InOrder         bool
+	Concurrency     int
+	Wait            bool
+	WaitOptions     []resources.WaitOption
+	Timeout         time.Duration
+	UndoTimeout     time.Duration
+	LeaseTimeout    *time.Duration // nil without the option
+	Set             string
+	AllowEmpty      bool
+	DeleteSet       bool
+	History         *int // nil without the option
+	Message         string
+	Author          string
+	Clock           clock.Clock
+	Logger          *slog.Logger
+	OnProgress      OnProgress
 }
 
 // Resolve gathers options, for another implementation of [Applier] or a test.
-// Labels, owners, take-overs and wait options add up; otherwise a later option wins.
+// Labels, owners, policies, take-overs and wait options add up; otherwise a later option wins.
 func Resolve(opts ...Option) Options {
 	var o Options
 	for _, opt := range opts {
@@ -70,7 +73,7 @@ type (
 	FieldManager string
 	// Conflicts is the [resources.ConflictPolicy] of every write.
 	Conflicts resources.ConflictPolicy
-	// Propagation is the [resources.Propagation] of every delete.
+	// Propagation is the [resources.Propagation] of every delete, also that of a [Recreate].
 	Propagation resources.Propagation
 	// Label is a [resources.Label] for every applied object.
 	Label resources.Label

@@ -86,7 +86,7 @@ func (s *setRun) carriedOver() set.List {
 // standing says how to list a member that remains.
 func (t *task) standing() set.Standing {
 	switch {
-	case !t.isInspected():
+	case !t.isInspected() || t.policy.Update.RunsToSuccess() || t.hook != nil:
 		return set.Optional
 	case t.Change.After != nil:
 		return set.StandingOf(t.key(), t.Change.After.Object)

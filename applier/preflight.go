@@ -8,6 +8,7 @@ import (
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/plan"
+	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/internal/write"
@@ -19,17 +20,21 @@ func (b *batch) preflight(ctx context.Context) error {
 	b.surveyHelm(ctx)
 	problems := b.checkAdoptions()
 	crds := map[kube.Kind]tree.Object{}
-	for _, t := range b.tasks {
-		switch {
-		case !t.isApply() || !t.isInspected():
-		case t.unserved != nil && (t.object.Kind.Resource == "" || !b.api.HasDiscovery()):
-			problems = append(problems, t.refuse("", t.unserved))
-		default:
-			problems = append(problems, b.checkCustom(ctx, t, crds)...)
-			problems = append(problems, b.checkUnknownFields(ctx, t)...)
-		}
+	for _, t := range where(b.tasks, (*task).isApply) {
+		problems = append(problems, b.checkApply(ctx, t, crds)...)
 	}
 	return errors.Join(problems...)
+}
+
+// checkApply keeps the CRDs that it reads in crds.
+func (b *batch) checkApply(ctx context.Context, t *task, crds map[kube.Kind]tree.Object) []error {
+	switch {
+	case !t.isInspected() || t.awaitsKind:
+		return nil
+	case t.unserved != nil && (t.object.Kind.Resource == "" || !b.api.HasDiscovery()):
+		return []error{t.refuse("", t.unserved)}
+	}
+	return append(b.checkCustom(ctx, t, crds), b.checkUnknownFields(ctx, t)...)
 }
 
 // refuseUnknownFields refuses those of the fields that the compiled types lack that are confirmed.
@@ -85,8 +90,10 @@ func (b *batch) checkCustom(ctx context.Context, t *task, crds map[kube.Kind]tre
 // isUnchanged reports whether a task is sure to write nothing, going by what was read.
 func (b *batch) isUnchanged(ctx context.Context, t *task) bool {
 	switch {
-	case t.object.Verb == plan.Keep:
+	case t.object.Verb == plan.Keep || t.hasRunBefore():
 		return true
+	case t.object.Verb == plan.RunHook || t.update == policy.Always || t.runsOnce() && !t.isOpen:
+		return false
 	case !t.wasRead || !t.canDryRun():
 		return false
 	case !t.isApply():

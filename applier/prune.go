@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
+	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/plan"
@@ -41,11 +43,11 @@ func (s *setRun) addPrunes(ctx context.Context, labelled map[kube.ID]tree.Object
 	}
 	var remaining []int
 	for i, t := range b.tasks {
-		if t.remains() || t.Action == Kept && b.helm.isRest(t.object.Live) {
+		if t.outlivesRun() || t.Action == Kept && b.helm.isRest(t.object.Live) {
 			remaining = append(remaining, i)
 		}
 	}
-	for i, why := range plan.KeptHolders(b.objects(), remaining, b.planOptions()) {
+	for i, why := range plan.KeptHolders(b.withoutDroppedOwners(ctx), remaining, b.planOptions()) {
 		b.tasks[i].object.Verb = plan.Keep
 		b.tasks[i].keep(why)
 	}
@@ -84,8 +86,34 @@ func (s *setRun) whyKept(t *task) string {
 
 func (t *task) keep(why string) { t.Action, t.Message = Kept, why }
 
-// remains reports whether a task's object is applied, or is a member that is kept.
-func (t *task) remains() bool { return t.isApply() || t.Action == Kept && t.isMember }
+// outlivesRun reports whether a task's object is applied, is shared, or is a member that is kept.
+func (t *task) outlivesRun() bool {
+	return t.isApply() || t.Action == Kept && (t.isMember || t.policy.Shared)
+}
+
+// remains reports whether a task's object is a member after the run.
+func (t *task) remains() bool { return t.outlivesRun() && !t.isOutsideSet() }
+
+// withoutDroppedOwners returns the objects to plan, each with the owners that it has after its apply.
+// An owner that a declaration has dropped then takes nothing along, and need not be kept.
+func (b *batch) withoutDroppedOwners(ctx context.Context) []plan.Object {
+	objects, isPruned := b.objects(), map[string]bool{}
+	for _, o := range objects {
+		if o.Verb == plan.Prune {
+			isPruned[tree.UID(o.Live)] = true
+		}
+	}
+	for i, t := range b.tasks {
+		losesOwner := slices.ContainsFunc(journal.OwnerUIDs(t.object.Live), func(uid string) bool { return isPruned[uid] })
+		if !t.isApply() || !losesOwner || !t.canDryRun() {
+			continue
+		}
+		if change, err := b.applyOffline(ctx, t, t.object.Live); err == nil && change.After != nil {
+			objects[i].Live = change.After.Object
+		}
+	}
+	return objects
+}
 
 // isOwn reports whether obj is a member of the set, its parent, its Lease or a part of a revision.
 func (s *setRun) isOwn(obj tree.Object) bool {

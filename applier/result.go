@@ -29,14 +29,15 @@ const (
 	Kept resources.Action = "kept"
 	// Disowned means that [Disown] has freed it from its set and from davit.
 	Disowned resources.Action = "disowned"
-	// Waiting is only for [OnProgress]: the set's Lease is held. The Item's Message says by whom.
+	// Waiting is only for [OnProgress]: the set's Lease is held, or the object comes after others.
+	// The Item's Message says who holds it, or what the object waits for.
 	Waiting resources.Action = "waiting"
 )
 
 // Result is what a run did.
 type Result struct {
 	// Items has one entry for each queued write, in the order queued, and then
-	// one for each object that left the set.
+	// one for each object that left the set, and for each hook that runs a second time.
 	Items []Item
 	// Warnings are about the run as a whole. Those about one object are in its Change.
 	Warnings []string
@@ -63,6 +64,10 @@ type Item struct {
 	UndoErr error
 	// Report is its latest status when the run waited, and otherwise zero.
 	Report status.Report
+	// Step is the step in which it is applied: its own, or the one that it has moved up to.
+	Step int
+	// After lists the objects that its policy makes it wait for.
+	After []resources.ID
 	// Elapsed is how long its write took, with retries.
 	Elapsed time.Duration
 }

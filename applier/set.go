@@ -72,11 +72,11 @@ func (b *batch) prepareSet(ctx context.Context) (err error) {
 	if err := b.readLive(ctx, labelled); err != nil {
 		return err
 	}
-	problems := []error{b.preflight(ctx), s.checkRivals()}
+	problems := []error{b.prepareApplies(ctx), s.checkRivals()}
 	if err := s.addPrunes(ctx, labelled); err != nil {
 		return errors.Join(append(problems, err)...)
 	}
-	if err := errors.Join(append(problems, b.guardData(ctx))...); err != nil {
+	if err := errors.Join(append(problems, b.prepareDeletes(ctx), b.scheduleHooks(ctx))...); err != nil {
 		return err
 	}
 	s.findLeftovers(ctx)
@@ -178,9 +178,12 @@ func (s *setRun) lock(ctx context.Context, stop context.CancelCauseFunc) error {
 			return err
 		}
 	}
-	if err := s.lease.Acquire(ctx, *cmp.Or(b.LeaseTimeout, &b.Timeout), s.waiting, stop); errors.Is(err, lease.ErrHeld) {
+	switch err := s.lease.Acquire(ctx, *cmp.Or(b.LeaseTimeout, &b.Timeout), s.waiting, stop); {
+	case errors.Is(err, lease.ErrHeld):
 		return jujuerrors.WithType(err, ErrBusy)
-	} else if err != nil {
+	case kube.IsNamespaceMissing(err):
+		return &caused{fmt.Errorf("set %s: the namespace %s does not exist", s, s.Namespace), err}
+	case err != nil:
 		return err
 	}
 	s.isLocked.Store(true)

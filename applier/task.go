@@ -11,6 +11,7 @@ import (
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/plan"
+	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )
@@ -21,6 +22,9 @@ type task struct {
 	Item
 	declared   resources.ID          // as the resource gives it, perhaps with no namespace
 	inspection *resources.Inspection // nil when the resource shows nothing
+	annotated  policy.Policy         // what its annotations say
+	hook       *policy.Hook          // nil unless it is one of Helm's hooks, and no ordinary object
+	isImplied  bool                  // the caller has not queued it, but an option needs it
 
 	survey
 	written *written // nil until the resource has been called
@@ -35,6 +39,14 @@ type survey struct {
 	isMember bool     // of one that has left: it is in the set, and has not only inherited the label
 	lost     string   // the data that its delete takes along
 	warnings []string // for its Change
+
+	policy policy.Policy // its annotations with the Policy options
+	update policy.Update // what the policy comes to, given the live object
+	// isOpen is true once what comes after it may go ahead: it was seen to be active, or has succeeded before.
+	isOpen bool
+	// awaitsKind is true while something earlier in the run has yet to install its kind, which is then in installed.
+	awaitsKind bool
+	installed  kube.Kind
 }
 
 // written is what a call to the resource has left behind.
@@ -43,6 +55,8 @@ type written struct {
 	undo    func(context.Context, kubernetes.Interface) error
 	// isStuck is true for an object that was deleted, and was still there when the wait ended.
 	isStuck bool
+	// isVacant is true for one that has gone so that another can take its name, and isCleanedUp for a hook that is deleted.
+	isVacant, isCleanedUp bool
 	// undosBefore is how many objects had been undone when its own undo began.
 	undosBefore int
 }

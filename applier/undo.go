@@ -30,6 +30,11 @@ func (b *batch) undo(ctx context.Context, cause error) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), b.UndoTimeout)
 	defer cancel()
+	b.rememberLateSuccesses(ctx)
+	b.cleanUpAfterFailedHook(ctx)
+	if !b.NoRollback {
+		b.keepSharedCreates()
+	}
 	switch written := b.writes(); {
 	case len(written) > 0 && !b.NoRollback:
 		b.executeUndo(ctx, plan.Undo(b.objects(), b.planOptions(), written))
@@ -70,8 +75,8 @@ func (b *batch) keepWrites() {
 func (b *batch) executeUndo(ctx context.Context, g plan.Graph) {
 	scope := b.scope()
 	scope.Owners = &guard.Owners{}
-	b.walk(g, func(_ int, action plan.Action, tasks []*task) bool {
-		switch action {
+	b.walk(g, func(node int, tasks []*task) bool {
+		switch g[node].Action {
 		case plan.UndoAdmission:
 			unblocking := scope
 			if b.set != nil {

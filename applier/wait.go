@@ -23,21 +23,29 @@ import (
 )
 
 // await carries out a node that waits.
-func (b *batch) await(ctx context.Context, action plan.Action, tasks []*task) error {
+func (b *batch) await(ctx context.Context, node plan.Node, tasks []*task) error {
 	if b.DryRun {
 		return nil
 	}
-	switch action {
+	switch node.Action {
+	case plan.AwaitOpen:
+		return b.awaitOpen(ctx, tasks)
+	case plan.AwaitOutside:
+		return b.awaitOutside(ctx, node.Outside)
+	case plan.AwaitSuccess:
+		return b.awaitSuccess(ctx, tasks[0])
+	case plan.AwaitKind:
+		return b.failOn(ctx, tasks[0], b.awaitKind(ctx, tasks[0]))
 	case plan.AwaitServed:
 		return b.failOn(ctx, tasks[0], b.awaitServed(ctx, tasks[0]))
 	case plan.AwaitVacant:
-		return b.failOn(ctx, tasks[0], b.awaitGone(ctx, where(tasks, func(t *task) bool { return b.api.Real() && t.Change.Before != nil })))
+		return b.failOn(ctx, tasks[0], b.awaitVacant(ctx, tasks[0]))
 	case plan.AwaitFinalizers:
 		return b.awaitGone(ctx, where(tasks, (*task).hadFinalizers))
 	case plan.AwaitGone:
 		return b.awaitGone(ctx, where(tasks, (*task).wasDeleted))
 	}
-	return b.wait(ctx, resources.WaitActive, tasks)
+	return b.wait(ctx, resources.WaitActive, b.stillAwaited(tasks))
 }
 
 // failOn counts the failure of a wait that completes a write as the failure of that write.
@@ -55,6 +63,14 @@ func (b *batch) awaitServed(ctx context.Context, t *task) error {
 		return nil
 	}
 	return t.named(b.api.AwaitServed(ctx, crd.Object))
+}
+
+func (b *batch) awaitVacant(ctx context.Context, t *task) error {
+	if !b.api.Real() || t.Change.Before == nil || t.written.isVacant { // by an earlier plan
+		return nil
+	}
+	t.written.isVacant = true
+	return b.awaitGone(ctx, []*task{t})
 }
 
 func (t *task) hadFinalizers() bool {

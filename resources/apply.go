@@ -28,12 +28,11 @@ func (c core) apply(ctx context.Context, client kubernetes.Interface, o ApplyOpt
 		return Change{}, c.named(ref, notValid("has been applied to this namespace, so namespace %s needs a value of its own", o.Namespace))
 	}
 	request.Intent = c.own(request.Intent)
-	decorated, warnings := request, []string(nil)
-	decorated.Intent, warnings = o.decorate(ref, request.Intent)
-	result, err := applyUnlessCached(ctx, client, api, ref, decorated, write.ApplyOptions{
-		Options: o.forWrite(ref), Recreate: o.Recreate, AllowDataLoss: o.AllowDataLoss, Sharing: o.sharing(),
-		Amend: amendment(run.From(ctx), ref),
-	})
+	decorated, opts, warnings, err := o.forApply(run.From(ctx), ref, request)
+	if err != nil {
+		return Change{}, c.named(ref, err)
+	}
+	result, err := applyUnlessCached(ctx, client, api, ref, decorated, opts)
 	if err == nil && c.asksForStatus(result.Live) {
 		warnings = append(warnings, "status is not applied, since it belongs to the object's controller")
 	}
@@ -43,6 +42,26 @@ func (c core) apply(ctx context.Context, client kubernetes.Interface, o ApplyOpt
 		err = c.remember(request, result.Live, &change)
 	}
 	return change, c.named(ref, err)
+}
+
+// forApply returns a request and its options as the write engine takes them, with all that the object's policy says.
+func (o ApplyOptions) forApply(r run.Run, ref kube.Ref, request write.Request) (_ write.Request, opts write.ApplyOptions, warnings []string, err error) {
+	opts = write.ApplyOptions{
+		Options: o.forWrite(ref), Recreate: o.Recreate, AllowDataLoss: o.AllowDataLoss, Sharing: o.sharing(), Amend: amendment(r, ref),
+	}
+	if opts.Propagation, err = o.Propagation.policy(); err != nil {
+		return request, opts, nil, err
+	}
+	p, unknownKeys, err := policyOf(r, ref, request)
+	if err != nil {
+		return request, opts, nil, err
+	}
+	if p.Shared { // which must not go with any one of those who apply it
+		o.Owners = nil
+	}
+	request.Intent, warnings = o.decorate(ref, request.Intent)
+	follow(p, &request, &opts)
+	return request, opts, append(unknownKeys, warnings...), nil
 }
 
 // isInOtherNamespace is true for a declaration that names no namespace, once it

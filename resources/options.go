@@ -10,7 +10,7 @@ import (
 )
 
 // ApplyOption is an option of Apply: [Namespace], [WithClock], [FieldManager], a
-// [ConflictPolicy], [DryRun], [Live], [Recreate], [AllowDataLoss], [Label], [Owner],
+// [ConflictPolicy], [DryRun], [Live], [Recreate], a [Propagation], [AllowDataLoss], [Label], [Owner],
 // [TakeOver], an [Adoption] or [RespectOwners]. Options are comparable, so a mock can match them.
 type ApplyOption interface{ toApply(*ApplyOptions) }
 
@@ -40,6 +40,7 @@ type WriteOptions struct {
 type ApplyOptions struct {
 	WriteOptions
 	Recreate      bool
+	Propagation   Propagation
 	AllowDataLoss bool
 	Labels        map[string]string
 	Owners        []Owner
@@ -196,7 +197,7 @@ type Owner struct {
 
 func (owner Owner) toApply(o *ApplyOptions) { o.Owners = append(o.Owners, owner) }
 
-// Propagation says what Delete does to an object's dependants. Its values are options.
+// Propagation says what Delete, or the delete of a [Recreate], does to an object's dependants. Its values are options.
 type Propagation string
 
 const (
@@ -208,4 +209,5 @@ const (
 	Orphan Propagation = "orphan"
 )
 
+func (p Propagation) toApply(o *ApplyOptions)   { o.Propagation = p }
 func (p Propagation) toDelete(o *DeleteOptions) { o.Propagation = p }

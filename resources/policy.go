@@ -33,7 +33,7 @@ func follow(p policy.Policy, request *write.Request, o *write.ApplyOptions) {
 	case policy.Never:
 		o.CreateOnly = true
 	case policy.Always:
-		o.Replace, o.Propagation = true, ""
+		o.Replace, o.Propagation = true, metav1.DeletePropagationBackground
 	case policy.RecreateOrphan:
 		o.Recreate, o.Propagation = true, metav1.DeletePropagationOrphan
 	case policy.Recreate:

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"slices"
-
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/applier"
@@ -10,8 +8,6 @@ import (
 
 func (a *app) deleteCommand() *cobra.Command {
 	f := newBatchFlags()
-	var cascade string
-	cascades := []string{"background", "foreground", "orphan"}
 	cmd := &cobra.Command{
 		Use:   "delete (-f PATH | KIND/NAME... | --set NAME)",
 		Short: "Delete objects as one batch",
@@ -26,16 +22,13 @@ that were already deleted are made again.`,
   # Delete a set, with no files
   davit delete --set shop`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if !slices.Contains(cascades, cascade) {
-				return usageError("the cascade %q is not background, foreground or orphan", cascade)
-			}
 			if err := f.check(cmd); err != nil {
 				return err
 			}
 			var result applier.Result
 			c, doomed, err := a.selected(cmd.Context(), f.selection, args)
 			if err == nil {
-				queue := applier.New(applier.Propagation(cascade), applier.DeleteSet(f.set != ""))
+				queue := applier.New(applier.DeleteSet(f.set != ""))
 				queue.Delete(doomed...)
 				result, err = a.run(cmd.Context(), c, queue, f)
 			}
@@ -44,7 +37,7 @@ that were already deleted are made again.`,
 	}
 	f.addCommon(cmd, "delete the set `name` with its members")
 	f.addWriting(cmd, "gone")
-	cmd.Flags().StringVar(&cascade, "cascade", cascades[0], "`policy` for dependants: background, foreground or orphan")
-	completeWith(cmd, "cascade", cascades...)
+	f.addCascadeFlag(cmd)
+	f.addHooksFlag(cmd)
 	return cmd
 }

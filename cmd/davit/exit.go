@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/resources"
 )
@@ -75,7 +77,15 @@ func withHints(err error, result applier.Result) error {
 			err = fmt.Errorf("%w\nhint: %s", err, hint.text)
 		}
 	}
+	if isNamespaceMissing(err) {
+		err = fmt.Errorf("%w\nhint: --create-namespace creates the namespace that -n or the context names", err)
+	}
 	return err
+}
+
+func isNamespaceMissing(err error) bool {
+	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsNotFound(refusal) && refusal.ErrStatus.Details != nil && refusal.ErrStatus.Details.Kind == "namespaces"
 }
 
 func isSafeToRecreate(err error) bool {

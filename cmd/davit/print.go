@@ -32,6 +32,8 @@ type item struct {
 	Since     time.Time          `json:"since,omitzero"`
 	Causes    []status.Cause     `json:"causes,omitempty"`
 	Pods      []status.PodReport `json:"pods,omitempty"`
+	Step      int                `json:"step,omitempty"`
+	After     []identity         `json:"after,omitempty"`
 	Diff      string             `json:"diff,omitempty"`
 	Warnings  []string           `json:"warnings,omitempty"`
 	Error     string             `json:"error,omitempty"`
@@ -45,6 +47,10 @@ func reportItem(id resources.ID, report status.Report) item {
 func resultItem(from applier.Item) item {
 	i := reportItem(from.ID, from.Report)
 	i.Action, i.Warnings, i.Error, i.UndoError = from.Action, from.Change.Warnings, textOf(from.Err), textOf(from.UndoErr)
+	i.Step = from.Step
+	for _, id := range from.After {
+		i.After = append(i.After, identityOf(id))
+	}
 	if from.Message != "" {
 		i.Message = from.Message
 	}
@@ -112,6 +118,10 @@ func anyUndone(result applier.Result) bool {
 
 func (a *app) printActions(result applier.Result, dryRun bool) error {
 	out := bufio.NewWriter(a.out)
+	showsOrder := dryRun && slices.ContainsFunc(result.Items, hasTurn)
+	if showsOrder {
+		result.Items = inOrderOfWrites(result.Items)
+	}
 	for _, i := range result.Items {
 		if i.Action == applier.Skipped && i.Message == "" {
 			continue // the error says that the run ended early
@@ -124,6 +134,9 @@ func (a *app) printActions(result applier.Result, dryRun bool) error {
 			line += ": not found"
 		case i.Action != applier.Undone && i.Report.Status != "" && i.Report.Status != status.Active && i.Change.After != nil:
 			line += ": " + escape(i.Report.Message)
+		}
+		if showsOrder {
+			line += describeTurn(i)
 		}
 		if dryRun {
 			line += " (dry run)"

@@ -6,6 +6,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -18,6 +19,8 @@ func WhyKept(member tree.Object, declaredController bool) string {
 		return fmt.Sprintf("%s %s controls it", controller["kind"], controller["name"])
 	case tree.Annotation(member, stored.KeepAnnotation) == "true":
 		return "it has the annotation " + stored.KeepAnnotation
+	case policy.IsShared(member):
+		return "it is shared"
 	case tree.Annotation(member, "helm.sh/resource-policy") == "keep":
 		return "it has the annotation helm.sh/resource-policy"
 	}

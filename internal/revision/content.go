@@ -44,6 +44,26 @@ type Options struct {
 	Labels        map[string]string `json:"labels,omitempty"`
 	Owners        []Owner           `json:"owners,omitempty"`
 	RespectOwners bool              `json:"respectOwners,omitempty"`
+	Policies      []Policy          `json:"policies,omitempty"`
+}
+
+// Policy is what a run's options said of one object, in place of its annotations.
+type Policy struct {
+	ID     Name   `json:"object"`
+	Step   int    `json:"step,omitempty"`
+	After  Name   `json:"after,omitzero"`
+	NoWait bool   `json:"noWait,omitempty"`
+	Update string `json:"update,omitempty"`
+	Ignore string `json:"ignore,omitempty"`
+	Shared bool   `json:"shared,omitempty"`
+}
+
+// Name is the stored form of an object's ID.
+type Name struct {
+	Group     string `json:"group,omitempty"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
 }
 
 // Owner is an owner that a run gave every object.

@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -48,6 +49,8 @@ type Run struct {
 	// Amend changes what an Apply stores, outside the intent and the record.
 	// live is nil for a create. It must not change its arguments.
 	Amend func(ref kube.Ref, live, target tree.Object) (tree.Object, error)
+	// Policy stands in for the annotations of the one object that is being applied. It may be nil.
+	Policy *Policy
 	// Autoscaled reports whether an autoscaler in the batch targets an object.
 	Autoscaled func(ref kube.Ref) bool
 	// OwnsCanary lets an Apply change a DaemonSet that has a canary.
@@ -58,6 +61,12 @@ type Run struct {
 	Scrub func(string) string
 	// Note is told what an undo has left out on purpose, which is no error.
 	Note func(text string)
+}
+
+// Policy is what a batch has decided for one object.
+type Policy struct {
+	ID kube.ID
+	policy.Policy
 }
 
 type key struct{}

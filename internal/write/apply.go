@@ -33,6 +33,10 @@ type ApplyOptions struct {
 	Options
 	// Recreate allows deleting and creating an object that cannot be changed in place.
 	Recreate bool
+	// Replace deletes and creates an object that exists, whether it differs or not.
+	Replace bool
+	// CreateOnly leaves an object that exists as it is, but for what Amend does.
+	CreateOnly bool
 	// Propagation is that of Recreate's delete. Without it that is background.
 	Propagation   metav1.DeletionPropagation
 	AllowDataLoss bool
@@ -74,13 +78,7 @@ func (a *applying) apply(ctx context.Context) error {
 	if err := a.deleteStaleToken(ctx); err != nil {
 		return err
 	}
-	err := a.explain(ctx, a.converge(ctx, a.Read, a.goal(ctx)))
-	if errors.Is(err, ErrImmutable) && a.acceptAdmission(ctx) {
-		err = a.explain(ctx, a.converge(ctx, a.Read, a.goal(ctx)))
-	}
-	if errors.Is(err, ErrImmutable) && a.options.Recreate {
-		err = a.recreate(ctx)
-	}
+	err := a.update(ctx)
 	if err != nil {
 		return a.withDataAtStake(ctx, err)
 	}
@@ -90,6 +88,21 @@ func (a *applying) apply(ctx context.Context) error {
 		return nil
 	}
 	return a.reattachDependants(ctx)
+}
+
+// update creates or patches the object, or recreates it where that is allowed or asked for.
+func (a *applying) update(ctx context.Context) error {
+	if a.options.Replace && a.live != nil {
+		return a.replace(ctx)
+	}
+	err := a.explain(ctx, a.converge(ctx, a.Read, a.goal(ctx)))
+	if errors.Is(err, ErrImmutable) && a.acceptAdmission(ctx) {
+		err = a.explain(ctx, a.converge(ctx, a.Read, a.goal(ctx)))
+	}
+	if errors.Is(err, ErrImmutable) && a.options.Recreate {
+		return a.recreate(ctx)
+	}
+	return err
 }
 
 func (a *applying) goal(ctx context.Context) Goal {
@@ -137,8 +150,8 @@ func (a *applying) merged(ctx context.Context, live tree.Object) (target tree.Ob
 	case live == nil:
 		return a.declaration.Fresh(), true, nil
 	}
-	if err := a.checkAdoption(live); err != nil {
-		return nil, false, err
+	if err := a.checkAdoption(live); err != nil || a.options.CreateOnly {
+		return live, false, err
 	}
 	var lookup error
 	options := a.mergeOptions()

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
@@ -128,6 +129,15 @@ func withoutAllocations(obj, old tree.Object) tree.Object {
 	return obj
 }
 
+// replace runs a Job, or makes any other object, anew. The pods of a run that
+// has not ended go first, so that the old and the new do not work side by side.
+func (a *applying) replace(ctx context.Context) error {
+	if a.ref.ID().Is(kube.JobKind) && !hasFinished(a.live) {
+		a.options.Propagation = metav1.DeletePropagationForeground
+	}
+	return a.recreate(ctx)
+}
+
 // recreate replaces live, which cannot be changed in place.
 func (a *applying) recreate(ctx context.Context) error {
 	if err := a.guardRecreate(ctx); err != nil {
@@ -157,7 +167,8 @@ func (a *applying) recreate(ctx context.Context) error {
 }
 
 func (a *applying) guardRecreate(ctx context.Context) error {
-	if a.options.AllowDataLoss {
+	keepsDependants := a.options.Propagation == metav1.DeletePropagationOrphan
+	if a.options.AllowDataLoss || keepsDependants && !guard.IsHolder(a.live) {
 		return nil
 	}
 	lost, err := a.guard().HoldsData(ctx, a.live)

@@ -51,15 +51,8 @@ func (w *writer) restore(ctx context.Context, e journal.Entry) error {
 // hasFinished reports whether obj is work that runs once and has ended. A new
 // object has no status, so its controller would run it again.
 func hasFinished(obj tree.Object) bool {
-	switch id := kube.IDOf(obj); {
-	case id.Is(kube.JobKind):
-		return slices.ContainsFunc([]string{"Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"}, func(condition string) bool {
-			return tree.Condition(obj, condition)["status"] == "True"
-		})
-	case id.Is("Pod"):
-		return slices.Contains([]string{"Succeeded", "Failed"}, tree.String(obj, "status", "phase"))
-	case id.IsBuiltin():
-		return false
+	if kube.IDOf(obj).IsBuiltin() {
+		return kube.HasSucceeded(obj) || kube.HasFailed(obj)
 	}
 	return slices.ContainsFunc([]string{"completionTime", "completionTimestamp", "finishedAt"}, func(field string) bool {
 		return tree.String(obj, "status", field) != ""

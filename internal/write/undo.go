@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/run"
@@ -20,6 +23,7 @@ func Undo(ctx context.Context, api *kube.API, entries []journal.Entry) (left []j
 		// Each goal yields to other writers by itself, so no race is a conflict.
 		w, err := start(ctx, api, e.Ref, Options{Manager: e.Manager, Conflicts: Force})
 		if err == nil {
+			e.Orphaned = e.Orphaned || i > 0 && entries[i-1].Orphaned
 			err = w.undo(ctx, e)
 			w.note(w.warnings...)
 		} else if kube.IsKindAbsent(err) && !e.IsDelete() { // it has gone with its CRD
@@ -71,6 +75,9 @@ func (w *writer) isSameObject(live, obj tree.Object) bool {
 func (w *writer) uncreate(ctx context.Context, e journal.Entry) error {
 	if !w.isSameObject(w.live, e.After) {
 		return nil
+	}
+	if e.Orphaned && !guard.IsHolder(w.live) { // it has adopted the dependants of the object that it replaced
+		return w.remove(ctx, metav1.DeletePropagationOrphan)
 	}
 	lost, err := w.guard().TakesAlong(ctx, w.live, func(tree.Object) bool { return false })
 	if err != nil {
