@@ -68,7 +68,7 @@ func (o Options) revisionOptions() revision.Options {
 	}
 	for _, p := range o.Policies {
 		stored.Policies = append(stored.Policies, revision.Policy{
-			ID: revision.Name(p.ID), Step: p.Step, After: revision.Name(p.After), NoWait: p.NoWait, Update: string(p.Update), Ignore: p.Ignore, Shared: p.Shared,
+			ID: revision.ObjectID(p.ID), Step: p.Step, After: revision.ObjectID(p.After), NoWait: p.NoWait, Update: string(p.Update), Ignore: p.Ignore, Shared: p.Shared,
 		})
 	}
 	// Only the order of one object's policies matters, so that of a map does not make a new revision.

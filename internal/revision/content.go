@@ -49,17 +49,17 @@ type Options struct {
 
 // Policy is what a run's options said of one object, in place of its annotations.
 type Policy struct {
-	ID     Name   `json:"object"`
+	ID     ObjectID `json:"object"`
 	Step   int    `json:"step,omitempty"`
-	After  Name   `json:"after,omitzero"`
+	After  ObjectID `json:"after,omitzero"`
 	NoWait bool   `json:"noWait,omitempty"`
 	Update string `json:"update,omitempty"`
 	Ignore string `json:"ignore,omitempty"`
 	Shared bool   `json:"shared,omitempty"`
 }
 
-// Name is the stored form of an object's ID.
-type Name struct {
+// ObjectID is the stored form of an object's ID.
+type ObjectID struct {
 	Group     string `json:"group,omitempty"`
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace,omitempty"`
