@@ -157,7 +157,7 @@ func (b *batch) prepareApplies(ctx context.Context) error {
 
 // prepareDeletes orders and guards the deletes, once the prunes are among them.
 func (b *batch) prepareDeletes(ctx context.Context) error {
-	b.orderDeletes()
+	b.orderDeletes(ctx)
 	return b.guardData(ctx)
 }
 

@@ -82,9 +82,9 @@ func (b *batch) definesKindNamed(name string) bool {
 }
 
 // orderDeletes gives each delete its place, going by the annotations that its object has in the cluster.
-func (b *batch) orderDeletes() {
+func (b *batch) orderDeletes(ctx context.Context) {
 	deletes := where(b.tasks, func(t *task) bool { return t.object.Verb == plan.Delete || t.object.Verb == plan.Prune })
-	targets := &targets{b: b, among: deletes}
+	targets := &targets{b: b, among: deletes, kinds: map[string]kube.Kind{}}
 	for _, t := range deletes {
 		p := t.policy
 		if !p.HasStep && len(p.After) == 0 && !p.NoWait {
@@ -92,7 +92,7 @@ func (b *batch) orderDeletes() {
 		}
 		t.object.Order = plan.Order{Step: p.Step, HasStep: p.HasStep, NoWait: p.NoWait}
 		for _, reference := range p.After {
-			if id, found := targets.findQueued(t, reference); found {
+			if id, err := targets.find(ctx, t, reference); err == nil { // a kind that has gone orders nothing
 				t.object.After = append(t.object.After, id)
 			}
 		}

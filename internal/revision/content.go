@@ -50,12 +50,12 @@ type Options struct {
 // Policy is what a run's options said of one object, in place of its annotations.
 type Policy struct {
 	ID     ObjectID `json:"object"`
-	Step   int    `json:"step,omitempty"`
+	Step   int      `json:"step,omitempty"`
 	After  ObjectID `json:"after,omitzero"`
-	NoWait bool   `json:"noWait,omitempty"`
-	Update string `json:"update,omitempty"`
-	Ignore string `json:"ignore,omitempty"`
-	Shared bool   `json:"shared,omitempty"`
+	NoWait bool     `json:"noWait,omitempty"`
+	Update string   `json:"update,omitempty"`
+	Ignore string   `json:"ignore,omitempty"`
+	Shared bool     `json:"shared,omitempty"`
 }
 
 // ObjectID is the stored form of an object's ID.

@@ -133,6 +133,11 @@ func (w *writer) sendDelete(ctx context.Context, propagation metav1.DeletionProp
 
 // remove deletes live and waits until it has gone.
 func (w *writer) remove(ctx context.Context, propagation metav1.DeletionPropagation) error {
+	if propagation == metav1.DeletePropagationOrphan {
+		if err := w.retainClaims(ctx); err != nil {
+			return err
+		}
+	}
 	if err := w.delete(ctx, propagation); err != nil {
 		return err
 	}

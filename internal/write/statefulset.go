@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -164,4 +165,34 @@ func blockingPods(set tree.Object, pods []tree.Object) []tree.Object {
 		revision := revisionOf(pod)
 		return isReady(pod) || revision == tree.String(set, "status", "updateRevision") || revision == current && keepsCurrent
 	})
+}
+
+// retainClaims makes a StatefulSet give up the claims that are to be deleted with it. Orphaning them is not
+// enough: its controller may put its owner reference back on a claim, and the garbage collector then deletes that.
+func (w *writer) retainClaims(ctx context.Context) error {
+	policy := []string{"spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted"}
+	if w.dryRun || !w.ref.ID().Is(kube.StatefulSetKind) || tree.String(w.live, policy...) != "Delete" {
+		return nil
+	}
+	err := w.converge(ctx, nil, unlessEqual(func(live tree.Object) (tree.Object, error) {
+		if live == nil {
+			return nil, nil
+		}
+		return tree.With(live, "Retain", policy...), nil
+	}))
+	if err == nil {
+		_, err = w.awaitObserved(ctx)
+	}
+	if err != nil || w.live == nil {
+		return err
+	}
+	var owned string
+	released, err := w.api.Poll(ctx, observeTimeout, func() (_ bool, err error) {
+		owned, err = guard.Guard{API: w.api}.HoldsData(ctx, w.live)
+		return owned == "", err
+	})
+	if err == nil && !released {
+		return fmt.Errorf("%w: its controller has not let go of %s", ErrHoldsData, owned)
+	}
+	return err
 }
