@@ -22,6 +22,7 @@ type batchFlags struct {
 	waitFlags
 	sharingFlags
 	historyFlags
+	lifecycleFlags
 	manager, conflicts                                      string
 	concurrency                                             int
 	dryRun, noRollback, recreate, allowDataLoss, allowEmpty bool
@@ -49,10 +50,13 @@ func (f *batchFlags) addDeclaring(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.allowEmpty, "allow-empty", false, "let an input with no objects prune the whole set")
 	cmd.Flags().StringVar(&f.manager, "field-manager", "davit", "`name` under which fields are declared")
 	f.addSharingFlags(cmd)
+	f.addHooksFlag(cmd)
+	f.addCreateNamespaceFlag(cmd)
 }
 
 func (f *batchFlags) addRecreateFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.recreate, "recreate", false, "delete and create an object that cannot be changed in place")
+	f.addCascadeFlag(cmd)
 }
 
 // addWriting adds what apply and delete share.
@@ -75,7 +79,7 @@ func (f *batchFlags) check(cmd *cobra.Command) error {
 	case f.allowEmpty && f.set == "":
 		return usageError("--allow-empty needs --set")
 	}
-	return cmp.Or(f.checkSharing(cmd), f.checkHistory(cmd, f.set), f.waitFlags.check())
+	return cmp.Or(f.checkSharing(cmd), f.checkHistory(cmd, f.set), f.checkLifecycle(cmd, f.set), f.waitFlags.check())
 }
 
 // run carries out a queue with the flags' options.
@@ -90,13 +94,9 @@ func (a *app) runWith(c cluster, f *batchFlags, run func(...applier.Option) (app
 		applier.Concurrency(f.concurrency), applier.DryRun(f.dryRun), applier.NoRollback(f.noRollback),
 		applier.Recreate(f.recreate), applier.AllowDataLoss(f.allowDataLoss), applier.AllowEmpty(f.allowEmpty),
 		applier.Wait(f.wait), applier.Timeout(f.timeout),
-		applier.OnProgress(func(i applier.Item) {
-			if i.Action == applier.Waiting {
-				a.progress.note("Waiting: " + i.Message)
-			}
-		}),
+		a.showWaiting(),
 	}
-	opts = slices.Concat(opts, f.sharingOptions(), f.historyOptions())
+	opts = slices.Concat(opts, f.sharingOptions(), f.historyOptions(), f.lifecycleOptions())
 	for _, opt := range a.waitOptions(&f.waitFlags) {
 		opts = append(opts, applier.WithWaitOption(opt))
 	}
