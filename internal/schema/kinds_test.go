@@ -57,7 +57,7 @@ func TestAtomicMatchesServerSideApply(t *testing.T) {
 				if want := atom.Map.ElementRelationship == smd.Atomic; f.Atomic != want {
 					t.Errorf("%s: Atomic is %t, want %t", path, f.Atomic, want)
 				}
-				for _, member := range atom.Map.Fields {
+				for _, member := range atom.Fields {
 					if !f.Atomic && !slices.Contains([]string{"status", "managedFields"}, member.Name) {
 						compare(path+"."+member.Name, f.Field(member.Name), member.Type)
 					}

@@ -20,14 +20,16 @@ func (w world) disown(to string, options ...applier.Option) (applier.Result, err
 func TestKubectlTakesBackADisownedSet(t *testing.T) {
 	w := newWorld(t)
 	w.kubectl(web(kept), "apply", "--server-side").MustSucceed(t)
-	w.davit(web("env: [{name: KEEP, value: b}, {name: ADDED}]"), "apply", "--set", "app", "--take-over", "kubectl", "--field-manager", "pipeline").MustSucceed(t)
+	w.davit(web("env: [{name: KEEP, value: b}, {name: ADDED}]"), "apply", "--set", "app", "--take-over", "kubectl", "--field-manager", "pipeline", "--history", "3").MustSucceed(t)
 	w.Edit("deployment/web", "{spec: {template: {spec: {containers: [{name: app, env: [{name: THEIRS}]}]}}}}")
 	before := w.Get("deployment/web")
 
 	says(t, w.davit("", "disown", "--set", "app", "--to", "kubectl", "--dry-run").MustSucceed(t), "web")
 	w.Present("configmap/davit-set-app")
+	Same(t, "revisions before", len(w.List("secrets")), 1)
 	says(t, w.davit("", "disown", "--set", "app", "--to", "kubectl").MustSucceed(t), "web", "disowned")
 	w.Absent("configmap/davit-set-app", "lease/davit-set-app")
+	Same(t, "revisions after", len(w.List("secrets")), 0)
 	after := w.Get("deployment/web")
 	Same(t, "spec", after.Object["spec"], before.Object["spec"])
 	if text := asJSON(after); strings.Contains(text, "davit-k8s") || strings.Contains(text, "applyset") || strings.Contains(text, "pipeline") {
