@@ -40,7 +40,7 @@ func (c *call) withEvents(ctx context.Context) explainer {
 				if related.Pods = append(related.Pods, p.Object); p.Current {
 					current = append(current, p.Object)
 				}
-				if p.Current && !p.Ready && n.live() && len(subjects) <= podsExplained {
+				if p.Current && !p.Ready && n.isUp() && len(subjects) <= podsExplained {
 					subjects = append(subjects, p.Name)
 				}
 			}
@@ -126,7 +126,7 @@ func (s *Snapshot) plainCause(n Node) status.Cause {
 func (s *Snapshot) failures() []status.Cause {
 	type complaint struct{ pod, reason string }
 	certain := map[complaint]bool{}
-	live := s.where(Node.live)
+	live := s.where(Node.isUp)
 	for _, n := range live {
 		for _, p := range n.Pods {
 			certain[complaint{p.Name, p.Reason}] = p.Object.Status.Phase == corev1.PodFailed

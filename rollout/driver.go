@@ -123,8 +123,9 @@ func (d *driver) next(ctx context.Context, s *Snapshot) step {
 // endedElsewhere tells by the template how someone else has ended the canary.
 func (d *driver) endedElsewhere(s *Snapshot) step {
 	aborting := d.state.Phase == canary.Aborting
+	hasNewTemplate, hasOwnStrategy := canary.TemplateOf(s.raw) == d.state.Template, d.state.New.OnDelete() || !heldByOnDelete(s.raw)
 	switch {
-	case !aborting && canary.TemplateOf(s.raw) == d.state.Template && (d.state.New.OnDelete() || !heldByOnDelete(s.raw)):
+	case !aborting && hasNewTemplate && hasOwnStrategy:
 		d.end(Promoted, "someone else has promoted it")
 		return finish(nil)
 	case s.Revision != nil && s.Revision.Name == d.state.From.Name:
@@ -172,7 +173,7 @@ func (d *driver) lastingTroubles(ctx context.Context, s *Snapshot, nodes []Node,
 		d.probed = now
 	case now.Sub(d.probed) >= probeInterval:
 		preempting := func(n Node) bool { return n.Pod() != nil && n.Pod().Object.Status.NominatedNodeName != "" }
-		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return !n.live() || preempting(n) })
+		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return !n.isUp() || preempting(n) })
 		d.probed = now
 		causes := filter(restrict(d.withEvents(ctx)(s), nodes), func(c status.Cause) bool { return d.isTrouble(s, c) })
 		d.troubles.ByClass = true

@@ -23,8 +23,8 @@ const endingGrace = time.Minute
 // promoting returns the next step of a promotion. The state stays until the
 // end, so that an abort is possible for as long as something can go wrong.
 func (d *driver) promoting(ctx context.Context, s *Snapshot) step {
-	live := s.where(Node.live)
-	behind := filter(live, func(n Node) bool { return !n.done() })
+	live := s.where(Node.isUp)
+	behind := filter(live, func(n Node) bool { return !n.isUpToDate() })
 	switch {
 	case canary.TemplateOf(s.raw) != d.state.Template:
 		return finish(errOtherTemplate())
@@ -33,7 +33,7 @@ func (d *driver) promoting(ctx context.Context, s *Snapshot) step {
 			fmt.Sprintf("its own strategy is OnDelete, so the old pods on %s stay until they are deleted", plural(len(outdated(live)), "node")), nil)
 	case heldByOnDelete(s.raw):
 		return finish(conflict("someone else has set the update strategy to OnDelete during the promotion; pause the canary, then resume or abort it"))
-	case s.Revision != nil && len(behind) == 0 && len(live) > 0 && len(live)+len(s.NotReady()) >= int(s.DaemonSet.Status.DesiredNumberScheduled):
+	case s.Revision != nil && len(behind) == 0 && s.accountsForAllNodes(live):
 		return d.releasing(s, d.state.New, Promoted, "the new revision is on "+plural(len(live), "node")+leftOut(s), nil)
 	}
 	d.say("the new revision is ready on %d of %s", len(live)-len(behind), plural(len(live), "node"))
@@ -41,6 +41,11 @@ func (d *driver) promoting(ctx context.Context, s *Snapshot) step {
 		return finish(fmt.Errorf("the promotion %w; abort the canary, or promote it again", err))
 	}
 	return nil
+}
+
+// accountsForAllNodes reports whether the live nodes, with those that are down, are all that the controller counts.
+func (s *Snapshot) accountsForAllNodes(live []Node) bool {
+	return len(live) > 0 && len(live)+len(s.NotReady()) >= int(s.DaemonSet.Status.DesiredNumberScheduled)
 }
 
 func leftOut(s *Snapshot) string {
@@ -126,7 +131,7 @@ func (d *driver) abandoned(p Pod) bool { return !p.Current && p.Revision > d.sta
 
 // returning reports whether a node has lost its new pod, and the old one is not available yet.
 func (d *driver) returning(n Node) bool {
-	if !n.live() || n.done() {
+	if !n.isUp() || n.isUpToDate() {
 		return false
 	}
 	pod := n.Pod()
@@ -141,7 +146,7 @@ func (d *driver) wave(s *Snapshot, returning int) []Node {
 	room := max(len(d.state.Nodes), maxUnavailable(d.state.Old, len(s.Nodes))) - returning
 	var urgent, serving []Node
 	for _, n := range s.Nodes {
-		covered := n.done() // by the other pod of a surge
+		covered := n.isUpToDate() // by the other pod of a surge
 		switch n.Pods = filter(n.Pods, func(p Pod) bool { return d.abandoned(p) && !p.Terminating }); {
 		case len(n.Pods) == 0:
 		case covered || !n.Pods[0].Available || slices.Contains(d.state.Nodes, n.Name):

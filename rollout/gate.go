@@ -115,8 +115,8 @@ func (c *call) gate(ids []resources.ID, snapshots []*Snapshot, explain explainer
 
 func (c *call) readiness(s *Snapshot, explain explainer) Readiness {
 	eligible := s.where(func(n Node) bool { return n.Eligible })
-	counted := filter(eligible, func(n Node) bool { return !c.skip || n.live() })
-	behind, skipped := filter(counted, func(n Node) bool { return !n.done() }), len(eligible)-len(counted)
+	counted := filter(eligible, func(n Node) bool { return !c.skip || n.isUp() })
+	behind, skipped := filter(counted, func(n Node) bool { return !n.isUpToDate() }), len(eligible)-len(counted)
 	// The controller's own count covers nodes that could not be read.
 	total := max(len(eligible), int(s.DaemonSet.Status.DesiredNumberScheduled)) - skipped
 	r := Readiness{ID: s.ID, Nodes: total, Available: len(counted) - len(behind), Required: share(c.atLeast, total)}

@@ -159,11 +159,11 @@ func (s *Snapshot) Cordoned() []Node { return s.where(func(n Node) bool { return
 
 func (s *Snapshot) where(match func(Node) bool) []Node { return filter(s.Nodes, match) }
 
-// done reports whether the node runs the current revision well.
-func (n Node) done() bool { return n.Pod() != nil && n.Pod().Current && n.Pod().Available }
+// isUpToDate reports whether the node runs the current revision well.
+func (n Node) isUpToDate() bool { return n.Pod() != nil && n.Pod().Current && n.Pod().Available }
 
-// live reports whether the node should run a pod, and is not known to be down.
-func (n Node) live() bool { return n.Eligible && n.State != NodeNotReady }
+// isUp reports whether the node should run a pod, and is not known to be down.
+func (n Node) isUp() bool { return n.Eligible && n.State != NodeNotReady }
 
 func namesOf(nodes []Node) []string {
 	names := make([]string, len(nodes))

@@ -225,7 +225,9 @@ func parseSelector(text string) (labels.Selector, error) {
 func checkAmount(n intstr.IntOrString) error {
 	digits, isPercent := strings.CutSuffix(n.StrVal, "%")
 	percent, err := strconv.Atoi(digits)
-	if n.Type == intstr.Int && n.IntVal > 0 || n.Type == intstr.String && isPercent && err == nil && percent > 0 && percent <= 100 {
+	isCount := n.Type == intstr.Int && n.IntVal > 0
+	isShare := n.Type == intstr.String && isPercent && err == nil && percent > 0 && percent <= 100
+	if isCount || isShare {
 		return nil
 	}
 	return notValid("%q is neither a number of nodes above 0 nor a whole percentage from 1%% to 100%%", n.String())

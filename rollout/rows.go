@@ -56,7 +56,8 @@ func (r reading) rows(pods map[string][]Pod, trial *Canary) []Node {
 		if nodeCondition(node, corev1.NodeReady) == corev1.ConditionTrue {
 			row.State = NodeReady
 		}
-		if row.Eligible = place.admits(node, len(row.Pods) > 0 || row.State == NodeNotReady && chosen(node.Name)); row.Eligible || len(row.Pods) > 0 {
+		hadPod := len(row.Pods) > 0 || row.State == NodeNotReady && chosen(node.Name)
+		if row.Eligible = place.admits(node, hadPod); row.Eligible || len(row.Pods) > 0 {
 			rows = append(rows, row)
 		}
 	}

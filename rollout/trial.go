@@ -19,10 +19,10 @@ const trialGrace = 2 * probeInterval
 func (d *driver) trial(ctx context.Context, s *Snapshot) step {
 	chosen := s.where(func(n Node) bool { return n.Eligible && slices.Contains(d.state.Nodes, n.Name) })
 	// Beside the chosen nodes, these have the new revision: those that joined, or whose pod was replaced.
-	awaited := s.where(func(n Node) bool { return n.live() && n.Pod() != nil && n.Pod().Current && !n.done() })
-	behind := filter(chosen, func(n Node) bool { return !n.done() })
+	awaited := s.where(func(n Node) bool { return n.isUp() && n.Pod() != nil && n.Pod().Current && !n.isUpToDate() })
+	behind := filter(chosen, func(n Node) bool { return !n.isUpToDate() })
 	for _, n := range behind {
-		if !n.live() || n.Pod() == nil || !n.Pod().Current {
+		if !n.isUp() || n.Pod() == nil || !n.Pod().Current {
 			awaited = append(awaited, n)
 		}
 	}
@@ -45,7 +45,7 @@ func (d *driver) trial(ctx context.Context, s *Snapshot) step {
 // outdated returns the pods to replace. On a node that is down there would be no replacement.
 func outdated(nodes []Node) []Pod {
 	var pods []Pod
-	for _, n := range filter(nodes, Node.live) {
+	for _, n := range filter(nodes, Node.isUp) {
 		pods = append(pods, filter(n.Pods, func(p Pod) bool { return !p.Current && !p.Terminating })...)
 	}
 	return pods
@@ -119,7 +119,8 @@ func (d *driver) soaking(ctx context.Context, s *Snapshot, chosen, awaited []Nod
 		d.soaked, d.since = true, d.now()
 	}
 	state, pods := d.state, fingerprint(chosen)
-	if state.Soak() > 0 && (state.Soaking == nil || state.Soaking.Pods != pods || state.Soaking.Since.After(d.now())) {
+	isSoaking := state.Soaking != nil && state.Soaking.Pods == pods && !state.Soaking.Since.After(d.now())
+	if state.Soak() > 0 && !isSoaking {
 		if pause := d.pausingIfLate(ctx, s, awaited); pause != nil {
 			return pause
 		}

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/internal/nodes"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/test/harness"
 )
@@ -66,5 +67,31 @@ func TestWhatIsReceivedFollowsTheObjectsAskedFor(t *testing.T) {
 				p.must(result.Err)
 			}
 		})
+	}
+}
+
+func TestAWaitLeavesOutTheNamespacesOtherPods(t *testing.T) {
+	p := newPlace(t)
+	image := p.Namespace + ":hold"
+	crowd := p.deployment("crowd", "app:hold")
+	ballast := make([]byte, 100_000)
+	_, _ = rand.Read(ballast)
+	crowd.Value.Spec.Replicas, crowd.Value.Spec.Template.Annotations = new(int32(3)), map[string]string{"ballast": fmt.Sprintf("%x", ballast)}
+	p.apply(crowd)
+	p.pods(3, "app:hold")
+	var rs []resources.Resource
+	for i := range 3 {
+		rs = append(rs, p.deployment(fmt.Sprint("web-", i), image))
+	}
+	p.apply(rs...)
+	via := p.Proxy()
+	w := p.start(resources.WaitActive, via.Client, rs)
+	awaitWatch(t, via, "pods")
+	p.Nodes.SetImage(image, nodes.Healthy)
+	w.ends(0, nil)
+	for _, r := range via.Requests() {
+		if (r.Resource == "pods" || r.Resource == "replicasets") && r.BytesOut > len(ballast) {
+			t.Errorf("%s received %d bytes", r, r.BytesOut)
+		}
 	}
 }
