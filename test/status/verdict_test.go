@@ -31,10 +31,11 @@ func logsOf(report status.Report) (logs string) {
 	return logs
 }
 
-// This test is not parallel, since the nodes must report each exit in time. Its
-// grace outlasts the second run of each container, which the kubelet starts at once.
+// This test is not parallel, since the nodes must report each exit in time. It has nodes of
+// its own, since they send events one at a time and other tests would wait for its backlog.
+// Its grace outlasts the second run of each container, which the kubelet starts at once.
 func TestFiftyReleasesThatCrashSoonAllFailAndFiftyGoodOnesPass(t *testing.T) {
-	p := place{harness.New(t), t}
+	p := place{harness.Private(t, harness.Options{Nodes: nodeCount}), t}
 	release := func(name string, env ...corev1.EnvVar) (applier.Result, error) {
 		web := p.deployment(name, "app:v1")
 		web.Value.Spec.Template.Spec.Containers[0].Env = env
