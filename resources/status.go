@@ -58,7 +58,7 @@ func (s SkipNotReadyNodes) toStatus(o *StatusOptions) { o.Judge.SkipNotReadyNode
 // each cause. Without the option no log is read.
 //
 // It needs permission to get pods/log, and goes on without a log that cannot be
-// read within five seconds. Long lines are cut, control characters are escaped, and
+// read within ten seconds. Long lines are cut, control characters are escaped, and
 // the values of the Secrets among the resources, or in their batch, are masked.
 type Logs int
 

@@ -23,7 +23,7 @@ import (
 const (
 	// logTime bounds the reading of all the logs of one call. It guards against
 	// a node that does not answer, so it is not on the injected clock.
-	logTime = 5 * time.Second
+	logTime = 10 * time.Second
 	// logBytes bounds what is received of one log.
 	logBytes = 256 << 10
 	// logLineLength and logLength bound, in bytes, what is kept of one line and of one log.
