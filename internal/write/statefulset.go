@@ -109,6 +109,10 @@ func (w *writer) awaitObserved(ctx context.Context) (bool, error) {
 	if tree.Int(w.live, "status", "observedGeneration") == 0 {
 		return false, nil
 	}
+	return w.pollObserved(ctx)
+}
+
+func (w *writer) pollObserved(ctx context.Context) (bool, error) {
 	observed, err := w.api.Poll(ctx, observeTimeout, func() (bool, error) {
 		err := w.reread(ctx)
 		return tree.Int(w.live, "status", "observedGeneration") >= tree.Int(w.live, "metadata", "generation"), err

@@ -77,7 +77,7 @@ func (w *writer) uncreate(ctx context.Context, e journal.Entry) error {
 		return nil
 	}
 	if e.Orphaned && !guard.IsHolder(w.live) { // it has adopted the dependants of the object that it replaced
-		return w.remove(ctx, metav1.DeletePropagationOrphan)
+		return w.removeAdopter(ctx)
 	}
 	lost, err := w.guard().TakesAlong(ctx, w.live, func(tree.Object) bool { return false })
 	if err != nil {
@@ -87,4 +87,20 @@ func (w *writer) uncreate(ctx context.Context, e journal.Entry) error {
 		return fmt.Errorf("%w: spared, since deleting it would destroy %s", ErrHoldsData, lost)
 	}
 	return w.remove(ctx, "")
+}
+
+// removeAdopter deletes a new object and leaves the dependants that it has adopted. The garbage collector orphans only
+// those that it knows of, and deletes any other. So the controller must be done adopting, and the collector must have noticed.
+func (w *writer) removeAdopter(ctx context.Context) error {
+	if w.api.Real() {
+		if w.ref.Group == "apps" {
+			if _, err := w.pollObserved(ctx); err != nil {
+				return err
+			}
+		}
+		if err := w.api.Sleep(ctx, collectorLag); err != nil {
+			return err
+		}
+	}
+	return w.remove(ctx, metav1.DeletePropagationOrphan)
 }

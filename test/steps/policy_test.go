@@ -136,6 +136,8 @@ func TestARecreateThatOrphansKeepsThePods(t *testing.T) {
 			before := uids()
 			upgrade(t, s, 1, "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $NS}, webhooks: [{name: invalid}]}")
 			s.Expect("statefulset/db", "{..requests.storage}", "1Gi")
+			s.Await("pod/db-1", "{.metadata.ownerReferences[0].uid}", s.Field("statefulset/db", "{.metadata.uid}"))
+			Same(t, "after the undo, the pod and its claim", uids(), before)
 			upgrade(t, s, 0, "")
 			s.Expect("statefulset/db", "{..requests.storage}", "2Gi")
 			s.Await("pod/db-1", "{.metadata.ownerReferences[0].uid}", s.Field("statefulset/db", "{.metadata.uid}"))
