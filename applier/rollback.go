@@ -19,18 +19,8 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// CurrentRevision stands for the newest revision that succeeded. A [Rollback] to it mends drift, and as a dry run shows it.
-const CurrentRevision = -1
-
-// RollbackTarget is the revision that a [Rollback] went to.
-type RollbackTarget struct {
-	Revision int
-	// Reason says why that one was chosen. It is empty if the caller gave its number.
-	Reason string
-}
-
 // Rollback runs the declarations of an earlier revision of a set, with that revision's field manager,
-// labels and owners in place of any among opts. It is a run like any other, and adds a revision.
+// labels, owners and policies in place of any among opts. It is a run like any other, and adds a revision.
 //
 // to is the revision's number, or [CurrentRevision], or 0 for the default:
 //
@@ -70,8 +60,7 @@ func Rollback(ctx context.Context, client kubernetes.Interface, set string, to i
 
 // replay is a revision that has been read, to be run again.
 type replay struct {
-	RollbackTarget
-	asked     int // what the caller gave for the revision
+	choice
 	content   revision.Content
 	resources []resources.Resource
 	spared    map[kube.ID]string // why each entry that has no resource cannot be replayed
@@ -89,8 +78,8 @@ func (s *setRun) loadReplay(ctx context.Context, asked int) (*replay, error) {
 		}
 		return nil, notFound("set %s keeps no history", s)
 	}
-	r := &replay{asked: asked, spared: map[kube.ID]string{}}
-	if r.RollbackTarget, err = s.choose(all, asked); err != nil {
+	r := &replay{spared: map[kube.ID]string{}}
+	if r.choice, err = s.choose(ctx, all, asked); err != nil {
 		return nil, err
 	}
 	whole, err := s.readRevisions(ctx, s.b.api, revision.SelectorOf(s.Set, r.Revision))
@@ -112,34 +101,6 @@ func (s *setRun) loadReplay(ctx context.Context, asked int) (*replay, error) {
 		}
 	}
 	return r, nil
-}
-
-func (s *setRun) choose(all revision.History, asked int) (target RollbackTarget, err error) {
-	switch current, hasCurrent := all.Current(); {
-	case asked > 0:
-		return RollbackTarget{Revision: asked}, nil
-	case asked == CurrentRevision && hasCurrent:
-		return RollbackTarget{Revision: current.Number, Reason: "the current one"}, nil
-	case asked == CurrentRevision:
-		return target, notFound("set %s has no current revision, since none has succeeded", s)
-	case asked < 0:
-		return target, notValid("set %s: the revision %d is negative", s, asked)
-	}
-	if target.Revision, target.Reason, err = all.Target(); err != nil {
-		return target, notFound("set %s: %w", s, err)
-	}
-	return target, nil
-}
-
-// checkTarget refuses a rollback whose choice another run has outdated. r may be nil.
-func (r *replay) checkTarget(s *setRun) error {
-	if r == nil || !s.history.adds {
-		return nil
-	}
-	if now, err := s.choose(s.history.revisions, r.asked); err != nil || now.Revision != r.Revision {
-		return fmt.Errorf("%w: another run has changed the history since this revision was chosen; look at it, and roll back again", resources.ErrConflict)
-	}
-	return nil
 }
 
 func (r *replay) queue() []entry {

@@ -49,7 +49,11 @@ func (b *batch) newSet() (*setRun, error) {
 }
 
 func (b *batch) setOf(id set.Set) *setRun {
-	return &setRun{Set: id, b: b, lease: lease.New(b.api, id.Namespace, id.Parent)}
+	s := &setRun{Set: id, b: b, lease: lease.New(b.api, id.Namespace, id.Parent)}
+	if b.replay != nil {
+		s.lease.SetPurpose(fmt.Sprintf(rollbackPurpose, b.replay.Revision))
+	}
+	return s
 }
 
 // prepareSet is the rest of prepare for a set. It reads the members and the batch, and adds a task for each object that has left.

@@ -2,6 +2,7 @@ package lease
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/davit-k8s/davit/internal/tree"
@@ -9,6 +10,21 @@ import (
 
 // Identity is the name under which this holder holds the Lease.
 func (l *Lease) Identity() string { return l.identity }
+
+// SetPurpose adds to this holder's identity what it takes the Lease for. It must be called before Acquire.
+func (l *Lease) SetPurpose(purpose string) { l.identity += " (" + purpose + ")" }
+
+// PurposeOf returns what a holder has taken the Lease for, or "".
+func PurposeOf(holder string) string {
+	_, purpose, _ := strings.Cut(holder, " (")
+	return strings.TrimSuffix(purpose, ")")
+}
+
+// Holder returns the identity of the run that holds the Lease or died holding it, or "".
+func (l *Lease) Holder(ctx context.Context) (string, error) {
+	object, err := l.api.Find(ctx, l.ref)
+	return holderOf(object), l.named(err)
+}
 
 // IsAlive reports whether another holder has the Lease and is renewing it. It
 // watches for a renewal, so it can take as long as the Lease lasts. A last

@@ -51,11 +51,17 @@ func (h History) unfinished() (Revision, bool) {
 	return r, found && r.Outcome != Succeeded
 }
 
+// IsSettled reports whether no run after the current revision may have left changes behind.
+func (h History) IsSettled() bool {
+	_, hasCurrent := h.Current()
+	_, isUnfinished := h.unfinished()
+	return hasCurrent && !isUnfinished
+}
+
 // IsAt reports whether a run that declares what has this digest adds no revision.
 func (h History) IsAt(digest string) bool {
-	current, found := h.Current()
-	_, isUnfinished := h.unfinished()
-	return found && !isUnfinished && current.Damage == nil && current.Digest == digest
+	current, _ := h.Current()
+	return h.IsSettled() && current.Damage == nil && current.Digest == digest
 }
 
 // Excess returns the revisions beyond the last limit, without those that the default

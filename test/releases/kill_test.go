@@ -76,11 +76,7 @@ func TestARunThatIsKilledAtAnyWriteCanBeRolledBack(t *testing.T) {
 		latest := all[len(all)-1]
 		Same(t, "interrupted", latest.Outcome == applier.OutcomeInterrupted, n > 1 && n < outcome)
 		Same(t, "half stored", latest.Damage != "", n == 2)
-		to := 0
-		if n == 1 { // the killed run has left no trace but its Lease
-			to = 2
-		}
-		Same(t, "the target", rollback(t, s, to, quick()).Target.Revision, 2)
+		Same(t, "the target", rollback(t, s, 0, quick()).Target.Revision, 2)
 		expectSettled(t, s, 1, 2)
 		return killed
 	})
@@ -89,16 +85,15 @@ func TestARunThatIsKilledAtAnyWriteCanBeRolledBack(t *testing.T) {
 func TestARollbackThatIsKilledAtAnyWriteCanRunAgain(t *testing.T) {
 	t.Parallel()
 	// The Lease, one part, the parent, two applies, a prune, the parent, the outcome and the Lease.
-	const writes, outcome = 9, 8
-	eachKill(t, writes, func(t *testing.T, s *Story, n int) bool {
+	eachKill(t, 9, func(t *testing.T, s *Story, n int) bool {
 		for i := 1; i <= 3; i++ {
 			_, err := s.Try(release(i), app, history)
 			Must(t, err)
 		}
 		killed := killedAfter(s, n, func(victim *Story) { _, _ = tryRollback(t, victim, 1) })
-		to := 1
-		if isInterrupted := n > 1 && n < outcome; isInterrupted {
-			to = 0
+		to := 0
+		if !killed {
+			to = 1
 		}
 		Same(t, "the target", rollback(t, s, to, quick()).Target.Revision, 1)
 		expectSettled(t, s, 1, 5)
@@ -137,4 +132,15 @@ func TestAKilledCommandShowsAsInterrupted(t *testing.T) {
 	expectOutput(t, davit(t, s, "", "history", "--set", "app"), 0, "2         interrupted")
 	expectOutput(t, davit(t, s, "", "rollback", "--set", "app"), 0, "revision 1, the current one, since revision 2 did not finish")
 	expectSettled(t, s, 1, 3)
+}
+
+func TestAKilledRunThatOnlyMendsDriftIsRolledBackToTheCurrentRevision(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Apply(release(1), app, history)
+	s.Apply(release(2), app)
+	s.Remove("secret/token2")
+	Same(t, "killed", killedAfter(s, 1, func(victim *Story) { _, _ = victim.Try(release(2), app) }), true)
+	Same(t, "the target", rollback(t, s, 0, quick()).Target.Revision, 2)
+	expectSettled(t, s, 2, 2)
 }
