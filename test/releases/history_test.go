@@ -213,3 +213,38 @@ func TestARevisionSurvivesLostAnswersAndIsRemovedIfItCannotBeStored(t *testing.T
 	Same(t, "the release", releaseAt(s), 2)
 	Same(t, "bookkeeping", bookkeeping(s), []string{"configmaps/davit-set-app", "secrets/davit-set-app.v1-1", "secrets/davit-set-app.v2-1"})
 }
+
+func TestReadingAHistoryNeedsNoRightToWrite(t *testing.T) {
+	t.Parallel()
+	admin := New(t)
+	admin.Apply(release(1), app, history)
+	admin.Apply(release(2), app)
+	s := admin.As(admin.User(harness.Rights{Namespace: []rbacv1.PolicyRule{
+		harness.Rule("", "configmaps", "get", "list"), harness.Rule("", "secrets", "get", "list"), harness.Rule("coordination.k8s.io", "leases", "get", "list"),
+	}}))
+	all, err := applier.Revisions(t.Context(), s.Davit, "app", in(s)...)
+	Must(t, err)
+	sets, err := applier.Sets(t.Context(), s.Davit, s.Namespace)
+	Must(t, err)
+	Same(t, "sets", sets, []applier.SetSummary{{Name: "app", Namespace: s.Namespace, Members: 2, History: 10, Current: all[1], Latest: all[1]}})
+}
+
+func TestAHistoryCostsACachedClientNothingAtRest(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	var err error
+	s.Davit, err = resources.NewCachedClient(t.Context(), s.Via.Config)
+	Must(t, err)
+	s.Apply(release(1), app, history)
+	s.Apply(release(2), app, history)
+	harness.Eventually(t, "a run sends no request", func() error {
+		s.Via.Reset()
+		result, err := s.Try(release(2), app, history)
+		Must(t, err)
+		Same(t, "the revision", result.Revision, 2)
+		if sent := s.Via.Requests(); len(sent) > 0 {
+			return errors.New(sent.String())
+		}
+		return nil
+	})
+}

@@ -1,11 +1,17 @@
 package releases_test
 
 import (
+	"encoding/base32"
 	"errors"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/test/harness"
 	"github.com/davit-k8s/davit/test/proxy"
@@ -145,4 +151,26 @@ func TestTheListIsWidenedBeforeTheFirstWriteAndPutBackByAnUndo(t *testing.T) {
 	Mentions(t, err, "spec.replicas")
 	Mentions(t, errors.New(<-listed), `["one","two"]`, `["refused"]`)
 	Same(t, "the parent", Comparable(s.Get(parent)), was)
+}
+
+func TestAParentHoldsTwentyThousandMembers(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Apply(secret("one", "x"), app)
+	id, err := set.New("app", s.Namespace)
+	Must(t, err)
+	state, err := id.Read(s.Get(parent).Object)
+	Must(t, err)
+	random, noise := rand.NewChaCha8([32]byte{}), make([]byte, 40)
+	for range 20_000 {
+		_, _ = random.Read(noise)
+		state.List[kube.ID{Kind: "Secret", Namespace: s.Namespace, Name: strings.ToLower(base32.StdEncoding.EncodeToString(noise)[:63])}] = set.Expected
+	}
+	declared, _ := id.Declaration(state)
+	_, err = resources.New(&unstructured.Unstructured{Object: declared}).Apply(t.Context(), s.Davit)
+	Must(t, err)
+	Same(t, "missing", len(missing(t, s)), 20_000)
+	s.Apply(secret("two", "x"), app)
+	s.Absent("secret/one")
+	Same(t, "missing after a run", missing(t, s), nil)
 }
