@@ -9,9 +9,9 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-const hookNames = "install, config-changed, upgrade, update-status or remove"
+const hookNames = "install, config-changed, upgrade, rollback, update-status or remove"
 
-// dispatch runs one hook. Each may be repeated, and then writes nothing. c is nil if none was given.
+// dispatch runs one hook. Each but rollback may be repeated, and then writes nothing. c is nil if none was given.
 func (o *orchestrator) dispatch(ctx context.Context, hook string, c *config) error {
 	var configure func(context.Context, config) error
 	switch hook {
@@ -21,6 +21,8 @@ func (o *orchestrator) dispatch(ctx context.Context, hook string, c *config) err
 		configure = o.configChanged
 	case "upgrade":
 		configure = o.upgrade
+	case "rollback":
+		return o.rollback(ctx)
 	case "update-status": // the status follows every hook
 		return nil
 	case "remove":
@@ -52,6 +54,14 @@ func (o *orchestrator) configChanged(ctx context.Context, c config) (err error) 
 // upgrade moves to the configured image, and back if that does not come up.
 func (o *orchestrator) upgrade(ctx context.Context, c config) error {
 	return o.runSet(ctx, c.objects(), applier.Wait(true))
+}
+
+// rollback needs no configuration: the cluster remembers the last releases. After
+// a hook that was killed, it goes back to the release that was running before it.
+func (o *orchestrator) rollback(ctx context.Context) error {
+	result, err := applier.Rollback(ctx, o.client, app, 0, applier.Namespace(o.namespace), applier.Wait(true), applier.WithLogger(o.log))
+	o.record(ctx, result)
+	return err
 }
 
 // remove needs no configuration: the cluster remembers the members. It returns once the pods are gone too.

@@ -1,7 +1,7 @@
 // Orchestrator is an example of embedding davit. It runs a log collector on
 // every node, and is driven by hooks as a charm is:
 //
-//	orchestrator [-n NAMESPACE] [-config FILE] install|config-changed|upgrade|update-status|remove
+//	orchestrator [-n NAMESPACE] [-config FILE] install|config-changed|upgrade|rollback|update-status|remove
 //
 // It keeps no state outside the cluster. After each hook it prints the
 // application's status; what it writes is logged to standard error.

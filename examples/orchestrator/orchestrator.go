@@ -34,6 +34,7 @@ func (o *orchestrator) runSet(ctx context.Context, objects []resources.Resource,
 	queue.Apply(objects...)
 	result, err := queue.Run(ctx, o.client, append([]applier.Option{
 		applier.Set(app),
+		applier.History(10),
 		applier.Namespace(o.namespace),
 		applier.FieldManager(manager),
 		applier.Label{Key: "app.kubernetes.io/managed-by", Value: manager},

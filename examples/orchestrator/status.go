@@ -24,7 +24,7 @@ func (o *orchestrator) status(ctx context.Context) (status.Report, error) {
 	} else if err != nil {
 		return status.Report{}, err
 	}
-	// A member that someone has deleted is no longer listed, and none of the others would show it.
+	// Members leaves out one that someone has deleted, and none of the others would show it.
 	if !slices.ContainsFunc(members, func(r resources.Resource) bool { return r.ID().Kind == "DaemonSet" }) {
 		return status.Report{Status: status.Blocked, Message: "the DaemonSet is gone; install puts it back"}, nil
 	}

@@ -63,6 +63,10 @@ func fromInstallToRemove(o operator) {
 	o.expectRestarts(nodeCount, "upgrade", v2, `"settings": {"LEVEL": "debug"}`)
 	o.Expect(daemonSet, imagePath, v2)
 
+	o.hook("rollback").MustSucceed(o.t)
+	o.Expect(daemonSet, imagePath, v1)
+	o.Expect(daemonSet, `{.metadata.labels.app\.kubernetes\.io/managed-by}`, "example-orchestrator")
+
 	for range 2 {
 		story.Same(o.t, "the status", o.hook("remove").MustSucceed(o.t).Stdout, "terminated: not installed\n")
 	}

@@ -47,9 +47,10 @@ func run(ctx context.Context) (err error) {
 	}{
 		{"Install, and wait until it is active", d.install},
 		{"Apply it again", d.reapply},
-		{"Upgrade, after someone else has added a label", d.upgrade},
+		{"Migrate and upgrade, after someone else has added a label", d.upgrade},
 		{"Apply a release whose image does not exist", d.breakIt},
 		{"Try a crashing agent on one node", d.canary},
+		{"Roll back, with no files", d.rollBack},
 		{"Delete it", d.remove},
 	} {
 		fmt.Printf("\n%d. %s\n", i+1, step.title)

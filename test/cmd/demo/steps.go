@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -68,7 +70,7 @@ func (d *demo) apply(ctx context.Context, release string, opts ...applier.Option
 	if err != nil {
 		return err
 	}
-	batch := applier.New(opts...)
+	batch := applier.New(append(opts, applier.History(5), applier.Message(release))...)
 	batch.Apply(declared...)
 	return d.run(ctx, batch)
 }
@@ -108,9 +110,26 @@ func (d *demo) upgrade(ctx context.Context) error {
 	}
 	_, err = d.client.CoreV1().ConfigMaps(name).Get(ctx, "legacy", metav1.GetOptions{})
 	return errors.Join(
+		d.expectMigrationFirst(ctx),
 		expect(len(web.Spec.Template.Spec.Containers[0].Env) == 0, "the dropped variable is gone"),
 		expect(web.Labels["team"] == "ops", "the other writer's label is kept"),
 		expect(apierrors.IsNotFound(err), "the ConfigMap that left the set is deleted"))
+}
+
+func (d *demo) expectMigrationFirst(ctx context.Context) error {
+	job, err := d.client.BatchV1().Jobs(name).Get(ctx, "migrate", metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	pods, err := d.client.CoreV1().Pods(name).List(ctx, metav1.ListOptions{LabelSelector: "app=web"})
+	if err != nil {
+		return err
+	}
+	done := job.Status.CompletionTime
+	isEarly := func(pod corev1.Pod) bool {
+		return strings.HasSuffix(pod.Spec.Containers[0].Image, ":v2") && pod.CreationTimestamp.Before(done)
+	}
+	return expect(done != nil && !slices.ContainsFunc(pods.Items, isEarly), "the migration succeeded before any new pod was made")
 }
 
 func (d *demo) breakIt(ctx context.Context) error {
@@ -146,6 +165,26 @@ func (d *demo) canary(ctx context.Context) error {
 	}
 	restored, err := d.nodesOn(ctx, "v2")
 	return errors.Join(err, expect(restored == nodeCount, "after the abort every node runs the old agent"))
+}
+
+func (d *demo) rollBack(ctx context.Context) error {
+	result, err := applier.Rollback(ctx, d.client, name, 0, applier.Namespace(name), applier.Wait(true), applier.Timeout(time.Minute))
+	if err != nil {
+		return err
+	}
+	say("the target is revision %d, %s", result.Target.Revision, result.Target.Reason)
+	revisions, err := applier.Revisions(ctx, d.client, name, applier.Namespace(name))
+	if err != nil {
+		return err
+	}
+	for _, r := range revisions {
+		say("revision %d %-10s %s", r.Number, r.Outcome, r.Message)
+	}
+	restored, err := d.nodesOn(ctx, "v1")
+	_, unpruned := d.client.CoreV1().ConfigMaps(name).Get(ctx, "legacy", metav1.GetOptions{})
+	return errors.Join(err,
+		expect(restored == nodeCount, "every node runs the first release's agent"),
+		expect(unpruned == nil, "the ConfigMap that had left the set is back"))
 }
 
 func (d *demo) nodesOn(ctx context.Context, tag string) (int, error) {

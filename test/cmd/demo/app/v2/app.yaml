@@ -54,3 +54,18 @@ spec:
       containers:
       - name: agent
         image: registry.test/agent:v2
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: migrate
+  annotations:
+    davit-k8s.github.io/step: "-1"
+    davit-k8s.github.io/update: once
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+      - name: migrate
+        image: registry.test/web:v2
