@@ -20,18 +20,20 @@ import (
 )
 
 // Option is an option of [Start] and [Boot].
-type Option interface{ toNodes(*nodes.Options) }
+type Option interface{ toCluster(*clusterOptions) }
+
+type clusterOptions struct{ nodes nodes.Options }
 
 // Nodes is the number of simulated nodes, which are named node-1, node-2 and so on. The default is three.
 type Nodes int
 
-func (n Nodes) toNodes(o *nodes.Options) { o.Count = int(n) }
+func (n Nodes) toCluster(o *clusterOptions) { o.nodes.Count = int(n) }
 
 // Backoff is the first wait before a crashed container restarts or a failed pull is tried again.
 // It doubles each time. The default is the kubelet's ten seconds.
 type Backoff time.Duration
 
-func (b Backoff) toNodes(o *nodes.Options) { o.Backoff = time.Duration(b) }
+func (b Backoff) toCluster(o *clusterOptions) { o.nodes.Backoff = time.Duration(b) }
 
 // Cluster is etcd, an API server, the controller manager and the scheduler on loopback, with simulated
 // nodes. It is safe for concurrent use. Its programs and data do not outlive this process, however that ends.
@@ -66,12 +68,12 @@ func Start(t testing.TB, opts ...Option) *Cluster {
 // Boot is [Start] for a TestMain, so that a package's tests share one cluster. Each of them takes a
 // [Cluster.Namespace]. ctx bounds the boot only, and the cluster runs until [Cluster.Stop].
 func Boot(ctx context.Context, opts ...Option) (*Cluster, error) {
-	options := nodes.Options{Count: fakecluster.DefaultNodes}
+	options := clusterOptions{nodes.Options{Count: fakecluster.DefaultNodes}}
 	for _, opt := range opts {
-		opt.toNodes(&options)
+		opt.toCluster(&options)
 	}
-	if options.Count < 0 || options.Backoff < 0 {
-		return nil, fmt.Errorf("the number of nodes (%d) and the back-off (%s) cannot be negative", options.Count, options.Backoff)
+	if options.nodes.Count < 0 || options.nodes.Backoff < 0 {
+		return nil, fmt.Errorf("the number of nodes (%d) and the back-off (%s) cannot be negative", options.nodes.Count, options.nodes.Backoff)
 	}
 	plane, err := controlplane.Start(ctx, controlplane.Options{})
 	if err != nil {
@@ -79,7 +81,7 @@ func Boot(ctx context.Context, opts ...Option) (*Cluster, error) {
 	}
 	c := &Cluster{plane: plane}
 	if c.client, err = resources.NewClient(plane.Config()); err == nil {
-		c.nodes, err = nodes.Start(ctx, plane.Config(), options)
+		c.nodes, err = nodes.Start(ctx, plane.Config(), options.nodes)
 	}
 	if err != nil {
 		return nil, errors.Join(err, plane.Stop())

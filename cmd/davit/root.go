@@ -74,6 +74,9 @@ Exit codes:
 		a.rolloutCommand(),
 		a.versionCommand(),
 	)
+	for _, cmd := range root.Commands() {
+		groupFlags(cmd)
+	}
 	return root
 }
 
