@@ -25,7 +25,7 @@ func (b *batch) readLive(ctx context.Context, known map[kube.ID]tree.Object) err
 			unread, refs = append(unread, t), append(refs, t.object.Ref())
 		}
 	}
-	for i, found := range observe.FindAll(ctx, b.api, refs, b.Concurrency) {
+	for i, found := range observe.FindBatch(ctx, b.api, refs, b.Concurrency) {
 		if err := b.takeFound(unread[i], found); err != nil {
 			return err
 		}

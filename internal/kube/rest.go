@@ -37,6 +37,8 @@ type restBackend struct {
 	decoder *wire.Decoder
 	// onlyMetadata asks for answers without the objects' content.
 	onlyMetadata bool
+	// budget is the most bytes that an answer may have. Zero means any number.
+	budget int64
 }
 
 // compact asks for the answer in protobuf, where that is on and may do.
@@ -92,8 +94,14 @@ func exchange(ctx context.Context, request *rest.Request) (body []byte, warnings
 // errNotKubernetes is an answer from something else, such as a proxy's login page.
 var errNotKubernetes = errors.New("the answer is not a Kubernetes object; is this address an API server?")
 
-func (b restBackend) answer(ctx context.Context, request *rest.Request) (Answer, error) {
-	body, warnings, err := exchange(ctx, request)
+func (b restBackend) answer(ctx context.Context, request *rest.Request) (_ Answer, err error) {
+	var body []byte
+	var warnings []string
+	if b.budget > 0 {
+		body, err = exchangeWithin(ctx, request, b.budget)
+	} else {
+		body, warnings, err = exchange(ctx, request)
+	}
 	if err != nil {
 		return Answer{Warnings: warnings}, err
 	}

@@ -15,13 +15,14 @@ import (
 // Session is what the requests of one run share. It is kept outside the client,
 // so that each Resource gets the very client that the caller gave. Its zero value is ready.
 type Session struct {
-	served    Served
-	pace      pace
-	decoder   wire.Decoder
-	reached   atomic.Bool  // the server has answered at least once
-	succeeded atomic.Int64 // requests that were served
-	once      sync.Once
-	token     string
+	served     Served
+	pace       pace
+	decoder    wire.Decoder
+	reached    atomic.Bool  // the server has answered at least once
+	succeeded  atomic.Int64 // requests that were served
+	overBudget sync.Map     // the kinds whose lists have been too large
+	once       sync.Once
+	token      string
 }
 
 // Token returns a random word that is the same for all requests of the session, and for no others.

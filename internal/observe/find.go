@@ -31,6 +31,8 @@ const (
 	sampleFrom = 128
 	// smallObject is the size in bytes up to which an object that nobody asked for may be listed.
 	smallObject = 16 << 10
+	// usualObject is the size in bytes that a first list allows for each object, before it is broken off.
+	usualObject = 2 << 10
 )
 
 // Found is the outcome of reading one object.
@@ -51,11 +53,19 @@ func FindAll(ctx context.Context, api *kube.API, refs []kube.Ref, concurrency in
 	return finder{api: api, concurrency: concurrency}.findAll(ctx, refs)
 }
 
+// FindBatch is FindAll for the read that a run waits on before it writes. Most namespaces hold
+// nothing large, so it tries one list first, and asks for names only once that has proved too large. That
+// saves a round trip, and can cost the few megabytes that a connection buffers.
+func FindBatch(ctx context.Context, api *kube.API, refs []kube.Ref, concurrency int) []Found {
+	return finder{api: api, concurrency: concurrency, triesOneList: true}.findAll(ctx, refs)
+}
+
 type finder struct {
 	api         *kube.API
 	concurrency int
 	// optional is true for objects that only add detail, so that one refusal can stand for thousands.
-	optional bool
+	optional     bool
+	triesOneList bool
 }
 
 // search is the reading of some objects of one collection.
@@ -111,7 +121,7 @@ func (s *search) list(ctx context.Context) {
 	switch large := s.api.Real() && mayBeLarge(s.collection.Kind); {
 	case s.api.ReadsFromCache(): // which keeps each object that is asked for by name
 	case large && len(s.wanted) >= listLargeFrom:
-		err = s.listWithoutOthers(ctx)
+		err = s.listLarge(ctx)
 	case !large && len(s.wanted) >= listFrom:
 		err = s.listWithOthers(ctx)
 	}
@@ -126,9 +136,32 @@ func concernsOnlyLists(err error) bool {
 	return apierrors.IsForbidden(err) || errors.Is(err, jujuerrors.NotValid) || errors.Is(err, jujuerrors.NotSupported) && !unserved
 }
 
+// firstPage is in proportion to the objects wanted.
+func (s *search) firstPage() metav1.ListOptions {
+	return metav1.ListOptions{Limit: int64(2*len(s.wanted) + 16)}
+}
+
+// listLarge reads a collection that may hold large objects which nobody has asked for.
+func (s *search) listLarge(ctx context.Context) error {
+	if s.triesOneList && s.collection.Kind != kube.CRDs() {
+		opts := s.firstPage()
+		page, err := s.api.ListPageWithin(ctx, s.collection, opts, opts.Limit*usualObject)
+		if err != nil && !errors.Is(err, kube.ErrOverBudget) {
+			return err
+		}
+		if err == nil {
+			s.take(page)
+		}
+	}
+	if len(s.unread()) < listLargeFrom {
+		return nil
+	}
+	return s.listWithoutOthers(ctx)
+}
+
 // listWithOthers reads a page in proportion to the objects wanted, and the rest of the collection if that is short too.
 func (s *search) listWithOthers(ctx context.Context) error {
-	page, err := s.api.ListPage(ctx, s.collection.Kind, s.collection.Namespace, metav1.ListOptions{Limit: int64(2*len(s.wanted) + 16)})
+	page, err := s.api.ListPage(ctx, s.collection.Kind, s.collection.Namespace, s.firstPage())
 	if err != nil {
 		return err
 	}

@@ -46,10 +46,10 @@ func TestRequestCounts(t *testing.T) {
 	t.Run("a thousand objects", func(t *testing.T) {
 		s := In(t, cluster.Env(t))
 		Same(t, "create", pair(count(t, s, mixed(1000, 0))), pair(5, 1000))
-		Same(t, "unchanged", pair(count(t, s, mixed(1000, 0))), pair(7, 0))
-		Same(t, "a tenth changed", pair(count(t, s, mixed(1000, 100))), pair(7, 100))
+		Same(t, "unchanged", pair(count(t, s, mixed(1000, 0))), pair(5, 0))
+		Same(t, "a tenth changed", pair(count(t, s, mixed(1000, 100))), pair(5, 100))
 		s.Edit("deployment/o999", "{spec: {template: {spec: {containers: [{name: app, image: drifted}]}}}}")
-		Same(t, "one drifted", pair(count(t, s, mixed(1000, 100))), pair(7, 1))
+		Same(t, "one drifted", pair(count(t, s, mixed(1000, 100))), pair(5, 1))
 	})
 	t.Run("an unchanged set", func(t *testing.T) {
 		s := In(t, cluster.Env(t))

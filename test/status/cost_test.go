@@ -23,9 +23,10 @@ func received(via *harness.Proxy) (bytes int) {
 	return bytes
 }
 
-// The other Secrets hold 30 MB that cannot be compressed. Ten of them would break the limit.
+// The other Secrets hold 30 MB that cannot be compressed. Ten of them would break the limit of a status or a wait.
+// A batch hangs up on its first list, and by then the connection may have buffered 4 MiB of it.
 func TestWhatIsReceivedFollowsTheObjectsAskedFor(t *testing.T) {
-	const others, size, limit = 300, 100_000, 1_000_000
+	const others, size, limit, batchLimit = 300, 100_000, 1_000_000, 6 << 20
 	p := newPlace(t)
 	for i := range others {
 		data := make([]byte, size)
@@ -41,28 +42,28 @@ func TestWhatIsReceivedFollowsTheObjectsAskedFor(t *testing.T) {
 			}
 			return rs
 		}
-		costs := func(what string, run func(via *harness.Proxy)) {
+		costs := func(what string, limit int, run func(via *harness.Proxy)) {
 			via := p.Proxy()
 			run(via)
 			if t.Logf("%s of %d: %d bytes in %d requests", what, n, received(via), len(via.Requests())); received(via) > limit {
 				t.Errorf("%s of %d received %d bytes", what, n, received(via))
 			}
 		}
-		costs("a wait", func(via *harness.Proxy) {
+		costs("a wait", limit, func(via *harness.Proxy) {
 			w := p.start(resources.WaitActive, via.Client, secrets())
 			awaitWatch(t, via, "secrets")
 			p.apply(secrets()...)
 			w.ends(0, nil, "exists")
 		})
 		for what, opt := range map[string]applier.Option{"an apply with a wait": applier.Wait(true), "a diff": applier.DryRun(true)} {
-			costs(what, func(via *harness.Proxy) {
+			costs(what, batchLimit, func(via *harness.Proxy) {
 				batch := applier.New(opt, applier.Label{Key: "changed-by", Value: strings.ReplaceAll(what, " ", "-")})
 				batch.Apply(secrets()...)
 				_, err := batch.Run(t.Context(), via.Client)
 				p.must(err)
 			})
 		}
-		costs("a status", func(via *harness.Proxy) {
+		costs("a status", limit, func(via *harness.Proxy) {
 			for _, result := range resources.ComputeStatuses(t.Context(), via.Client, secrets(), time.Now()) {
 				p.must(result.Err)
 			}
