@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,6 +40,9 @@ type batch struct {
 	hooks  hookRun
 	// makingWay is held while an object is deleted ahead of its turn.
 	makingWay sync.Mutex
+	// hasWritten is true once the run has changed something. isReadOutdated is true once it has then waited
+	// for a step, an after or a hook, whose pods may have changed the objects that come later.
+	hasWritten, isReadOutdated atomic.Bool
 	// cause is why the run is being undone.
 	cause error
 
@@ -106,7 +110,7 @@ func (b *batch) run(ctx context.Context, entries []entry) (Result, error) {
 // takeQueue turns the queue into tasks, and lists every problem that shows without a request.
 func (b *batch) takeQueue(entries []entry) error {
 	problems := []error{b.inspect(entries), b.setHooksAside()}
-	for _, t := range where(b.queued, (*task).isInspected) {
+	for _, t := range b.queued {
 		problems = append(problems, t.readAnnotations())
 	}
 	return errors.Join(problems...)

@@ -18,7 +18,7 @@ func (b *batch) write(ctx context.Context, t *task) error {
 	case t.written != nil: // by the plan before the Lease
 		return nil
 	case t.hasRunBefore():
-		b.update(t, func() { t.Action, t.Message = resources.Unchanged, "it has run to success before" })
+		b.noteRanBefore(t)
 		return nil
 	case b.DryRun && !t.canDryRun():
 		b.update(t, func() { t.Message = "it does not support a dry run" })
@@ -26,6 +26,10 @@ func (b *batch) write(ctx context.Context, t *task) error {
 	}
 	start, earlier := b.api.Clock().Now(), len(b.journal.Of(t.key()))
 	change, err := b.call(ctx, t)
+	if err != nil && change.Undo == nil && b.hasExpiredSinceRead(ctx, t) {
+		b.noteRanBefore(t)
+		return nil
+	}
 	if !t.isInspected() {
 		err = t.named(err)
 	}
@@ -40,6 +44,9 @@ func (b *batch) write(ctx context.Context, t *task) error {
 			t.Action = Failed
 		} else if t.Action != Kept {
 			t.Action = change.Action
+		}
+		if t.changed() {
+			b.hasWritten.Store(true)
 		}
 		if b.DryRun && t.Action == resources.Created {
 			b.created[t.key().Name] = true
@@ -101,7 +108,9 @@ func mayWrite(ctx context.Context, t *task) error {
 
 // knownLive returns what was read of a task's object, or nil if it was not read or the run may have changed it since.
 func (b *batch) knownLive(t *task) *resources.Live {
-	if !t.wasRead || b.journal.Outdates(t.object.Ref(), t.object.Live) {
+	// The data guard and decideOnce have judged the object that was read, so those writes keep to it.
+	readsAgain := b.isReadOutdated.Load() && t.object.Verb != plan.Delete && !t.runsOnce()
+	if !t.wasRead || readsAgain || b.journal.Outdates(t.object.Ref(), t.object.Live) {
 		return nil
 	}
 	return new(t.liveOption(t.object.Live))

@@ -154,7 +154,11 @@ func (d *declarations) altered(ctx context.Context, b *batch) []int {
 }
 
 func (b *batch) wouldLeaveAlone(ctx context.Context, e revision.Entry, target tree.Object) bool {
-	plain := *b.applied[e.ID]
+	t := b.applied[e.ID]
+	if t == nil { // its kind was installed during the run, with another scope than the revision has assumed
+		return false
+	}
+	plain := *t
 	plain.resource = resourceOf(e)
 	change, err := b.applyOffline(ctx, &plain, target)
 	return err == nil && change.Action == resources.Unchanged

@@ -32,6 +32,9 @@ func (b *batch) walk(g plan.Graph, do func(node int, tasks []*task) bool) {
 
 // execute carries out the plan of a run. After a failure it starts nothing more
 // and ends the waits and the retries, and lets the requests under way finish.
+//
+// It also ends, with no error, once an awaited kind is served. Other waits may be for what
+// an object of that kind brings about, and only the next plan can write that object.
 func (b *batch) execute(ctx context.Context, g plan.Graph) error {
 	b.protectDependants()
 	waitCtx, giveUp := context.WithCancel(ctx)
@@ -44,8 +47,8 @@ func (b *batch) execute(ctx context.Context, g plan.Graph) error {
 	})
 	writeCtx, errs := run.With(ctx, scope), make([]error, len(g))
 	b.walk(g, func(node int, tasks []*task) bool {
-		err := interruption(ctx)
-		switch action := g[node].Action; {
+		action, err := g[node].Action, interruption(ctx)
+		switch {
 		case err != nil:
 		case action == plan.Write:
 			err = b.write(writeCtx, tasks[0])
@@ -54,20 +57,22 @@ func (b *batch) execute(ctx context.Context, g plan.Graph) error {
 		case action == plan.Commit:
 			b.set.commit(ctx)
 		case action != plan.Join:
-			err = b.await(waitCtx, g[node], tasks)
+			if err = b.await(waitCtx, g[node], tasks); endedByOthers(ctx, waitCtx, err) {
+				return false
+			}
 		}
-		if err != nil && !endedByOthers(ctx, waitCtx, err) {
-			errs[node] = err
-		}
-		if err != nil {
+		if errs[node] = err; err != nil {
 			fail()
+		} else if action == plan.AwaitKind {
+			giveUp()
+			return false
 		}
 		return err == nil
 	})
 	return failure(ctx, errs)
 }
 
-// endedByOthers is true for a wait that was cancelled only because another node has failed.
+// endedByOthers is true for a wait that was cancelled only because another node has ended the plan.
 func endedByOthers(ctx, waitCtx context.Context, err error) bool {
 	return ctx.Err() == nil && waitCtx.Err() != nil && errors.Is(err, context.Canceled)
 }

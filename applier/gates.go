@@ -10,6 +10,7 @@ import (
 
 	jujuerrors "github.com/juju/errors"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -33,6 +34,9 @@ func (b *batch) awaitUntil(ctx context.Context, tasks []*task, passes func(*task
 	for pending := b.notYetOpen(tasks); len(pending) > 0; {
 		if err := b.wait(ctx, resources.WaitActive, pending); err != nil {
 			return err
+		}
+		if b.hasWritten.Load() {
+			b.isReadOutdated.Store(true)
 		}
 		var lines []string
 		for _, t := range pending {
@@ -131,11 +135,19 @@ func (b *batch) pollForKind(ctx context.Context, resolve func() error) error {
 
 // locateInstalled gives the tasks whose kinds have been installed their real scope. No write may be under way.
 func (b *batch) locateInstalled() {
+	installed := map[schema.GroupVersionKind]kube.Kind{}
+	for _, t := range where(b.tasks, func(t *task) bool { return t.installed.Resource != "" }) {
+		installed[tree.GVK(t.intent())] = t.installed
+	}
 	moved := map[kube.ID]kube.ID{}
-	for _, t := range where(b.tasks, func(t *task) bool { return t.awaitsKind && t.installed.Resource != "" }) {
+	for _, t := range b.tasks {
+		kind, isInstalled := installed[tree.GVK(t.intent())]
+		if !t.awaitsKind || !isInstalled {
+			continue
+		}
 		guessed := t.key()
-		t.awaitsKind, t.object.AwaitsKind, t.unserved, t.object.Kind = false, false, nil, t.installed
-		t.object.ID = t.installed.Ref(cmp.Or(t.declared.Namespace, b.Namespace), guessed.Name).ID()
+		t.awaitsKind, t.object.AwaitsKind, t.unserved, t.object.Kind = false, false, nil, kind
+		t.object.ID = kind.Ref(cmp.Or(t.declared.Namespace, b.Namespace), guessed.Name).ID()
 		t.ID, moved[guessed] = resources.ID(t.key()), t.key()
 		if b.applied[guessed] == t {
 			delete(b.applied, guessed)

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/policy"
@@ -42,4 +43,20 @@ func (b *batch) queueNamespace(ctx context.Context) error {
 	t.isImplied, t.annotated = true, policy.Policy{Update: policy.Never}
 	b.queued = append([]*task{t}, b.queued...)
 	return nil
+}
+
+// noteSparedNamespace finds out whether an undo will have to leave the Namespace that the run has made for its set.
+// The data that a Job has migrated may then stay, so the set must go on remembering that Job.
+func (s *setRun) noteSparedNamespace(ctx context.Context) {
+	if len(s.stored.Succeeded) == 0 {
+		return
+	}
+	for _, t := range where(s.b.tasks, s.createsNamespace) {
+		if t.written != nil && t.Change.After != nil {
+			lost, err := guard.Guard{API: s.b.api}.TakesAlong(ctx, t.Change.After.Object, s.isOwn)
+			if t.written.whySpared = err; lost != "" {
+				t.written.whySpared = fmt.Errorf("%w: spared, since deleting it would destroy %s", resources.ErrHoldsData, lost)
+			}
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -65,6 +66,33 @@ func (b *batch) hasSameSpec(ctx context.Context, t *task) bool {
 // hasRunBefore is true for a Job that has succeeded with its declaration and has gone since. Creating it would run it again.
 func (t *task) hasRunBefore() bool { return t.runsOnce() && t.isOpen && t.object.Live == nil }
 
+func (b *batch) noteRanBefore(t *task) {
+	b.update(t, func() { t.Action, t.Message = resources.Unchanged, "it has run to success before" })
+}
+
+var errRanBefore = errors.New("it has run to success before, and has gone since it was read")
+
+// refusingCreates returns an amendment for a Job that has succeeded. Its time to live may remove it at any moment.
+func refusingCreates(amend amendment) amendment {
+	return func(ref kube.Ref, live, target tree.Object) (tree.Object, error) {
+		if live == nil {
+			return nil, errRanBefore
+		}
+		return amend(ref, live, target)
+	}
+}
+
+type amendment = func(ref kube.Ref, live, target tree.Object) (tree.Object, error)
+
+// hasExpiredSinceRead reports whether a task's write has failed only because its Job, which has succeeded, is gone or going.
+func (b *batch) hasExpiredSinceRead(ctx context.Context, t *task) bool {
+	if !t.runsOnce() || !t.isOpen {
+		return false
+	}
+	live, err := b.api.Find(ctx, t.object.Ref())
+	return err == nil && (live == nil || tree.Terminating(live))
+}
+
 // awaitSuccess waits until a Job or a Pod has succeeded. A Pod is active long before that.
 func (b *batch) awaitSuccess(ctx context.Context, t *task) error {
 	wasKnown := len(b.notYetOpen([]*task{t})) == 0
@@ -90,11 +118,31 @@ func (b *batch) rememberSuccess(ctx context.Context, t *task) {
 	}
 }
 
-// rememberLateSuccesses looks, before an undo deletes them, at the Jobs whose waits another failure has cut short.
+// isCutShort is true for a Job that runs once, has been written, and whose wait another failure has ended.
+func (t *task) isCutShort() bool {
+	return t.runsOnce() && !t.isOpen && t.Change.After != nil && t.Err == nil
+}
+
+// rememberLateSuccesses looks at the Jobs that were cut short, before an undo deletes them.
 func (b *batch) rememberLateSuccesses(ctx context.Context) {
-	for _, t := range where(b.tasks, func(t *task) bool { return t.runsOnce() && !t.isOpen && t.Change.After != nil && t.Err == nil }) {
-		if live, _ := b.api.Find(ctx, t.object.Ref()); kube.HasSucceeded(live) && tree.UID(live) == string(t.Change.After.GetUID()) {
-			b.rememberSuccess(ctx, t)
-		}
+	for _, t := range where(b.tasks, (*task).isCutShort) {
+		live, _ := b.api.Find(ctx, t.object.Ref())
+		b.rememberIfSucceeded(ctx, t, live)
+	}
+}
+
+// rememberSuccessDuringUndo looks at such a Job once more, as it was when its undo wrote it.
+func (b *batch) rememberSuccessDuringUndo(ctx context.Context, t *task) {
+	if !t.isCutShort() {
+		return
+	}
+	for _, e := range b.journal.Of(t.key()) {
+		b.rememberIfSucceeded(ctx, t, e.Before)
+	}
+}
+
+func (b *batch) rememberIfSucceeded(ctx context.Context, t *task, job tree.Object) {
+	if kube.HasSucceeded(job) && tree.UID(job) == string(t.Change.After.GetUID()) {
+		b.rememberSuccess(ctx, t)
 	}
 }

@@ -145,7 +145,7 @@ func (s *setRun) widenParent(ctx context.Context) error {
 		before = s.members
 	}
 	wide.Scope, wide.List = s.found.Scope.Union(wide.Scope), before.Union(wide.List)
-	wide.Notes = set.Notes{History: max(s.found.History, wide.History), Succeeded: s.found.Succeeded}
+	wide.Notes = set.Notes{History: max(s.found.History, wide.History), Succeeded: s.stored.Succeeded}
 	return s.writeParent(ctx, wide)
 }
 
@@ -160,7 +160,8 @@ func (s *setRun) restoreParent(ctx context.Context) error {
 
 // isCreatedInVain reports whether an undone run has made a set that has no reason to stay, or no namespace to stay in.
 func (s *setRun) isCreatedInVain() bool {
-	return !s.existed && (len(s.stored.Succeeded) == 0 || slices.ContainsFunc(s.b.tasks, s.createsNamespace))
+	losesNamespace := func(t *task) bool { return s.createsNamespace(t) && t.written != nil && t.written.whySpared == nil }
+	return !s.existed && (len(s.stored.Succeeded) == 0 || slices.ContainsFunc(s.b.tasks, losesNamespace))
 }
 
 // createsNamespace reports whether a task makes the set's own namespace, which an undo deletes after the parent.

@@ -95,11 +95,15 @@ func (v Policy) addTo(p policy.Policy, t *task) (_ policy.Policy, err error) {
 
 // readAnnotations reads a declaration's policy. That of a delete only orders it, so a bad value there counts as none.
 func (t *task) readAnnotations() error {
-	if t.inspection.Observation {
+	inspection := t.inspection
+	if inspection == nil {
+		inspection = inspectEmbedded(t.resource)
+	}
+	if inspection == nil || inspection.Observation || inspection.Intent == nil {
 		return nil
 	}
 	var err error
-	t.annotated, _, err = policy.Of(t.intent())
+	t.annotated, _, err = policy.Of(inspection.Intent.Object)
 	if problem, isBad := errors.AsType[*policy.Problem](err); isBad && t.verb != plan.Delete {
 		return t.refuse("metadata.annotations", notValid("%w", problem))
 	}
@@ -141,7 +145,7 @@ func (b *batch) checkUpdate(t *task) error {
 	switch update := t.policy.Update; {
 	case !t.isApply() || !update.RunsToSuccess():
 	case t.intent() == nil || t.object.Observation:
-		return notValid("only a declaration of package resources can run %s", update)
+		return notValid("only a declaration of package resources, or a wrapper that is a resources.Inspector, can run %s", update)
 	case update == policy.Once && b.Set == "":
 		return notValid("it can run once only in a set, which remembers that it has")
 	}
@@ -203,6 +207,9 @@ func (b *batch) withPolicy(ctx context.Context, t *task) (context.Context, []res
 	if b.set != nil && t.isOutsideSet() {
 		r.Amend = b.set.unmarkOutsider
 	}
+	if t.runsOnce() && t.isOpen {
+		r.Amend = refusingCreates(r.Amend)
+	}
 	return run.With(ctx, r), opts
 }
 
@@ -221,7 +228,7 @@ func (s *setRun) unmarkOutsider(_ kube.Ref, live, target tree.Object) (tree.Obje
 
 // leavesForeignAlone reports whether a resource that shows nothing is never to be updated, and exists.
 func (b *batch) leavesForeignAlone(ctx context.Context, t *task) (bool, error) {
-	if t.update != policy.Never || t.isInspected() {
+	if t.update != policy.Never || t.isInspected() || t.annotated.Update == policy.Never { // Apply honours an annotation by itself
 		return false, nil
 	}
 	err := t.resource.Clone().Get(ctx, b.client, b.getOptions()...)

@@ -57,6 +57,8 @@ type written struct {
 	isStuck bool
 	// isVacant is true for one that has gone so that another can take its name, and isCleanedUp for a hook that is deleted.
 	isVacant, isCleanedUp bool
+	// whySpared is set for the set's new Namespace once it is known that its undo must not delete it.
+	whySpared error
 	// undosBefore is how many objects had been undone when its own undo began.
 	undosBefore int
 }
@@ -70,6 +72,8 @@ func (t *task) inspect() {
 	if inspector, ok := t.resource.(resources.Inspector); ok {
 		inspection := inspector.Inspect()
 		t.inspection = &inspection
+	} else if t.synced { // so that the data guard sees what Sync would delete
+		t.inspection = inspectEmbedded(t.resource)
 	}
 }
 

@@ -92,6 +92,7 @@ func (b *batch) executeUndo(ctx context.Context, g plan.Graph) {
 		case plan.Rescue:
 			b.rescue(ctx, scope, tasks[0])
 		case plan.Abandon:
+			b.set.noteSparedNamespace(ctx)
 			b.set.abandon(ctx)
 		}
 		return true
@@ -138,6 +139,7 @@ func (b *batch) revert(ctx context.Context, scope run.Run, t *task) {
 	b.mu.Unlock()
 	ctx, notes := noting(ctx, scope)
 	err := b.callUndo(ctx, t)
+	b.rememberSuccessDuringUndo(ctx, t)
 	b.finishUndo(ctx, t, *notes, err)
 }
 
@@ -145,6 +147,8 @@ func (b *batch) callUndo(ctx context.Context, t *task) error {
 	switch {
 	case t.written.undo == nil:
 		return errors.New("it has no undo")
+	case t.written.whySpared != nil:
+		return t.written.whySpared
 	case t.written.isStuck:
 		return errors.New("its deletion has begun and cannot be stopped")
 	}

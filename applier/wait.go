@@ -69,8 +69,9 @@ func (b *batch) awaitVacant(ctx context.Context, t *task) error {
 	if !b.api.Real() || t.Change.Before == nil || t.written.isVacant { // by an earlier plan
 		return nil
 	}
-	t.written.isVacant = true
-	return b.awaitGone(ctx, []*task{t})
+	err := b.awaitGone(ctx, []*task{t})
+	t.written.isVacant = err == nil
+	return err
 }
 
 func (t *task) hadFinalizers() bool {

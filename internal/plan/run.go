@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -52,8 +53,8 @@ func (p *planner) plan() Graph {
 	all := indexesOf(p.objects)
 	early := where(all, p.comesBeforeTheWait)
 	outlastsSet := func(i int) bool { return p.objects[i].Verb == Prune && p.isSetNamespace(p.objects[i].ID) }
-	steps, end := group(early, p.turns.stepOf), p.graph.add(Join, nil)
-	if len(steps) > 0 && p.turns.stepOf(steps[0][0]) == beforeHooks {
+	steps, end := p.stepsOf(early), p.graph.add(Join, nil)
+	if len(steps) > 0 && p.isBeforeHooks(steps[0][0]) {
 		steps, end = steps[1:], p.applyInSteps(steps[:1], end)
 	}
 	end = p.runHooks(p.PreHooks, end)
@@ -74,6 +75,32 @@ func (p *planner) plan() Graph {
 		p.await(AwaitGone, []int{i}, p.write(i, end))
 	}
 	return p.graph
+}
+
+// stepsOf splits the writes that come before the wait into steps. A delete that is queued
+// in order has no step. It follows the hooks, and all that is queued before it.
+func (p *planner) stepsOf(early []int) [][]int {
+	if !p.InOrder {
+		return group(early, p.turns.stepOf)
+	}
+	latest := 0 // the step of a delete, which at the head of the queue is the first after the hooks
+	if afterHooks := slices.DeleteFunc(slices.Collect(maps.Values(p.turns.step)), func(step int) bool { return step == beforeHooks }); len(afterHooks) > 0 {
+		latest = slices.Min(afterHooks)
+	}
+	steps := make(map[int]int, len(early))
+	for _, i := range early {
+		steps[i] = latest
+		if _, isApplied := p.applied[p.objects[i].ID]; isApplied {
+			steps[i] = p.turns.stepOf(i)
+		}
+		latest = max(latest, steps[i])
+	}
+	return group(early, func(i int) int { return steps[i] })
+}
+
+func (p *planner) isBeforeHooks(i int) bool {
+	_, isApplied := p.applied[p.objects[i].ID]
+	return isApplied && p.turns.stepOf(i) == beforeHooks
 }
 
 func (p *planner) isWritten(i int) bool {

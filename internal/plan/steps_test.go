@@ -87,6 +87,16 @@ func TestTheOrderOfSteps(t *testing.T) {
 			options: plan.Options{InOrder: true},
 			rules:   []string{"open migrate < apply web < open web < apply s"},
 		},
+		"in order, a delete follows all that is queued before it": {
+			objects: []plan.Object{apply(migrate, inStep(-1)), apply(web), remove("Deployment.apps/old"), apply("Secret/s")},
+			options: plan.Options{InOrder: true},
+			rules:   []string{"open migrate < apply web < delete old < apply s"},
+		},
+		"in order, a delete at the head of the queue stays there": {
+			objects: []plan.Object{remove("Job.batch/old"), apply(migrate, inStep(-1)), apply(web)},
+			options: plan.Options{InOrder: true},
+			rules:   []string{"delete old < apply migrate < open migrate < apply web"},
+		},
 		"deletes go in reverse, with storage last": {
 			objects: []plan.Object{
 				prune(migrate, inStep(-1), mounts("password")), prune("Secret/password"), prune(web), prune("Secret/late", after(web)), prune("PersistentVolumeClaim/data"),
