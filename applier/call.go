@@ -78,10 +78,10 @@ func (b *batch) call(ctx context.Context, t *task) (resources.Change, error) {
 	if err := mayWrite(ctx, t); err != nil {
 		return resources.Change{}, err
 	}
-	switch {
-	case t.verb == plan.Prune:
+	switch t.verb {
+	case plan.Prune:
 		return b.set.prune(ctx, t)
-	case t.verb == plan.Delete:
+	case plan.Delete:
 		return b.delete(ctx, t, b.knownLive(t))
 	}
 	return b.applyMakingWay(ctx, t)

@@ -57,7 +57,7 @@ func (o Options) check() []error {
 
 // inspect turns the queue into tasks, and lists every problem that shows without a request.
 func (b *batch) inspect(entries []entry) error {
-	problems := b.Options.check()
+	problems := b.check()
 	for i, e := range entries {
 		if run.IsNil(e.resource) {
 			problems = append(problems, notValid("resource %d of the queue is nil", i+1))

@@ -128,7 +128,7 @@ func (s *setRun) parentHolds(state parentState) bool {
 		return s.parent == nil && !state.needsParent()
 	}
 	isSameList := (p.List == nil) == (state.List == nil) && p.List.Matches(state.List)
-	return isSameList && p.Scope.Equal(state.Scope) && p.Notes.Equal(state.Notes) && areSameOwners(p.owners, state.owners)
+	return isSameList && p.Scope.Equal(state.Scope) && p.Equal(state.Notes) && areSameOwners(p.owners, state.owners)
 }
 
 func areSameOwners(a, b []tree.Object) bool {

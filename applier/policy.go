@@ -189,10 +189,10 @@ func (t *task) isOutsideSet() bool {
 // withPolicy returns the context and the options that carry a task's policy to its Apply.
 func (b *batch) withPolicy(ctx context.Context, t *task) (context.Context, []resources.ApplyOption) {
 	var opts []resources.ApplyOption
-	switch {
-	case t.update == policy.RecreateOrphan:
+	switch t.update {
+	case policy.RecreateOrphan:
 		opts = append(opts, resources.Recreate(true), resources.Orphan)
-	case t.update == policy.Recreate:
+	case policy.Recreate:
 		opts = append(opts, resources.Recreate(true))
 	}
 	if b.mayRecreate(t) && t.update != policy.RecreateOrphan && b.Propagation != "" {

@@ -65,11 +65,9 @@ func ownedBy(uid string) func(*plan.Object) {
 	return with([]any{tree.Object{"uid": uid}}, "metadata", "ownerReferences")
 }
 
-func tokenOf(account string) func(*plan.Object) {
-	return func(o *plan.Object) {
-		with("kubernetes.io/service-account-token", "type")(o)
-		with(account, "metadata", "annotations", journal.AccountUIDAnnotation)(o)
-	}
+func tokenOfRobot(o *plan.Object) {
+	with("kubernetes.io/service-account-token", "type")(o)
+	with("robot", "metadata", "annotations", journal.AccountUIDAnnotation)(o)
 }
 
 // allWritten is the journal of a run in which every write landed.

@@ -18,7 +18,7 @@ func TestTheOrderOfARun(t *testing.T) {
 	for name, c := range map[string]orderCase{
 		"applies go in stages": {
 			objects: []plan.Object{
-				apply(webhook), apply(gadget), apply(web), apply("Secret/token", tokenOf("robot")), apply("ServiceAccount/robot"),
+				apply(webhook), apply(gadget), apply(web), apply("Secret/token", tokenOfRobot), apply("ServiceAccount/robot"),
 				apply("ConfigMap/c"), apply("ResourceQuota/quota"), apply("Namespace/ns"),
 			},
 			rules: []string{"apply ns < apply quota < apply robot < apply token < apply web < apply one < apply gate", "apply robot | apply c", "no active"},
@@ -37,7 +37,7 @@ func TestTheOrderOfARun(t *testing.T) {
 		},
 		"deletes follow the wait in reverse stages, with storage late": {
 			objects: []plan.Object{
-				prune("Namespace/other"), prune("PersistentVolumeClaim/data"), prune("ServiceAccount/robot"), remove("Secret/token", tokenOf("robot")),
+				prune("Namespace/other"), prune("PersistentVolumeClaim/data"), prune("ServiceAccount/robot"), remove("Secret/token", tokenOfRobot),
 				prune(web), prune(gadget), prune(webhook), apply("ConfigMap/c"), object(plan.Keep, "Secret/kept"),
 			},
 			options: plan.Options{Wait: true, SetNamespace: "ns"},
@@ -97,7 +97,7 @@ func TestTheOrderOfAnUndo(t *testing.T) {
 			rules: []string{"undo web < undo child < undo grandchild < retry < rescue child", "undo c < undo sibling < undo web", "undo c < undo job", "no rescue c"},
 		},
 		"an account comes back before its token": {
-			objects: []plan.Object{remove("ServiceAccount/robot"), remove("Secret/token", tokenOf("robot"))},
+			objects: []plan.Object{remove("ServiceAccount/robot"), remove("Secret/token", tokenOfRobot)},
 			options: plan.Options{InOrder: true},
 			rules:   []string{"undo robot < undo token"},
 		},
@@ -134,7 +134,7 @@ func TestAnUndoKeepsItsOrderPastWhatWasNotWritten(t *testing.T) {
 
 func TestWhatWouldTakeARemainingMemberAlongIsKept(t *testing.T) {
 	objects := []plan.Object{
-		apply(gadget, ownedBy("owner")), apply("Secret/token", tokenOf("robot")),
+		apply(gadget, ownedBy("owner")), apply("Secret/token", tokenOfRobot),
 		prune("Secret/owner", ownedBy("top")), prune("Secret/top"), prune(crd), prune("Namespace/ns"), prune("ServiceAccount/robot"),
 		prune("Namespace/parents"), prune("Secret/free"),
 	}

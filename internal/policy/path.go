@@ -139,10 +139,10 @@ func (p Path) checkAgainst(f *schema.Field) error {
 			return errors.New("needs brackets that pick entries after each list, and after nothing else")
 		case isList || f.Shape == schema.Map:
 			f = f.Elem
-		case f.Shape != schema.Struct || f.Type.Fields[s.field] == nil:
+		case f.Shape != schema.Struct || f.Fields[s.field] == nil:
 			return fmt.Errorf("names the field %s, which this kind does not have there", s.field)
 		default:
-			f = f.Type.Fields[s.field]
+			f = f.Fields[s.field]
 		}
 	}
 	return nil
