@@ -27,7 +27,7 @@ func (s *scene) custom(obj *unstructured.Unstructured) Report {
 	if statusIsBehind(obj) || r.summary.stale {
 		return basic
 	}
-	if allStale(r.conditions) {
+	if allStale(r.conditions) || r.isBehindByAnotherName() {
 		return explain("", notFinished())
 	}
 	if findings := r.findings(); len(findings) > 0 {
@@ -71,6 +71,18 @@ func (s *scene) newResource(obj *unstructured.Unstructured) *resource {
 // That is its considered verdict, and no phase, counter or part overrules it.
 func (r *resource) isVouchedFor() bool {
 	return r.summary.kind == "Ready" && r.summary.isTrue() && r.summary.current
+}
+
+// isBehindByAnotherName finds an observed generation that has one of its less common names, and is behind.
+func (r *resource) isBehindByAnotherName() bool {
+	if r.status["observedGeneration"] != nil || r.summary.current {
+		return false
+	}
+	names := []string{"lastObservedGeneration", "reconciledGeneration", "lastReconciledGeneration", "lastGeneration"}
+	return slices.ContainsFunc(names, func(name string) bool {
+		observed, _ := numberAt(r.status, name)
+		return observed > 0 && observed < r.GetGeneration()
+	})
 }
 
 // findings applies every rule, and keeps what is worth telling.

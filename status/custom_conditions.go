@@ -79,6 +79,10 @@ func (r *resource) meaningOfCondition(c, summary condition) meaning {
 		return meansSuspended
 	case c.kind == "Running" && c.isTrue() && r.isStillRunning(c):
 		return meansProgress
+	case c.kind == "Created" && r.runsToCompletion() && r.isOnlyCreated():
+		return meansProgress
+	case meaningOf(wordsOf(c.status)) == meansFailure: // a word in place of True or False
+		return meansFailure
 	case polarity > meansWell:
 		return r.meaningOfTrouble(c, polarity, summary)
 	case c.isTrue():
@@ -100,6 +104,8 @@ func (r *resource) meaningOfTrouble(c condition, polarity meaning, summary condi
 	switch {
 	case !holds && isProgressing && reason > meansProgress:
 		return reason // as on a Deployment, it was paused or has given up
+	case isProgressing && !c.isFalse() && isMidRollout(c):
+		return meansProgress
 	case !holds, r.isLeftOver(c, polarity):
 		return meansNothing
 	case polarity != meansProgress:
@@ -110,6 +116,12 @@ func (r *resource) meaningOfTrouble(c condition, polarity meaning, summary condi
 		return meansFailure
 	}
 	return meansProgress
+}
+
+// isMidRollout knows the reasons of a Deployment that has yet to finish, which operators pass on as their own.
+func isMidRollout(c condition) bool {
+	reason := wordsOf(c.reason)
+	return hasWord(reason, "replica", "replication") && hasWord(reason, "set", "controller") && hasWord(reason, "created", "found", "updated")
 }
 
 // meaningOfUnmet reads a condition that should be true, or may be meant to, and is not.
@@ -123,6 +135,10 @@ func (r *resource) meaningOfUnmet(c condition, polarity meaning, summary conditi
 		return meansNothing
 	case isEssential(words) && (c.isFalse() || !summary.isTrue()):
 		return reason
+	case c.isFalse() && blamesFailure(c) && !r.isVouchedFor() && !r.hasCompleted() && !r.isLeftOver(c, polarity):
+		return meansFailure
+	case c.isFalse() && r.wellBecause == "" && meaningOf(wordsOf(c.reason)) > meansWell && (c.kind == "Active" || isAchievement(words)):
+		return reason
 	case summary.isTrue() && (summary.kind == "Ready" || polarity != meansWell):
 		return meansNothing
 	case reason == meansFailure && (polarity == meansWell || c.isFalse() && isAchievement(words)):
@@ -135,6 +151,19 @@ func (r *resource) meaningOfUnmet(c condition, polarity meaning, summary conditi
 		return meansProgress
 	}
 	return meansNothing
+}
+
+// blamesFailure reports whether a condition's reason says that an attempt has failed. Whatever its type, that is no good news.
+func blamesFailure(c condition) bool {
+	reason := wordsOf(c.reason)
+	isOver := endsInOutcome(reason) || hasWord(reason, "recovered", "cleared")
+	return hasWord(reason, "failed", "failure", "error", "invalid") && meaningOf(reason) == meansFailure && !isOver
+}
+
+// isOnlyCreated reports whether all that is known of a job is that it was made.
+func (r *resource) isOnlyCreated() bool {
+	isJob := hasWord([]string{lastWord(wordsOf(r.GetKind()))}, "job", "run")
+	return isJob && len(r.conditions) == 1 && r.mainState() == ""
 }
 
 func (r *resource) hasTrueCondition() bool {

@@ -11,7 +11,9 @@ import (
 // counterFindings compares the counters of one part of a status with the number
 // that is wanted, as in "readyReplicas: 1" beside "replicas: 3".
 func (r *resource) counterFindings(p part) []finding {
-	if p.depth > 0 && r.wellBecause != "" || r.runsToCompletion() || r.hasCompleted() {
+	// A condition other than the summary may be about one part only, and does not speak for the others.
+	isOverruled := p.depth > 1 && r.wellBecause != "" || p.depth == 1 && (r.summary.isTrue() || r.wellState() != "")
+	if isOverruled || r.runsToCompletion() || r.hasCompleted() {
 		return nil
 	}
 	for _, key := range r.counterNames(p) {
@@ -25,9 +27,9 @@ func (r *resource) counterFindings(p part) []finding {
 				what = fmt.Sprintf("%s.%s is %d/%d", p.path, key, have, want)
 			}
 		case hasWord(words, "updated") && r.updateIsHeld():
-		case hasWord(words, "unavailable") && have > 0 && !hasWord(words, "max"):
+		case have > 0 && r.countsTrouble(key):
 			what = fmt.Sprintf("%s.%s is %d", p.path, key, have)
-		case have < want:
+		case have+inUse(p, key) < want:
 			what = fmt.Sprintf("%s.%s is %d, and %s is %d", p.path, key, have, total, want)
 		case key == "updatedReplicas":
 			if existing, _ := countAt(p.fields, "replicas"); existing > have {
@@ -39,6 +41,28 @@ func (r *resource) counterFindings(p part) []finding {
 		}
 	}
 	return nil
+}
+
+// countsTrouble reports whether a counter should be zero.
+func (r *resource) countsTrouble(key string) bool {
+	if words := wordsOf(key); hasWord(words, "unavailable") {
+		return !hasWord(words, "max")
+	}
+	// Pods that have failed are counted long after they were replaced.
+	return !r.summary.isTrue() && key != "failedPods" && slices.ContainsFunc([]string{"failed", "degraded", "unhealthy", "unready", "notReady"}, func(prefix string) bool {
+		things, found := strings.CutPrefix(key, prefix)
+		return found && slices.Contains(countable(), things)
+	})
+}
+
+// inUse counts the replicas of a pool that are no longer ready because they have been handed out.
+func inUse(p part, key string) int64 {
+	if key != "readyReplicas" {
+		return 0
+	}
+	allocated, _ := numberAt(p.fields, "allocatedReplicas")
+	reserved, _ := numberAt(p.fields, "reservedReplicas")
+	return allocated + reserved
 }
 
 // counterNames returns a part's fields. Go leaves a counter out while it is zero,
@@ -61,7 +85,7 @@ func (r *resource) counterNames(p part) []string {
 // countable lists what a resource needs all of. Other things, such as the
 // addresses in a pool, are available only until they are used.
 func countable() []string {
-	return []string{"Replicas", "Pods", "Instances", "Members", "Nodes", "MachineCount"}
+	return []string{"Replicas", "Pods", "Instances", "Members", "Nodes", "MachineCount", "Brokers", "Shards", "Clusters", "WorkerReplicas"}
 }
 
 // countAt reads a counter. One that is absent is zero.
@@ -81,8 +105,15 @@ func (r *resource) wanted(p part, key string) (int64, string) {
 		totals = []string{"desiredNumberScheduled"}
 	case key == "ready":
 		totals = []string{"size", "desired", "total", "replicas"}
+	case key == "readyCount":
+		totals = []string{"desiredCount", "expectedCount"}
+	case key == "replicas" && p.depth == 0 && r.wellBecause == "":
+		totals = []string{"replicas"}
 	case things != "":
-		totals = []string{"desired" + things, "expected" + things, strings.ToLower(things[:1]) + things[1:]}
+		totals = []string{"desired" + things, "desiredReady" + things, "expected" + things, strings.ToLower(things[:1]) + things[1:], "total" + things}
+		if p.depth == 0 && (things == "Replicas" || things == "Nodes") && !r.summary.isTrue() {
+			totals = append(totals, "size", "count")
+		}
 	}
 	for _, total := range totals {
 		// The spec is ahead of the status when it has just been scaled.
@@ -98,11 +129,14 @@ func (r *resource) wanted(p part, key string) (int64, string) {
 
 // countedThings returns "Replicas" for readyReplicas, availableReplicas, updatedReplicas and so on.
 func countedThings(key string) string {
-	for _, prefix := range []string{"updatedReady", "updatedAvailable", "ready", "available", "updated", "upToDate"} {
+	for _, prefix := range []string{"updatedReady", "updatedAvailable", "ready", "available", "healthy", "updated", "upToDate"} {
 		things, _ := strings.CutPrefix(key, prefix)
 		if things != key && slices.Contains(countable(), things) {
 			return things
 		}
+	}
+	if key == "replicasReady" {
+		return "Replicas"
 	}
 	return ""
 }

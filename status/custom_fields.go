@@ -18,7 +18,7 @@ func (r *resource) fieldFindings(p part) []finding {
 		switch value := p.fields[key]; {
 		case isErrorField(words) && errorText(value) != "":
 			// The last error, or a list of them, may be kept long after it is over.
-			mayBeOver := words[0] == "last" || lastWord(words) == "errors" || r.hasCompleted()
+			mayBeOver := words[0] == "last" || hasWord(words, "errors", "failures") || r.hasCompleted()
 			if r.wellBecause == "" || p.depth == 0 && !mayBeOver {
 				findings = append(findings, guess(meansFailure).of("Error", path+" is set", errorText(value)))
 			}
@@ -27,9 +27,13 @@ func (r *resource) fieldFindings(p part) []finding {
 			if m := r.meaningOfField(p, words, state); m > meansWell {
 				findings = append(findings, guess(m).of(stateReason(state), path+" is "+shorten(state), explanationIn(p.fields)))
 			}
-		case p.depth == 0:
-			if m := meaningOfFlag(words, value); m > meansWell {
-				findings = append(findings, guess(m).of("NotReady", path+" is "+textAt(p.fields, key), explanationIn(p.fields)))
+		default:
+			if m := max(r.meaningOfFlag(p, words, value), r.meaningOfRemark(p, words, value)); m > meansWell {
+				text, explanation := textAt(p.fields, key), explanationIn(p.fields)
+				if explanation == text {
+					explanation = ""
+				}
+				findings = append(findings, guess(m).of("NotReady", path+" is "+shorten(text), explanation))
 			}
 		}
 	}
@@ -46,7 +50,7 @@ func isErrorField(key []string) bool {
 	if last := lastWord(key); len(key) > 1 && (last == "message" || last == "msg" || last == "reason") {
 		return hasWord(key, "error", "err", "failure")
 	}
-	return lastWord(key) == "error" || lastWord(key) == "errors"
+	return slices.Contains([]string{"error", "errors", "failure", "failures"}, lastWord(key))
 }
 
 // errorText returns the text of an error field, which may be a string, an
@@ -96,6 +100,8 @@ func (r *resource) meaningOfField(p part, key []string, state string) meaning {
 	switch {
 	case strings.EqualFold(state, "Running") && r.runsToCompletion() && !p.inList && (isMain || r.wellState() == ""):
 		return meansProgress
+	case isMain && r.runsToCompletion() && !r.summary.isTrue() && slices.Contains([]string{"started", "accepted", "scheduled"}, strings.ToLower(state)):
+		return meansProgress
 	case strings.EqualFold(state, "Unknown") && isMain && !r.summary.isTrue():
 		return meansProgress
 	case p.depth == 0 && (isMain || m != meansProgress || !r.summary.isTrue()):
@@ -138,22 +144,6 @@ func (r *resource) runsToCompletion() bool {
 	words := wordsOf(r.GetKind())
 	ends := slices.Contains([]string{"job", "run", "workflow", "experiment", "build", "backup", "restore", "snapshot", "migration"}, lastWord(words))
 	return ends && !r.operator.keepsRunning && !hasWord(words, "cron", "scheduled", "scaled")
-}
-
-// meaningOfFlag reads a boolean, such as "ready: false" or "failed: true".
-func meaningOfFlag(key []string, value any) meaning {
-	flag, isFlag := value.(bool)
-	if len(key) > 1 && key[0] == "is" {
-		key = key[1:]
-	}
-	switch name := strings.Join(key, " "); {
-	case !isFlag:
-	case flag && len(key) == 1 && meaningOf(key) > meansProgress:
-		return meaningOf(key)
-	case !flag && slices.Contains([]string{"ready", "ready to use", "healthy", "available", "synced", "valid", "pass", "passed", "success"}, name):
-		return meansProgress
-	}
-	return meansNothing
 }
 
 // stringAt is textAt for a field that must be a string.

@@ -26,7 +26,7 @@ func (r *resource) parts() []part {
 	for i := 0; i < len(parts) && parts[i].depth < partDepth; i++ {
 		outer := parts[i]
 		for _, key := range slices.Sorted(maps.Keys(outer.fields)) {
-			if isAboutSomethingElse(wordsOf(key)) {
+			if words := wordsOf(key); isAboutSomethingElse(words) || isLastFailure(words) {
 				continue
 			}
 			path := outer.path + "." + key
@@ -47,6 +47,11 @@ func (r *resource) parts() []part {
 func isAboutSomethingElse(key []string) bool {
 	return hasWord(key, "conditions", "history", "previous", "prev", "old", "events", "transitions", "timestamps",
 		"desired", "target", "spec", "template", "config", "provider", "outputs", "labels", "annotations", "backup", "backups")
+}
+
+// isLastFailure recognises names such as lastFailure and lastFailedRun. What such a part says is always bad, and may be long over.
+func isLastFailure(key []string) bool {
+	return len(key) > 1 && key[0] == "last" && meaningOf(key) == meansFailure
 }
 
 // partConditionFindings reads the conditions that a resource has for each of

@@ -30,7 +30,9 @@ func isFailureWord(word string) bool {
 		"critical", "red", "faulted", "faulty", "lost", "dead", "unreachable", "unrecoverable", "unschedulable",
 		"unsuccessful", "unsupported", "unable", "cannot", "misconfigured", "misconfiguration", "corrupt", "corrupted",
 		"conflict", "conflicts", "conflicted", "orphan", "orphaned", "exceeded", "timeout", "timedout", "expired",
-		"revoked", "noncompliant", "incompatible", "terminal", "exception", "violation", "violations", "mismatch", "fallback":
+		"revoked", "noncompliant", "incompatible", "terminal", "exception", "violation", "violations", "mismatch", "fallback",
+		"evicted", "killed", "oomkilled", "outofmemory", "bad", "impaired", "abnormal", "insufficient", "exhausted", "declined",
+		"malformed", "unprocessable", "irreconcilable", "rolledback":
 		return true
 	}
 	return false
@@ -52,6 +54,7 @@ func isProgressWord(word string) bool {
 		"updating", "upgrading", "installing", "initializing", "initialising", "provisioning", "deploying", "starting",
 		"restarting", "stopping", "deleting", "terminating", "scaling", "resizing", "rolling", "migrating", "restoring",
 		"recovering", "issuing", "applying", "processing", "bootstrapping", "remediating", "retrying",
+		"rebalancing", "replacing", "draining", "preparing", "configuring", "connecting", "resuming", "uninstalling", "unstable",
 		"unavailable", "unready", "unsynced", "unresolved", "unbound", "uninitialized", "incomplete", "outdated",
 		"missing", "blocked", "offline", "disconnected":
 		return true
@@ -92,7 +95,8 @@ func wordsOf(name string) []string {
 		{" up to date ", " uptodate "}, {" out of sync ", " unsynced "}, {" out of date ", " outdated "},
 		{" back off ", " backoff "}, {" timed out ", " timedout "}, {" non compliant ", " noncompliant "},
 		{" un healthy ", " unhealthy "}, {" fail over ", " failover "}, {" failing over ", " recovering "},
-		{" scaling limited ", " limited "}, {" auto scaling ", " autoscaling "},
+		{" scaling limited ", " limited "}, {" auto scaling ", " autoscaling "}, {" rolled back ", " rolledback "},
+		{" out of memory ", " outofmemory "},
 	} {
 		text = strings.ReplaceAll(text, phrase[0], phrase[1])
 	}
@@ -178,7 +182,7 @@ func meaningOfState(value string) meaning {
 	switch {
 	case m > meansProgress:
 		return m
-	case hasWord(words, "yellow", "warn", "stopped", "down", "partial", "partially", "inconclusive"), slices.Equal(words, []string{"warning"}):
+	case isShortOfWell(words):
 		return meansProgress
 	case endsInOutcome(words):
 		return meansWell
@@ -190,6 +194,18 @@ func meaningOfState(value string) meaning {
 		return meansProgress
 	}
 	return m
+}
+
+// isShortOfWell reports whether a state says that the object does not serve as it should, without naming a failure.
+func isShortOfWell(words []string) bool {
+	if hasWord(words, "yellow", "warn", "stopped", "down", "partial", "partially", "inconclusive") || hasWord(words, "no") && hasWord(words, "quorum") {
+		return true
+	}
+	if len(words) == 1 {
+		return hasWord(words, "warning", "inactive", "terminated", "deleted", "uninstalled", "maintenance", "upgrade", "bootstrap")
+	}
+	needsSomeone := hasWord(words, "requires", "required") && hasWord(words, "action", "approval", "intervention", "attention")
+	return needsSomeone && !hasWord(words, "no", "not") || lastWord(words) == "full" && hasWord(words, "storage", "disk")
 }
 
 // sentenceLength is the number of words from which a state is a sentence. An
