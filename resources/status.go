@@ -66,11 +66,11 @@ func (l Logs) toStatus(o *StatusOptions) { o.Logs = int(l) }
 func (l Logs) toWait(o *waitOptions)     { o.status = append(o.status, l) }
 
 // logReader is nil if no log is wanted.
-func (o StatusOptions) logReader(ctx context.Context, client kubernetes.Interface) *observe.LogReader {
+func (o StatusOptions) logReader(client kubernetes.Interface, mask *observe.Mask) *observe.LogReader {
 	if o.Logs <= 0 {
 		return nil
 	}
-	return &observe.LogReader{Client: client, Lines: o.Logs, Scrub: run.From(ctx).Scrub}
+	return &observe.LogReader{Client: client, Lines: o.Logs, Mask: mask}
 }
 
 func (c core) computeStatus(ctx context.Context, client kubernetes.Interface, now time.Time, o StatusOptions) (status.Report, error) {
@@ -84,7 +84,12 @@ func (c core) computeStatus(ctx context.Context, client kubernetes.Interface, no
 
 func (o StatusOptions) observe(ctx context.Context, client kubernetes.Interface, api *kube.API, refs []kube.Ref, now time.Time) []observe.Observation {
 	seen := observe.Observer{API: api, Judge: o.Judge}.Read(ctx, refs, now)
-	o.logReader(ctx, client).Fill(ctx, seen)
+	mask := &observe.Mask{Scrub: run.From(ctx).Scrub}
+	mask.Learn(seen...)
+	for i := range seen {
+		seen[i].Report = mask.Report(seen[i])
+	}
+	o.logReader(client, mask).Fill(ctx, seen)
 	return seen
 }
 

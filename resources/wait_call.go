@@ -64,9 +64,10 @@ func (w *waitCall) run(ctx context.Context, rs []Resource) ([]status.Report, err
 }
 
 func (w *waitCall) options(ctx context.Context) wait.Options {
+	mask := &observe.Mask{Scrub: run.From(ctx).Scrub}
 	o := wait.Options{
 		Observer: observe.Observer{Judge: w.Judge, OnlyDeletion: w.untilGone}, Client: w.client, Clock: w.Clock, UntilGone: w.untilGone,
-		Timeout: w.timeout, Graces: w.graces, Steady: w.steady, RunBegan: run.From(ctx).Began, Logs: w.logReader(ctx, w.client),
+		Timeout: w.timeout, Graces: w.graces, Steady: w.steady, RunBegan: run.From(ctx).Began, Mask: mask, Logs: w.logReader(w.client, mask),
 		OnChange: func(i int, state wait.State) {
 			for _, tell := range w.onProgress {
 				tell(w.progressOf(i, state))

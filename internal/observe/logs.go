@@ -9,14 +9,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/printable"
-	"github.com/davit-k8s/davit/internal/secret"
-	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -33,21 +30,11 @@ const (
 )
 
 // LogReader reads the last lines of containers that have failed. Its methods
-// are for one goroutine, and Mask and Fill do nothing on a nil reader.
+// are for one goroutine, and Fill does nothing on a nil reader.
 type LogReader struct {
 	Client kubernetes.Interface
 	Lines  int
-	// Scrub hides further values in a text. It may be nil.
-	Scrub func(string) string
-
-	secrets []*corev1.Secret
-}
-
-// Mask hides the values of obj in the logs, if it is a Secret.
-func (l *LogReader) Mask(obj status.Object) {
-	if s, ok := obj.(*corev1.Secret); ok && l != nil && !slices.Contains(l.secrets, s) {
-		l.secrets = append(l.secrets, s)
-	}
+	Mask   *Mask
 }
 
 // Run is one run of a container that has ended.
@@ -91,10 +78,10 @@ func (l *LogReader) Fill(ctx context.Context, seen []Observation) {
 	if l == nil {
 		return
 	}
+	l.Mask.Learn(seen...)
 	var causes []*status.Cause
 	var runs []Run
 	for i := range seen {
-		l.Mask(seen[i].Object)
 		report := &seen[i].Report
 		report.Causes = slices.Clone(report.Causes)
 		for n, cause := range report.Causes {
@@ -142,7 +129,7 @@ func (l *LogReader) Present(text string) string {
 	if text == "" {
 		return ""
 	}
-	lines := strings.Split(strings.TrimRight(l.masked(text), "\r\n"), "\n")
+	lines := strings.Split(strings.TrimRight(l.Mask.Text(text), "\r\n"), "\n")
 	first, length := len(lines), 0
 	for first > max(len(lines)-l.Lines, 0) && length < logLength {
 		first--
@@ -150,17 +137,6 @@ func (l *LogReader) Present(text string) string {
 		length += len(lines[first])
 	}
 	return strings.Join(lines[first:], "\n")
-}
-
-func (l *LogReader) masked(text string) string {
-	if l.Scrub != nil {
-		text = l.Scrub(text)
-	}
-	secrets := make([]tree.Object, len(l.secrets))
-	for i, s := range l.secrets {
-		secrets[i], _ = runtime.DefaultUnstructuredConverter.ToUnstructured(s) // which cannot fail for a Secret
-	}
-	return secret.Scrubber(secrets...)(text)
 }
 
 // shown cuts a long line, and escapes what a terminal would act on.

@@ -45,7 +45,7 @@ func TestLogsAreSafeToShow(t *testing.T) {
 					{Class: status.ClassCrash, Container: "app", Pods: []string{"a", "b", "c"}}, {Class: status.ClassImage, Container: "app", Pods: []string{"b"}},
 				}},
 			}, {Object: &corev1.Secret{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, Data: map[string][]byte{"password": []byte(password)}}}}
-			logs := &LogReader{Client: kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL}), Lines: 3, Scrub: strings.NewReplacer("root", "[scrubbed]").Replace}
+			logs := &LogReader{Client: kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL}), Lines: 3, Mask: &Mask{Scrub: strings.NewReplacer("root", "[scrubbed]").Replace}}
 			logs.Fill(t.Context(), seen)
 			if causes := seen[0].Report.Causes; causes[0].Log != c.want || causes[1].Log != "" {
 				t.Errorf("got %q and %q, want %q", causes[0].Log, causes[1].Log, c.want)

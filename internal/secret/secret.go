@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +18,8 @@ const (
 	mask = "***"
 	// shortest is the least length of a value that is told from ordinary text.
 	shortest = 4
+	// cutMark is what package status puts in place of the middle of a long text.
+	cutMark = " ... "
 )
 
 func is(obj tree.Object) bool { return obj["kind"] == "Secret" && obj["apiVersion"] == "v1" }
@@ -47,7 +50,8 @@ func masked(obj, other tree.Object, changed string) tree.Object {
 }
 
 // Scrubber returns a function that hides, in a text, the values of those
-// objects that are Secrets: plain, in base64, quoted, and line by line.
+// objects that are Secrets: plain, in base64, quoted, as in a URL, and line by line.
+// Where a message has lost its middle, it also hides the ends of a value that was cut.
 func Scrubber(objects ...tree.Object) func(string) string {
 	var forms []string
 	for _, obj := range objects {
@@ -65,8 +69,33 @@ func Scrubber(objects ...tree.Object) func(string) string {
 				text = strings.ReplaceAll(text, form, mask)
 			}
 		}
+		return withoutCutValues(text, forms)
+	}
+}
+
+func withoutCutValues(text string, forms []string) string {
+	before, after, wasCut := strings.Cut(text, cutMark)
+	if !wasCut {
 		return text
 	}
+	head, tail := 0, 0 // the lengths of the longest parts of a value before and after the cut
+	for _, form := range forms {
+		for n := shortest; n < len(form) && n <= max(len(before), len(after)); n++ {
+			if strings.HasSuffix(before, form[:n]) {
+				head = max(head, n)
+			}
+			if strings.HasPrefix(after, form[len(form)-n:]) {
+				tail = max(tail, n)
+			}
+		}
+	}
+	if head > 0 {
+		before = before[:len(before)-head] + mask
+	}
+	if tail > 0 {
+		after = mask + after[tail:]
+	}
+	return before + cutMark + withoutCutValues(after, forms)
 }
 
 func formsOf(encoded string) []string {
@@ -76,7 +105,9 @@ func formsOf(encoded string) []string {
 	escaped, _ := json.Marshal(plain)
 	forms := []string{encoded, plain, quoted[1 : len(quoted)-1], string(escaped[1 : len(escaped)-1])}
 	for line := range strings.Lines(plain) {
-		forms = append(forms, strings.TrimSpace(line))
+		forms = append(forms, strings.TrimSpace(line), strings.Join(strings.Fields(line), " "))
 	}
-	return forms
+	forms = append(forms, url.QueryEscape(plain), strings.TrimPrefix(url.UserPassword("", plain).String(), ":"))
+	slices.Sort(forms)
+	return slices.Compact(forms)
 }

@@ -47,3 +47,18 @@ func TestTheScrubberHidesEachFormOfAValue(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestTheScrubberHidesAValueThatAMessageHasReshaped(t *testing.T) {
+	scrub := secret.Scrubber(secretWith(map[string]string{"password": "p@ss/word  #1"}))
+	for text, want := range map[string]string{
+		"postgres://app:p%40ss%2Fword%20%20%231@db": "postgres://app:***@db",
+		"?password=p%40ss%2Fword++%231":             "?password=***",
+		"denied for p@ss/word #1":                   "denied for ***",
+		"with p@ss/wo ... ord #1 again":             "with *** ... *** again",
+		"nothing ... here":                          "nothing ... here",
+	} {
+		if got := scrub(text); got != want {
+			t.Errorf("%q became %q, want %q", text, got, want)
+		}
+	}
+}

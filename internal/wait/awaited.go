@@ -10,6 +10,7 @@ import (
 	"time"
 
 	jujuerrors "github.com/juju/errors"
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -55,6 +56,9 @@ func (a *awaited) isBuiltin() bool {
 	return builtin
 }
 
+// canRecover reports whether a has a controller that tries again, as a Job or a Pod that has failed has not.
+func (a *awaited) canRecover() bool { return !a.isBuiltin() || a.Ref.Group == appsv1.GroupName }
+
 // needsCheck reports whether an ending takes a fresh read of a. A Job's failure is final, and the Job may be gone by now.
 func (a *awaited) needsCheck() bool {
 	hasFailed := a.isJob() && hasClass(a.Report, status.ClassFailed)
@@ -87,6 +91,8 @@ func (w *objects) absorb(ctx context.Context, a *awaited, seen observe.Observati
 		w.update(a, a.towardsGone(seen), now)
 		return nil
 	}
+	w.Mask.Learn(seen)
+	seen.Report = w.Mask.Report(seen)
 	if seen.Object != nil {
 		w.remember(ctx, a, seen, now, unwatched)
 	}
@@ -106,7 +112,7 @@ func (w *objects) absorbAnswer(ctx context.Context, a *awaited, report status.Re
 	if err != nil && !absent {
 		return w.absorbError(ctx, a, err, now)
 	}
-	a.failures, a.Absent = 0, err
+	a.failures, a.Absent, report = 0, err, w.Mask.ForeignReport(report)
 	switch {
 	case w.UntilGone && absent:
 		w.update(a, gone(), now)
@@ -183,7 +189,6 @@ func (w *objects) remember(ctx context.Context, a *awaited, seen observe.Observa
 	} else {
 		a.unsteady = w.steadiness.Causes(seen.Pods, now, unwatched)
 	}
-	w.Logs.Mask(seen.Object)
 }
 
 func runsPods(obj status.Object) bool {
@@ -232,6 +237,9 @@ func (w *objects) update(a *awaited, v verdict, now time.Time) {
 		v.report.Since = now
 	}
 	a.Report, a.Done = v.report, v.done
+	if !a.heard && a.canRecover() {
+		a.earlier.doubt(a.seen.Object, a.Report.Causes)
+	}
 	a.earlier.note(a.seen, a.causes(), !a.heard)
 	if a.heard = true; changed && w.OnChange != nil {
 		w.OnChange(a.index, a.State)

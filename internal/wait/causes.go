@@ -17,7 +17,7 @@ func (a *awaited) causes() []status.Cause {
 	case report.Status == status.Error && len(report.Causes) == 0: // from a rule, or a target that is asked
 		return []status.Cause{{Status: report.Status, Class: status.ClassStalled, Message: report.Message, Since: report.Since}}
 	}
-	return a.Report.Causes
+	return a.earlier.withDoubts(a.Report.Causes)
 }
 
 // countedCauses returns the causes whose grace is running. It leaves out what

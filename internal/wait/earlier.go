@@ -17,6 +17,10 @@ import (
 // off for up to five minutes, and a controller for longer.
 type earlierFailures struct {
 	runBegan time.Time // zero outside a run, where every failure counts
+	// hasCompany is true if the wait has other targets, one of which may be the remedy.
+	hasCompany bool
+	// doubted is a declared failure that was there at the first read, and may be older than the run.
+	doubted *status.Cause
 
 	// before and now hold the attempts of each pod that is older than the run,
 	// at the first read and at the last. The empty name is the target itself.
@@ -58,6 +62,34 @@ func (e *earlierFailures) note(seen observe.Observation, causes []status.Cause, 
 			e.own[cause.Class], e.before[""] = cause, e.now[""]
 		}
 	}
+}
+
+// doubt looks among the first causes of a target for a failure by the object's own
+// test. The run may have mended that without changing the object, by adding a Secret, say.
+func (e *earlierFailures) doubt(obj status.Object, causes []status.Cause) {
+	if e.runBegan.IsZero() || !e.hasCompany || obj == nil || !e.predatesRun(obj) {
+		return
+	}
+	for _, cause := range causes {
+		isDeclared := cause.Class == status.ClassFailed && cause.Status == status.Error && len(cause.Pods) == 0
+		if isDeclared && (cause.Since.IsZero() || e.beganEarlier(cause)) {
+			e.doubted = &cause
+		}
+	}
+}
+
+// withDoubts makes a stall of the doubted failure for as long as that stays the same, so that its controller can take it back.
+func (e *earlierFailures) withDoubts(causes []status.Cause) []status.Cause {
+	if e.doubted == nil {
+		return causes
+	}
+	causes = slices.Clone(causes)
+	for i, cause := range causes {
+		if cause.Class == status.ClassFailed && cause.Message == e.doubted.Message && cause.Since.Equal(e.doubted.Since) {
+			causes[i].Class = status.ClassStalled
+		}
+	}
+	return causes
 }
 
 // predatesRun allows for the server's times, which are rounded down to a second.

@@ -68,6 +68,8 @@ type Options struct {
 	// RunBegan is when the run began whose writes are waited for, if there is
 	// one. A failure from before then may have been mended by it.
 	RunBegan time.Time
+	// Mask hides the values of Secrets in the reports, and learns those among the targets. It may be nil.
+	Mask *observe.Mask
 	// Logs, unless it is nil, fills in the logs of the causes of a wait that fails.
 	Logs *observe.LogReader
 	// OnChange is told of each target's first state, and of each new status or message.
@@ -103,9 +105,10 @@ type objects struct {
 // the last state of each. Its error is [ErrStuck], [ErrTimedOut], a [*ReadError] or that of ctx.
 func Objects(ctx context.Context, targets []Target, opts Options) ([]State, error) {
 	now := opts.Clock.Now()
+	opts.Mask = cmp.Or(opts.Mask, &observe.Mask{})
 	w := &objects{Options: opts, steadiness: NewSteadiness(opts.Steady, now)}
 	for i, target := range targets {
-		a := &awaited{Target: target, index: i, State: State{Report: Unread(now)}, earlier: earlierFailures{runBegan: opts.RunBegan}}
+		a := &awaited{Target: target, index: i, State: State{Report: Unread(now)}, earlier: earlierFailures{runBegan: opts.RunBegan, hasCompany: len(targets) > 1}}
 		if w.all = append(w.all, a); target.Gone {
 			w.update(a, gone(), now)
 		}
@@ -208,7 +211,9 @@ func (w *objects) observe(ctx context.Context, some []*awaited, now time.Time) [
 	for i, a := range some {
 		refs[i] = a.Ref
 	}
-	return w.Observer.Read(ctx, refs, now)
+	seen := w.Observer.Read(ctx, refs, now)
+	w.Mask.Learn(seen...)
+	return seen
 }
 
 func (w *objects) readAfresh(ctx context.Context, some []*awaited, now time.Time) (first error) {
