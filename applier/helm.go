@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -47,7 +49,7 @@ func (b *batch) surveyHelm(ctx context.Context) {
 
 // replacedRelease chooses the release whose rest is pruned. One stray object must never cost another application its release.
 func (b *batch) replacedRelease(ctx context.Context) marks.Release {
-	namesake := marks.Release{Namespace: b.set.Namespace, Name: b.set.Name}
+	namesake := b.namesake()
 	if b.helm.sizes[namesake] > 0 || b.isRecordedByHelm(ctx, namesake) {
 		return namesake
 	}
@@ -59,6 +61,10 @@ func (b *batch) replacedRelease(ctx context.Context) marks.Release {
 		}
 	}
 	return marks.Release{}
+}
+
+func (b *batch) namesake() marks.Release {
+	return marks.Release{Namespace: b.set.Namespace, Name: b.set.Name}
 }
 
 // isRecordedByHelm finds a release that has no object left in the batch. It is false if that cannot be read.
@@ -107,7 +113,39 @@ func (b *batch) restOfRelease(ctx context.Context) map[kube.ID]tree.Object {
 			}
 		}
 	}
+	if b.onlyBorrows(rest) {
+		b.helm.release = marks.Release{}
+		return nil
+	}
 	return rest
+}
+
+// onlyBorrows reports whether a set that is not named after the release takes a small part of it, such as a
+// shared Secret, and none of its workloads. The release is then another application, however small the batch is.
+func (b *batch) onlyBorrows(rest map[kube.ID]tree.Object) bool {
+	if b.helm.release == b.namesake() {
+		return false
+	}
+	left := maps.Clone(rest)
+	for _, t := range b.applied {
+		if b.helm.release.Has(t.object.Live) && isWorkload(t.key()) {
+			return false
+		}
+		delete(left, t.key())
+	}
+	return len(left) >= b.helm.sizes[b.helm.release] && slices.ContainsFunc(slices.Collect(maps.Keys(left)), isWorkload)
+}
+
+func isWorkload(id kube.ID) bool {
+	return id.Group == appsv1.GroupName || id.Group == batchv1.GroupName
+}
+
+// whyKept names another tool that deploys an object of the replaced release too, or is "" if there is none.
+func (h helmSurvey) whyKept(live tree.Object, takenOver []string) string {
+	if owner, _ := marks.OwnerOf(live, nil); len(owner.Managers) > 0 && !owner.IsAmong(takenOver) {
+		return "it also belongs to " + owner.Name
+	}
+	return ""
 }
 
 // listHelmObjects lists a kind in every namespace or, without the right to, in the release's own.
@@ -125,7 +163,8 @@ func (b *batch) warnOfHelm() {
 	h := b.helm
 	if h.release.Name == "" {
 		for _, release := range slices.SortedFunc(maps.Keys(h.sizes), func(a, b marks.Release) int { return cmp.Compare(a.String(), b.String()) }) {
-			b.warn(fmt.Errorf("the rest of Helm release %s is not pruned, which takes a set of its name in its namespace; %s", release, howToRetire(release)))
+			b.warn(fmt.Errorf("the rest of Helm release %s is not pruned, which takes a set of its name in its namespace; "+
+				"keep its record while Helm deploys any of it; once davit deploys it all, %s", release, howToRetire(release)))
 		}
 		return
 	}

@@ -74,6 +74,9 @@ func (s *setRun) whyKept(t *task) string {
 	t.isMember = s.isMember(t.object.Live)
 	switch spared := s.b.replay.whySpared(t.key()); {
 	case !t.isMember && s.b.helm.isRest(t.object.Live):
+		if why := s.b.helm.whyKept(t.object.Live, s.b.TakeOver); why != "" {
+			return why
+		}
 	case !t.isMember && s.Has(t.object.Live):
 		return "it is no member: it has the set's marks, and the set does not list it"
 	case !t.isMember:

@@ -3,6 +3,7 @@ package marks
 import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -28,6 +29,12 @@ func ReleaseOf(obj tree.Object) Release {
 // what they make, as a Deployment's do to its ReplicaSets, and Helm has not written those.
 func (r Release) Has(obj tree.Object) bool {
 	return r.IsValid() && ReleaseOf(obj) == r && wrote(obj, []string{Helm}, "annotations", releaseName)
+}
+
+// EmbedsHelm reports whether an entry is that of a program which runs Helm under a name of its own, as Terraform's provider does.
+func EmbedsHelm(e *managed.Entry) bool {
+	metadata := e.Owned().Field("metadata")
+	return metadata.At("annotations", releaseName).Self && metadata.At("labels", managedByLabel).Self
 }
 
 // RecordSelector matches the Secrets, in the release's namespace, in which Helm keeps its revisions.

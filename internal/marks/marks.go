@@ -101,6 +101,11 @@ type Owner struct {
 	Managers []string
 }
 
+// IsAmong reports whether one of the names that a user gave stands for the owner's tool.
+func (o Owner) IsAmong(names []string) bool {
+	return slices.ContainsFunc(o.Managers, func(manager string) bool { return Covers(names, manager) })
+}
+
 // OwnerOf returns what live belongs to, if anything. A controller that intent names as well is no other owner.
 func OwnerOf(live, intent tree.Object) (Owner, bool) {
 	if controller := tree.Controller(live); controller != nil && !refersTo(intent, controller) {

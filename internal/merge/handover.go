@@ -177,7 +177,7 @@ func (d *Declaration) isDeployer(e *managed.Entry, all managed.Entries, live tre
 	switch {
 	case o.RespectOwners:
 		return false
-	case marks.IsDeployTool(e.Manager):
+	case marks.IsDeployTool(e.Manager), marks.EmbedsHelm(e):
 		return true
 	case !e.Applied:
 		return e.Manager == marks.KubectlCreate && !d.IsRecordedIn(live)

@@ -47,13 +47,12 @@ func (s Sharing) CheckAdoption(live, intent tree.Object, manager string) (warnin
 		return "", ""
 	}
 	owner, isOwned := marks.OwnerOf(live, intent)
-	isTakenOver := slices.ContainsFunc(owner.Managers, func(m string) bool { return marks.Covers(s.TakeOver, m) })
 	switch {
 	case s.Adopt == AdoptNever && isOwned:
 		return "", "it exists and belongs to " + owner.Name + ", and no object may be adopted"
 	case s.Adopt == AdoptNever:
 		return "", "it exists, and no object may be adopted"
-	case !isOwned || isTakenOver:
+	case !isOwned || owner.IsAmong(s.TakeOver):
 		return "", ""
 	case s.Adopt == AdoptUnowned:
 		return "", "it belongs to " + owner.Name + ", and only unowned objects may be adopted"
