@@ -64,7 +64,7 @@ func openBatch(ctx context.Context, client kubernetes.Interface, opts []Option) 
 		return nil, notValid("the client is nil")
 	}
 	b := newBatch(ctx, client, Resolve(opts...))
-	return b, errors.Join(b.Options.check()...)
+	return b, errors.Join(b.check()...)
 }
 
 func (s *setRun) errAbsent() error { return notFound("set %s does not exist", s) }

@@ -135,6 +135,11 @@ func TestRevisionsGoWithTheirSet(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 
+	s.Apply(release(1), app, history)
+	_, err = applier.Disown(t.Context(), s.Davit, "app", "kubectl", in(s)...)
+	Must(t, err)
+	Same(t, "bookkeeping after a disown", bookkeeping(s), nil)
+
 	t.Log("they do not keep a set from deleting its own namespace, or an undo from doing so")
 	home, own := applier.Namespace(s.Namespace+"-own"), "{apiVersion: v1, kind: Namespace, metadata: {name: $NS-own}}"
 	if _, err := s.Try(Join(release(1), own, refused), app, history, home); err == nil || errors.Is(err, applier.ErrPartial) {

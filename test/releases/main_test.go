@@ -70,10 +70,10 @@ func revisions(t *testing.T, s *Story, opts ...applier.Option) []applier.Revisio
 }
 
 // outcomes gives a history as "1 succeeded, 2 undone".
-func outcomes(t *testing.T, s *Story, opts ...applier.Option) string {
+func outcomes(t *testing.T, s *Story) string {
 	t.Helper()
 	var parts []string
-	for _, r := range revisions(t, s, opts...) {
+	for _, r := range revisions(t, s) {
 		parts = append(parts, fmt.Sprint(r.Number, " ", r.Outcome))
 	}
 	return strings.Join(parts, ", ")
