@@ -42,9 +42,7 @@ func follow(p policy.Policy, request *write.Request, o *write.ApplyOptions) {
 	if len(p.Ignore) == 0 {
 		return
 	}
-	intent, amend := request.Intent, o.Amend
+	intent := request.Intent
 	request.Intent = p.WithoutIgnored(intent)
-	o.Amend = func(live, target tree.Object) (tree.Object, error) {
-		return amend(live, p.KeepIgnored(target, live, intent))
-	}
+	o.KeepIgnored = func(from, target tree.Object) tree.Object { return p.KeepIgnored(target, from, intent) }
 }

@@ -41,6 +41,9 @@ type ApplyOptions struct {
 	Propagation   metav1.DeletionPropagation
 	AllowDataLoss bool
 	Sharing
+	// KeepIgnored returns target with the fields that are left to others as from has them. from is the
+	// live object or the one that Recreate deletes, and nil for any other create. The field may be nil.
+	KeepIgnored func(from, target tree.Object) tree.Object
 	// Amend has the last word on what is stored, outside the intent and the record. live is
 	// nil for a create. It must not change its arguments, and returns target to change nothing.
 	Amend func(live, target tree.Object) (tree.Object, error)
@@ -72,6 +75,7 @@ type applying struct {
 	options     ApplyOptions
 	declaration *merge.Declaration // nil for an observation
 	takenOver   []string
+	predecessor tree.Object // the object that Recreate deletes, once that is decided
 }
 
 func (a *applying) apply(ctx context.Context) error {
@@ -100,6 +104,7 @@ func (a *applying) update(ctx context.Context) error {
 		err = a.explain(ctx, a.converge(ctx, a.Read, a.goal(ctx)))
 	}
 	if errors.Is(err, ErrImmutable) && a.options.Recreate {
+		a.predecessor = a.live
 		return a.recreate(ctx)
 	}
 	return err
@@ -112,8 +117,11 @@ func (a *applying) goal(ctx context.Context) Goal {
 		}
 		merged, changed, err := a.merged(ctx, live)
 		target := merged
+		if err == nil {
+			target = a.withOthersFields(live, merged)
+		}
 		if err == nil && a.options.Amend != nil {
-			target, err = a.options.Amend(live, merged)
+			target, err = a.options.Amend(live, target)
 		}
 		if amended := !tree.Identical(merged, target); amended {
 			changed = !tree.Equal(live, target)

@@ -166,6 +166,23 @@ func (a *applying) recreate(ctx context.Context) error {
 	return a.converge(ctx, nil, goal)
 }
 
+// withOthersFields returns target with what is left to others, which a recreate takes over from the old object.
+// That includes undeclared replicas where the pods stay, since the default of one would delete the rest.
+func (a *applying) withOthersFields(live, target tree.Object) tree.Object {
+	from := live
+	if live == nil {
+		from = a.predecessor
+	}
+	if a.options.KeepIgnored != nil {
+		target = a.options.KeepIgnored(from, target)
+	}
+	adoptsPods := live == nil && a.options.Propagation == metav1.DeletePropagationOrphan
+	if replicas := tree.At(from, "spec", "replicas"); adoptsPods && replicas != nil && tree.At(target, "spec", "replicas") == nil {
+		return tree.With(target, replicas, "spec", "replicas")
+	}
+	return target
+}
+
 func (a *applying) guardRecreate(ctx context.Context) error {
 	keepsDependants := a.options.Propagation == metav1.DeletePropagationOrphan
 	if a.options.AllowDataLoss || keepsDependants && !guard.IsHolder(a.live) {
