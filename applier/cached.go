@@ -3,9 +3,11 @@ package applier
 import (
 	"context"
 	"log/slog"
+	"slices"
 
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
 )
 
@@ -13,19 +15,26 @@ import (
 // do. Whatever else the cache shows is thrown away, so no write, delete, undo or wait rests on it.
 func runWithCache(ctx context.Context, client kubernetes.Interface, entries []entry, o Options) (Result, error) {
 	cached, hasCache := run.OnCache(ctx, client)
-	if !hasCache || o.Wait || o.DryRun {
+	if !hasCache || o.Wait || o.DryRun || isTeardown(entries, o) {
 		return runBatch(ctx, client, entries, o)
 	}
 	if b := idleBatch(cached, client, entries, o); b != nil {
 		return b.runIdle(cached)
 	}
 	result, err := runBatch(ctx, client, entries, o)
-	if err == nil && result.Changed() && !o.DeleteSet {
+	if err == nil && result.Changed() {
 		// The next run will read what this one has added, such as a new kind of member. Reading that now spares it the requests.
 		cached, _ = run.OnCache(ctx, client)
 		idleBatch(cached, client, entries, o)
 	}
 	return result, err
+}
+
+// isTeardown reports whether a run only deletes. Its caller takes success to mean that all has gone, and removes
+// a finalizer, say. No later run would then mend what a stale cache has hidden.
+func isTeardown(entries []entry, o Options) bool {
+	applies := slices.ContainsFunc(entries, func(e entry) bool { return e.verb == plan.Apply })
+	return o.DeleteSet || len(entries) > 0 && !applies
 }
 
 // idleBatch prepares a batch, and returns it only if it is sure to write nothing.
