@@ -153,14 +153,14 @@ func (s *setRun) deleteUnread(ctx context.Context, number int) error {
 	return nil
 }
 
-// passOnOwners gives the earlier revisions the parent's owners, when the run has changed those.
+// passOnOwners gives the revisions the parent's owners. A run that was killed or undone may have left some with others.
 func (s *setRun) passOnOwners(ctx context.Context) error {
-	if areSameOwners(s.found.owners, s.stored.owners) {
-		return nil
-	}
 	var errs []error
 	for _, r := range s.history.revisions {
 		for part, secret := range r.Secrets {
+			if areSameOwners(tree.Maps(secret, "metadata", "ownerReferences"), s.stored.owners) {
+				continue
+			}
 			_, err := write.Edit(s.bookkeepingContext(ctx), s.b.api, s.partRef(r.Number, part), func(live tree.Object) (tree.Object, error) {
 				if live == nil {
 					return nil, nil

@@ -30,6 +30,8 @@ type setRun struct {
 	membership
 	leftovers leftovers
 	history   history
+	// hasClusterScopedController is known only when no member is in the set's namespace.
+	hasClusterScopedController bool
 
 	parent tree.Object // the latest that is known of it; nil when it is absent
 	stored storedParent
@@ -81,6 +83,9 @@ func (b *batch) prepareSet(ctx context.Context) (err error) {
 		return errors.Join(append(problems, err)...)
 	}
 	if err := errors.Join(append(problems, b.prepareDeletes(ctx), b.scheduleHooks(ctx))...); err != nil {
+		return err
+	}
+	if err := s.findControllerScope(ctx); err != nil {
 		return err
 	}
 	s.findLeftovers(ctx)
