@@ -82,7 +82,7 @@ func (s *setRun) prepareHistory(ctx context.Context) (err error) {
 		h.limit = 0
 	}
 	if h.limit == 0 {
-		return nil
+		return b.replay.checkTarget(s)
 	}
 	if h.declared == nil {
 		if h.declared, err = b.declarations(); err != nil {
@@ -151,6 +151,7 @@ func (s *setRun) beginRevision(ctx context.Context) error {
 	header := revision.Header{
 		Number: h.revisions.Next(), Outcome: revision.Running, Time: b.api.Clock().Now().UTC().Truncate(time.Second),
 		Author: h.author, Message: b.Message, Holder: s.lease.Identity(), Limit: h.limit,
+		FieldManager: b.revisionOptions().FieldManager,
 	}
 	if b.replay != nil {
 		header.RollbackTo = b.replay.Revision

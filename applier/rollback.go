@@ -1,6 +1,7 @@
 package applier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,11 +17,13 @@ import (
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/write"
 	"github.com/davit-k8s/davit/resources"
 )
 
 // Rollback runs the declarations of an earlier revision of a set, with that revision's field manager,
 // labels, owners and policies in place of any among opts. It is a run like any other, and adds a revision.
+// If later revisions had another field manager, it takes over that manager's fields, as [TakeOver] does.
 //
 // to is the revision's number, or [CurrentRevision], or 0 for the default:
 //
@@ -64,6 +67,9 @@ type replay struct {
 	content   revision.Content
 	resources []resources.Resource
 	spared    map[kube.ID]string // why each entry that has no resource cannot be replayed
+	// superseded holds the other field managers of the later revisions. The rollback takes
+	// over their fields, since what those revisions have added would otherwise stay.
+	superseded []string
 }
 
 // loadReplay chooses a revision and reads it.
@@ -92,6 +98,11 @@ func (s *setRun) loadReplay(ctx context.Context, asked int) (*replay, error) {
 	}
 	if r.content, err = target.Open(); err != nil {
 		return nil, notValid("revision %d of set %s cannot be used: %w", r.Revision, s, err)
+	}
+	for _, manager := range all.ManagersAfter(r.Revision) {
+		if manager != r.content.Options.FieldManager {
+			r.superseded = append(r.superseded, cmp.Or(manager, write.DefaultManager))
+		}
 	}
 	for i, e := range r.content.Entries {
 		if why := target.WhyNotReplayed(i, e); why != "" {

@@ -32,10 +32,14 @@ func (v RespectOwners) to(o *Options) { o.RespectOwners = bool(v) }
 
 // managersToTakeOver returns the managers that a task's apply takes over.
 func (b *batch) managersToTakeOver(t *task) []string {
-	if b.helm.isOfOtherRelease(t.object.Live) {
-		return slices.DeleteFunc(slices.Clone(b.TakeOver), func(manager string) bool { return manager == marks.Helm })
+	managers := b.TakeOver
+	if b.replay != nil {
+		managers = slices.Concat(managers, b.replay.superseded)
 	}
-	return b.TakeOver
+	if b.helm.isOfOtherRelease(t.object.Live) {
+		return slices.DeleteFunc(slices.Clone(managers), func(manager string) bool { return manager == marks.Helm })
+	}
+	return managers
 }
 
 func (b *batch) takeOverOptions(t *task) []resources.ApplyOption {

@@ -53,6 +53,8 @@ func (s *setRun) chooseByHistory(all revision.History, asked int) (target Rollba
 	switch current, hasCurrent := all.Current(); {
 	case asked > 0:
 		return RollbackTarget{Revision: asked}, nil
+	case asked == CurrentRevision && all.CheckCurrent() != nil:
+		return target, notValid("set %s: %w", s, all.CheckCurrent())
 	case asked == CurrentRevision && hasCurrent:
 		return RollbackTarget{Revision: current.Number, Reason: "the current one"}, nil
 	case asked == CurrentRevision:
@@ -97,7 +99,12 @@ func (s *setRun) chooseByLease(ctx context.Context, all revision.History) (Rollb
 
 // checkTarget refuses a rollback whose choice another run has outdated. r may be nil.
 func (r *replay) checkTarget(s *setRun) error {
-	if r == nil || !s.history.adds {
+	switch {
+	case r == nil:
+		return nil
+	case len(s.history.revisions) == 0:
+		return fmt.Errorf("%w: another run has deleted the set or its history since this revision was chosen", resources.ErrConflict)
+	case !s.history.adds:
 		return nil
 	}
 	if now, _ := s.chooseByHistory(s.history.revisions, r.asked); now.Revision != r.byHistory && now.Revision != r.Revision {

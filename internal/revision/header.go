@@ -43,6 +43,8 @@ type Header struct {
 	RollbackTo int `json:"rollbackTo,omitempty"`
 	// Holder is the identity under which the run held the set's Lease.
 	Holder string `json:"holder,omitempty"`
+	// FieldManager is that of the content's options, so that a rollback past this revision need not read the content.
+	FieldManager string `json:"fieldManager,omitempty"`
 	// Limit is the number of revisions that the set kept then. It stands in for a parent that has been deleted.
 	Limit int `json:"limit"`
 

@@ -30,6 +30,25 @@ func (h History) Current() (Revision, bool) {
 	return h.newest(func(r Revision) bool { return r.Outcome == Succeeded })
 }
 
+// CheckCurrent fails if a revision that is newer than the current one has lost its outcome, since that may be the true current one.
+func (h History) CheckCurrent() error {
+	if r, found := h.newest(func(r Revision) bool { return r.Outcome == Succeeded || r.Outcome == "" }); found && r.Outcome == "" {
+		return fmt.Errorf("revision %d is damaged, so it is unknown how its run ended; name the revision to go to", r.Number)
+	}
+	return nil
+}
+
+// ManagersAfter returns the field managers of the runs after a revision that may have left changes. The default one is "".
+func (h History) ManagersAfter(number int) []string {
+	var managers []string
+	for _, r := range h {
+		if r.Number > number && r.Outcome != Undone && r.Outcome != "" && !slices.Contains(managers, r.FieldManager) {
+			managers = append(managers, r.FieldManager)
+		}
+	}
+	return managers
+}
+
 // Next returns the number of the next revision.
 func (h History) Next() int {
 	if len(h) == 0 {
@@ -64,16 +83,24 @@ func (h History) IsAt(digest string) bool {
 	return h.IsSettled() && current.Damage == nil && current.Digest == digest
 }
 
-// Excess returns the revisions beyond the last limit, without those that the default
-// target of a rollback depends on: the current one, an unfinished one, and its target.
+// Excess returns the revisions beyond the last limit, without those that a rollback depends on: the
+// current one, an unfinished one and its target, and the target of a rollback that has just been undone.
 func (h History) Excess(limit int) History {
-	if limit == 0 {
+	if limit == 0 || len(h) == 0 {
 		return h
 	}
 	current, _ := h.Current()
 	needed := []int{current.Number}
 	if r, found := h.unfinished(); found {
 		needed = append(needed, r.Number, r.RollbackTo)
+	}
+	switch last := h[len(h)-1]; last.Outcome {
+	case Undone:
+		needed = append(needed, last.RollbackTo)
+	case Running: // If it is undone, the run before it counts again.
+		if r, found := h[:len(h)-1].unfinished(); found {
+			needed = append(needed, r.Number, r.RollbackTo)
+		}
 	}
 	older := slices.Clone(h[:max(0, len(h)-limit)])
 	return slices.DeleteFunc(older, func(r Revision) bool { return slices.Contains(needed, r.Number) })
@@ -85,11 +112,11 @@ func (h History) Excess(limit int) History {
 func (h History) Target() (number int, why string, err error) {
 	current, hasCurrent := h.Current()
 	last, isUnfinished := h.unfinished()
-	switch {
-	case isUnfinished && last.Outcome == "":
-		return 0, "", fmt.Errorf("revision %d is damaged, so it is unknown how its run ended; name the revision to go to", last.Number)
+	switch inDoubt := h.CheckCurrent(); {
 	case isUnfinished && last.RollbackTo != 0:
 		return last.RollbackTo, fmt.Sprintf("the target of revision %d, a rollback that did not finish", last.Number), nil
+	case inDoubt != nil:
+		return 0, "", inDoubt
 	case !hasCurrent:
 		return 0, "", errors.New("no revision has succeeded, so there is none to go back to")
 	case isUnfinished:

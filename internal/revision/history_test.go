@@ -38,6 +38,7 @@ func TestTheDefaultTarget(t *testing.T) {
 		"succeeded succeeded interrupted interrupted>2": "2",
 		"succeeded ? succeeded":                         "2",
 		"succeeded succeeded ?":                         "unknown how its run ended",
+		"succeeded ? interrupted":                       "unknown how its run ended",
 		"succeeded":                                     "no revision before 1",
 		"undone succeeded":                              "no revision before 2",
 		"interrupted":                                   "no revision has succeeded",
@@ -76,6 +77,9 @@ func TestTrimmingKeepsWhatARollbackNeeds(t *testing.T) {
 		{"succeeded succeeded undone undone undone", 2, "1, 3"},
 		{"succeeded failed failed undone", 1, "2"},
 		{"succeeded succeeded succeeded failed>1", 1, "2"},
+		{"succeeded succeeded undone>1", 2, ""},
+		{"succeeded succeeded interrupted>1 running", 1, ""},
+		{"succeeded interrupted interrupted running", 1, "2"},
 		{"succeeded failed", 0, "1, 2"},
 	} {
 		if got := historyOf(c.runs).Excess(c.limit).String(); got != c.want {
