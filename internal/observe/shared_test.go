@@ -118,6 +118,7 @@ func (l *lagging) write(name, label string) kube.Write {
 	live, err := l.api.Find(ctx, written.Ref)
 	var answer kube.Answer
 	switch {
+	case err != nil:
 	case live == nil:
 		answer, err = l.api.Create(ctx, written.Ref, tree.Object{"metadata": tree.Object{"name": name, "labels": tree.Object{"set": label}}}, kube.WriteOptions{})
 	case label == "":
