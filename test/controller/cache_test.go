@@ -89,7 +89,8 @@ func (s cachedStory) openWatches() proxy.Requests {
 }
 
 // application has five objects of five kinds.
-func application(name, image string) string {
+func application(image string) string {
+	const name = "web"
 	return Join(ConfigMap(name, "k: one"), secret(name), Service(name, "ports: [{port: 80}]"),
 		"{apiVersion: v1, kind: ServiceAccount, metadata: {name: "+name+"}}", running("Deployment", name, image))
 }
@@ -114,7 +115,7 @@ func TestAnUnchangedReconcileSendsNoRequest(t *testing.T) {
 			t.Parallel()
 			s := newCached(t)
 			s.run(CRD(AnySpec))
-			for _, app := range []string{application("web", Image), application("web", Image+"2"), running("Deployment", "web", Image+"2")} {
+			for _, app := range []string{application(Image), application(Image + "2"), running("Deployment", "web", Image+"2")} {
 				app = Join(app, Gadget("g", "size: 1"))
 				s.run(app, opts...)
 				s.expectNoRequest("the run after a change", func() {
@@ -297,7 +298,7 @@ func TestTheCacheDownloadsNoSecretThatWasThereBefore(t *testing.T) {
 	s := newCached(t)
 	const size = 200_000
 	s.Create("{apiVersion: v1, kind: Secret, metadata: {name: a-stranger}, stringData: {k: " + strings.Repeat("x", size) + "}}")
-	s.run(application("web", Image), applier.Set("shop"))
+	s.run(application(Image), applier.Set("shop"))
 	for _, r := range s.Via.Requests() {
 		isNarrow := r.Name != "" || r.Query.Has("labelSelector") || r.Query.Has("fieldSelector") || r.Query.Get("includeObject") == "None"
 		if r.Resource == "secrets" && (r.Verb == "list" && !isNarrow || r.BytesOut > size/10) {
@@ -327,8 +328,8 @@ func TestEndingTheContextLeavesNoGoroutineAndAWorkingClient(t *testing.T) {
 	var s cachedStory
 	pprof.Do(ctx, pprof.Labels("test", plain.Namespace), func(ctx context.Context) {
 		s = cachedUntil(ctx, t, plain)
-		s.run(application("web", Image), applier.Set("shop"))
-		s.awaitActive(application("web", Image))
+		s.run(application(Image), applier.Set("shop"))
+		s.awaitActive(application(Image))
 		for _, err := range applier.Watch(ctx, s.Davit, "shop", applier.Namespace(s.Namespace)) {
 			Must(t, err)
 			break

@@ -141,7 +141,7 @@ func anUpgradeWaitsForItsPods(t *testing.T, s stage) {
 	}
 }
 
-func aFailureHasItsCause(t *testing.T, s stage) {
+func aFailureHasItsCause(_ *testing.T, s stage) {
 	for failure, want := range map[davittest.Failure]string{
 		davittest.ImageMissing: "error/image/ImagePullBackOff",
 		davittest.Crash:        "error/crash/CrashLoopBackOff",
