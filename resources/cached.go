@@ -15,8 +15,8 @@ import (
 	"github.com/davit-k8s/davit/internal/write"
 )
 
-// MaxSilence is how long a watch of [NewCachedClient] may say nothing before it is replaced. The default is
-// 75 seconds. An API server speaks about once a minute, so a shorter time costs requests while nothing changes.
+// MaxSilence is how long a watch of [NewCachedClient] may say nothing before what it has kept is read again.
+// The default is 75 seconds. The server is asked to end each watch within that time, so a shorter one renews them more often.
 type MaxSilence time.Duration
 
 func (m MaxSilence) toClient(o *clientOptions) { o.maxSilence = time.Duration(m) }
@@ -29,7 +29,7 @@ func (c ClockOption) toClient(o *clientOptions) { o.clock = c.clock }
 // There is one watch for each kind and namespace, from its first use until it has gone unused for ten
 // minutes. Only the objects that were asked for are kept. The client sees its own writes at once, and those
 // of others as their events arrive. It takes a silent watch for current for at most [MaxSilence], and a slow
-// one for less than five minutes. While a watch is broken or forbidden, and after ctx has ended, it asks the server.
+// one for less than five minutes. Watches that end on time and bring nothing are believed for 15 minutes. While a watch is broken or forbidden, and after ctx has ended, it asks the server.
 //
 // No write, delete, undo or wait rests on the cache. The typed clients, such as CoreV1, never read from it.
 func NewCachedClient(ctx context.Context, config *rest.Config, opts ...ClientOption) (*Client, error) {

@@ -31,6 +31,8 @@ const (
 	silencePerObject = 10 * time.Millisecond
 	// watchSeconds makes the server end a watch, so that one on a dead link is found out.
 	watchSeconds = 120
+	// longestQuiet is how long watches that end on time, and bring nothing, are believed. A proxy may be dropping their events.
+	longestQuiet = 15 * time.Minute
 )
 
 // Scope is the objects of one collection that match two selectors, which may be empty.
@@ -87,6 +89,9 @@ type Feed struct {
 	onWatching func(bool)
 	// withoutPolling makes the feed rest, and not list, while watching is refused.
 	withoutPolling bool
+	// renewsEarly makes the server end each watch within MaxSilence, and takes that end for a sign
+	// of life. A server need not send a bookmark, and sends none for a kind in which nothing happens.
+	renewsEarly bool
 
 	listed     bool
 	size       int
@@ -170,9 +175,19 @@ func (f *Feed) follow(ctx context.Context, version string) error {
 	maxSilence := cmp.Or(f.MaxSilence, defaultMaxSilence) + time.Duration(f.size)*silencePerObject
 	silence := clock.AfterFunc(maxSilence, cancel)
 	defer silence.Stop()
+	if f.onWatching != nil {
+		defer f.onWatching(false)
+	}
+	seconds, lastHeard := int64(watchSeconds), clock.Now()
+	if f.renewsEarly {
+		seconds = min(seconds, max(1, int64(maxSilence.Seconds()*0.8)))
+	}
 	for {
 		opened := clock.Now()
-		next, err := f.watch(ctx, version, func() { silence.Reset(maxSilence) })
+		next, err := f.watch(ctx, version, seconds, func() {
+			lastHeard = clock.Now()
+			silence.Reset(maxSilence)
+		})
 		switch {
 		case IsRefusal(err):
 			f.watchAgain = opened.Add(refusalInterval)
@@ -181,20 +196,19 @@ func (f *Feed) follow(ctx context.Context, version string) error {
 			return err
 		case err != nil, next == version && clock.Now().Sub(opened) < PollInterval: // the latter would spin
 			return errWatchEnded
+		case f.renewsEarly && clock.Now().Add(maxSilence).Sub(lastHeard) < longestQuiet:
+			silence.Reset(maxSilence)
 		}
 		version = next
 	}
 }
 
 // watch hands on the changes of one watch, and returns the version reached.
-func (f *Feed) watch(ctx context.Context, version string, heard func()) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, (watchSeconds+10)*time.Second)
+func (f *Feed) watch(ctx context.Context, version string, seconds int64, heard func()) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds+10)*time.Second)
 	defer cancel()
 	opts := f.Scope.ListOptions()
-	opts.ResourceVersion, opts.AllowWatchBookmarks, opts.TimeoutSeconds = version, true, new(int64(watchSeconds))
-	if f.onWatching != nil {
-		defer f.onWatching(false)
-	}
+	opts.ResourceVersion, opts.AllowWatchBookmarks, opts.TimeoutSeconds = version, true, &seconds
 	stream, err := f.API.Watch(ctx, f.Scope.Collection.Kind, f.Scope.Collection.Namespace, opts)
 	if err != nil {
 		return "", err

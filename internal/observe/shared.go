@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// sharedMaxSilence is a little over the minute after which an API server sends an idle watch a bookmark.
+	// sharedMaxSilence lets each watch last a minute.
 	sharedMaxSilence = 75 * time.Second
 	// unusedFor is how long a selection, or a watch, is kept after its last use.
 	unusedFor = 10 * time.Minute

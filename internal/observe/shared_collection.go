@@ -50,7 +50,7 @@ func newCollection(api *kube.API, ref kube.Ref, stop context.CancelFunc) *collec
 func (c *collection) feed(maxSilence time.Duration) *Feed {
 	return &Feed{
 		API: c.api, Scope: Scope{Collection: c.ref}, MaxSilence: maxSilence, Handle: c.handle,
-		onWatching: c.setWatching, withoutPolling: true,
+		onWatching: c.setWatching, withoutPolling: true, renewsEarly: true,
 		read: func(ctx context.Context) (kube.Page, error) {
 			names, err := c.api.ListNames(ctx, c.ref, 1)
 			c.mu.Lock()
@@ -65,8 +65,10 @@ func (c *collection) feed(maxSilence time.Duration) *Feed {
 func (c *collection) setWatching(watching bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.closeTried(); c.watching == watching {
+		return
+	}
 	c.watching = watching
-	c.closeTried()
 	for _, selected := range c.all() {
 		selected.signal()
 	}

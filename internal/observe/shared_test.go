@@ -179,11 +179,11 @@ func TestTheSharedCacheTrustsASilentWatchForNoLongerThanItsBound(t *testing.T) {
 		l := newLagging(t, 0)
 		l.cached(named("a"))
 		l.write("a", "a")
-		time.Sleep(74 * time.Second)
+		time.Sleep(60 * time.Second)
 		if got := l.cached(named("a")); len(got) > 0 {
 			t.Fatalf("the watch is not silent: %v", got)
 		}
-		time.Sleep(2 * time.Second)
+		time.Sleep(16 * time.Second)
 		if got := l.cached(named("a")); len(got) != 1 {
 			t.Errorf("after 76 seconds: %v", got)
 		}

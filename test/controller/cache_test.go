@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/juju/clock/testclock"
 	jujuerrors "github.com/juju/errors"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -177,6 +178,24 @@ func TestTwoHundredSetsReconcileOnAFewWatches(t *testing.T) {
 	if now := s.openWatches(); watches != 5 || len(now) > watches {
 		t.Errorf("one set has %d watches, and all have:\n%s", watches, now)
 	}
+}
+
+func TestAKindInWhichNothingHappensStaysCachedPastMaxSilence(t *testing.T) {
+	t.Parallel()
+	// The server ends a watch after four seconds. The client's clock runs slow, so that a loaded machine has time for that.
+	s := newCached(t, resources.MaxSilence(5*time.Second), resources.WithClock(testclock.NewDilatedWallClock(3*time.Second)))
+	const template = "{apiVersion: v1, kind: PodTemplate, metadata: {name: a}, template: {spec: {containers: [{name: app, image: app}]}}}"
+	s.run(template)
+
+	s.expectNoRequest("the runs in a time of five watches", func() {
+		harness.Eventually(t, "the watch has been renewed five times", func() error {
+			Same(t, "the result", s.run(template), "PodTemplate a unchanged")
+			if watches := s.Via.Requests().Where(proxy.Request.IsWatch); len(watches) < 6 {
+				return fmt.Errorf("there were:\n%s", watches)
+			}
+			return nil
+		})
+	})
 }
 
 func TestTheCacheSeesItsOwnWritesAtOnce(t *testing.T) {
