@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -62,13 +63,15 @@ func TestANestedRunInheritsADryRun(t *testing.T) {
 func TestANestedRunStopsWritingWhenTheOuterLeaseIsLost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client := fake.NewClientset()
+		var isTaken atomic.Bool
+		client.PrependReactor("*", "leases", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			if action.GetVerb() != "get" {
+				return isTaken.Load(), nil, apierrors.NewConflict(coordinationv1.Resource("leases"), "davit-set-outer", errors.New("taken"))
+			}
+			return isTaken.Load(), &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("successor")}}, nil
+		})
 		_, err := applying(scripted{apply: func(ctx context.Context, _ kubernetes.Interface) (resources.Change, error) {
-			client.PrependReactor("*", "leases", func(action clienttesting.Action) (bool, runtime.Object, error) {
-				if action.GetVerb() != "get" {
-					return true, nil, apierrors.NewConflict(coordinationv1.Resource("leases"), "davit-set-outer", errors.New("taken"))
-				}
-				return true, &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("successor")}}, nil
-			})
+			isTaken.Store(true)
 			<-ctx.Done()
 			_, err := applying(configMap("inner")).Run(context.WithoutCancel(ctx), client)
 			return resources.Change{}, err
