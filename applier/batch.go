@@ -84,6 +84,7 @@ func runBatch(ctx context.Context, client kubernetes.Interface, entries []entry,
 func (b *batch) run(ctx context.Context, entries []entry) (Result, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
+	defer func() { b.set.releaseAfterPanic(ctx) }()
 	err := b.takeQueue(entries)
 	if err == nil {
 		err = b.queueNamespace(ctx)

@@ -143,3 +143,17 @@ func TestSyncGuardsDataThroughAnyWrapper(t *testing.T) {
 		}
 	}
 }
+
+func TestAPanicThatTheCallerRecoversFromLeavesNoLease(t *testing.T) {
+	client := fake.NewClientset()
+	defer func() {
+		leases, err := client.CoordinationV1().Leases("default").List(t.Context(), metav1.ListOptions{})
+		if recover() == nil || err != nil || len(leases.Items) > 0 {
+			t.Errorf("got %v, %v", leases, err)
+		}
+	}()
+	second := configMap("second")
+	// The run tells of the order on the caller's goroutine, once it has the Lease.
+	_, _ = applying(configMap("first"), second).Run(t.Context(), client, applier.Set("app"), applier.Policy{ID: second.ID(), Step: 1},
+		applier.OnProgress(func(applier.Item) { panic("in the embedder") }))
+}

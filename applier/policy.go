@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	jujuerrors "github.com/juju/errors"
@@ -14,8 +13,6 @@ import (
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/run"
-	"github.com/davit-k8s/davit/internal/stored"
-	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -152,40 +149,6 @@ func (b *batch) checkUpdate(t *task) error {
 	return nil
 }
 
-// honourSharing takes shared objects out of the hands of a prune and of a rollback.
-func (b *batch) honourSharing() {
-	for _, t := range b.tasks {
-		isShared := t.policy.Shared || policy.IsShared(t.object.Live)
-		switch {
-		case !isShared:
-		case t.synced:
-			t.object.Verb = plan.Keep
-			t.keep("it is shared")
-		case t.isApply() && b.replay != nil:
-			t.verb, t.object.Verb, t.policy.Shared = plan.Keep, plan.Keep, true
-			t.keep("it is shared, so a rollback leaves it as it is")
-			delete(b.applied, t.key())
-		}
-	}
-}
-
-// keepSharedCreates takes the shared objects that a run has made out of its undo. Another set may rely on one by now.
-func (b *batch) keepSharedCreates() {
-	for _, t := range where(b.tasks, func(t *task) bool { return t.policy.Shared && t.Change.Action == resources.Created }) {
-		b.update(t, func() {
-			t.written, t.Message = nil, "it is shared, so no undo deletes it"
-			if t.Action != Failed {
-				t.Action = Kept
-			}
-		})
-	}
-}
-
-// isOutsideSet is true for an object that a set's run applies without making it a member.
-func (t *task) isOutsideSet() bool {
-	return t.policy.Shared || t.isImplied || t.object.Verb == plan.RunHook
-}
-
 // withPolicy returns the context and the options that carry a task's policy to its Apply.
 func (b *batch) withPolicy(ctx context.Context, t *task) (context.Context, []resources.ApplyOption) {
 	var opts []resources.ApplyOption
@@ -217,15 +180,6 @@ func (b *batch) mayRecreate(t *task) bool {
 	return t.update == policy.Recreate || t.update == policy.RecreateOrphan || b.Recreate && t.update == ""
 }
 
-// unmarkOutsider takes the set's marks off an object that was a member, and is now applied as none.
-func (s *setRun) unmarkOutsider(_ kube.Ref, live, target tree.Object) (tree.Object, error) {
-	if !s.IsLabelled(target) {
-		return target, s.checkRival(live)
-	}
-	target = tree.Without(target, "metadata", "labels", stored.PartOfLabel)
-	return tree.Without(target, "metadata", "annotations", stored.MemberAnnotation), nil
-}
-
 // leavesForeignAlone reports whether a resource that shows nothing is never to be updated, and exists.
 func (b *batch) leavesForeignAlone(ctx context.Context, t *task) (bool, error) {
 	if t.update != policy.Never || t.isInspected() || t.annotated.Update == policy.Never { // Apply honours an annotation by itself
@@ -246,35 +200,4 @@ func (b *batch) getOptions() []resources.GetOption {
 		}
 	}
 	return opts
-}
-
-// warnOfDeclaredReplicas names each workload whose declared replicas undo the work of an autoscaler.
-// It knows those in the batch, and those that have scaled the object, so it sends no request.
-func (b *batch) warnOfDeclaredReplicas() {
-	autoscalers := map[[2]string][]tree.Object{} // by the namespace and name of their target
-	for _, t := range where(b.tasks, (*task).isApply) {
-		if name := tree.String(t.intent(), "spec", "scaleTargetRef", "name"); name != "" {
-			target := [2]string{t.key().Namespace, name}
-			autoscalers[target] = append(autoscalers[target], t.intent())
-		}
-	}
-	for _, t := range where(b.tasks, (*task).declaresReplicas) {
-		targetsIt := func(autoscaler tree.Object) bool { return run.Scales(autoscaler, t.object.Ref()) }
-		if wasAutoscaled(t.object.Live) || slices.ContainsFunc(autoscalers[[2]string{t.key().Namespace, t.key().Name}], targetsIt) {
-			t.warnings = append(t.warnings, fmt.Sprintf("an autoscaler targets it, and each apply sets spec.replicas back; "+
-				"drop that field, or add the annotation %signore: spec.replicas", policy.Prefix))
-		}
-	}
-}
-
-func (t *task) declaresReplicas() bool {
-	isDeclaration := t.isApply() && !t.object.Observation && t.update != policy.Never
-	return isDeclaration && tree.At(t.policy.WithoutIgnored(t.intent()), "spec", "replicas") != nil
-}
-
-// wasAutoscaled reports whether the controller of HorizontalPodAutoscalers has set an object's replicas.
-func wasAutoscaled(live tree.Object) bool {
-	return slices.ContainsFunc(tree.Maps(live, "metadata", "managedFields"), func(entry tree.Object) bool {
-		return entry["subresource"] == "scale" && (entry["manager"] == "kube-controller-manager" || entry["manager"] == "keda")
-	})
 }

@@ -275,6 +275,16 @@ func (s *setRun) abandon(ctx context.Context) {
 	s.release(ctx)
 }
 
+// releaseAfterPanic lets go of a Lease that a run still holds as it returns, which only a panic can bring about.
+// A controller recovers from that, and the Lease would be renewed for as long as its process lives. s may be nil.
+func (s *setRun) releaseAfterPanic(ctx context.Context) {
+	if s != nil && s.isLocked.Load() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), kube.CancelGrace)
+		defer cancel()
+		_ = s.lease.Release(ctx) // it stops renewing in any case
+	}
+}
+
 func (s *setRun) release(ctx context.Context) {
 	s.b.warn(s.lease.Release(ctx))
 	s.isLocked.Store(false)
