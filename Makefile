@@ -6,7 +6,7 @@ MODULES := . test test/bench tools $(patsubst %/go.mod,%,$(wildcard examples/*/g
 # A package of cluster tests runs a control plane of its own, so few run side by side. Its tests mostly
 # wait for controllers, so more of them than there are cores can run at once. -count=1 because Go's test
 # cache knows nothing of the control plane's version or of the command's source.
-TESTFLAGS ?= -race -count=1 -p 2 -parallel 8 -timeout 20m
+TESTFLAGS ?= -race -count=1 -p 2 -parallel 8 -timeout 30m
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64

@@ -16,6 +16,7 @@ import (
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/internal/write"
 	"github.com/davit-k8s/davit/resources"
 )
@@ -37,6 +38,7 @@ func (b *batch) undo(ctx context.Context, cause error) error {
 	}
 	switch written := b.writes(); {
 	case len(written) > 0 && !b.NoRollback:
+		b.presumeCollected(written)
 		b.executeUndo(ctx, plan.Undo(b.objects(), b.planOptions(), written))
 		b.awaitRestored(ctx)
 	case b.set != nil:
@@ -62,6 +64,14 @@ func (b *batch) writes() plan.Written {
 		}
 	}
 	return written
+}
+
+// presumeCollected tells the journal which objects the garbage collector may have
+// taken. A dependant of one then comes back without that owner, and gets it when it is rescued.
+func (b *batch) presumeCollected(written plan.Written) {
+	for _, i := range plan.Collected(b.objects(), written) {
+		b.journal.Replace(b.tasks[i].key(), tree.UID(b.tasks[i].object.Live), "")
+	}
 }
 
 // keepWrites stands in for an undo that is turned off. A write that failed is left behind like any other.

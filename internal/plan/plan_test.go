@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"maps"
+	"slices"
 	"testing"
 
 	"github.com/davit-k8s/davit/internal/kube"
@@ -94,7 +95,7 @@ func TestTheOrderOfAnUndo(t *testing.T) {
 				prune("Secret/grandchild", ownedBy("child")), prune("Secret/child", ownedBy("web")), prune(web),
 				prune("Secret/sibling", ownedBy("c")), prune("ConfigMap/c"), prune("Job.batch/job", ownedBy("c")),
 			},
-			rules: []string{"undo web < undo child < undo grandchild < retry < rescue child", "undo c < undo sibling < undo web", "undo c < undo job", "no rescue c"},
+			rules: []string{"undo web < undo child < undo grandchild < retry < rescue child < rescue grandchild", "undo c < undo sibling < undo web", "undo c < undo job", "no rescue c"},
 		},
 		"an account comes back before its token": {
 			objects: []plan.Object{remove("ServiceAccount/robot"), remove("Secret/token", tokenOfRobot)},
@@ -152,5 +153,16 @@ func TestWhatWouldTakeARemainingMemberAlongIsKept(t *testing.T) {
 	}
 	if kept := plan.KeptHolders(objects[2:], nil, plan.Options{SetNamespace: "parents"}); len(kept) > 0 {
 		t.Errorf("with no member left, it keeps %v", kept)
+	}
+}
+
+func TestWhatTheCollectorMayHaveTaken(t *testing.T) {
+	objects := []plan.Object{
+		prune(web), prune("Secret/child", ownedBy("web")), prune("Secret/grandchild", ownedBy("child")),
+		prune("Secret/deleted", ownedBy("child")), apply("Secret/applied", ownedBy("web")), prune("Secret/other", ownedBy("applied")),
+	}
+	all := allWritten(objects)
+	if got := plan.Collected(objects, plan.Written{0: all[0], 3: all[3]}); !slices.Equal(got, []int{1, 2}) {
+		t.Errorf("got %v", got)
 	}
 }

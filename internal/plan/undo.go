@@ -41,7 +41,10 @@ func Undo(objects []Object, o Options, written Written) Graph {
 	u.reverse(forward, start)
 	u.ownersFirst()
 	end := u.graph.add(RetryRefused, u.retriable(first), indexesOf(u.graph)...)
-	end = u.sideBySide(Rescue, u.endangered(), end)
+	endangered := u.endangered()
+	for _, generation := range group(endangered, ownerDepths(objects, endangered)) {
+		end = u.sideBySide(Rescue, generation, end)
+	}
 	end = u.sideBySide(Revert, last, end)
 	if o.SetNamespace != "" {
 		u.sideBySide(Revert, afterSet, u.graph.add(Abandon, nil, end))

@@ -125,6 +125,9 @@ func Rescue(ctx context.Context, api *kube.API, ref kube.Ref, old tree.Object, m
 		return false, err
 	}
 	err = w.rescue(ctx, old)
+	if err == nil && w.run.Journal.Successor(tree.UID(old)) == "" {
+		err = w.noteSurvival(ctx, old)
+	}
 	return len(w.result(err).Entries) > 0, err
 }
 
@@ -144,6 +147,15 @@ func (w *writer) rescue(ctx context.Context, old tree.Object) error {
 		}
 	}
 	return w.restore(ctx, journal.Entry{Before: old})
+}
+
+// noteSurvival gives an object that was taken for collected, and is there after all, its dependants back.
+func (w *writer) noteSurvival(ctx context.Context, old tree.Object) error {
+	if err := w.reread(ctx); err != nil || w.live == nil {
+		return err
+	}
+	w.run.Journal.Replace(w.ref.ID(), tree.UID(old), tree.UID(w.live))
+	return w.reattachDependants(ctx)
 }
 
 // isEndangered reports whether the run has deleted one of obj's owners, directly or through the garbage collector.

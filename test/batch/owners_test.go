@@ -168,3 +168,19 @@ func TestARestoredTokenSecretStays(t *testing.T) {
 		})
 	}
 }
+
+func TestADependantGetsBackAnOwnerThatTheCollectorTook(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Apply(Join(ConfigMap("top", ""), ConfigMap("last", "")))
+	s.Apply(WithMetadata(ConfigMap("middle", ""), ownedBy(s, "configmap/top")))
+	s.Apply(WithMetadata(secret("leaf", "x"), ownedBy(s, "configmap/middle")))
+	queue := applier.New(applier.InOrder(true))
+	queue.Delete(s.Read(secret("leaf", ""), ConfigMap("top", ""), ConfigMap("last", ""), ConfigMap("middle", ""))...)
+	refuseDelete(s, "last", func() { awaitAbsent(t, s, "configmap/middle") })
+	result, err := s.Run(queue)
+	wasUndone(t, result, err)
+	letControllersAct(t, s)
+	s.Expect("secret/leaf", ownerUIDs, uidOf(s, "configmap/middle"))
+	s.Expect("configmap/middle", ownerUIDs, uidOf(s, "configmap/top"))
+}
