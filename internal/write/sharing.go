@@ -98,6 +98,8 @@ func (a *applying) checkOwners(ctx context.Context, live, target tree.Object) er
 		// If the server does not say, the cautious answer stands.
 		if answer, err := a.tryPatch(ctx, live, target); err == nil {
 			loss = managed.Lost(appliers, live, answer)
+		} else if kube.IsFailedTest(err) && a.hasMovedOn(ctx, live) {
+			return nil // the write loses the same race, and is then checked again
 		}
 	}
 	if loss.IsEmpty() {
@@ -156,4 +158,10 @@ func (w *writer) withOwnership(ctx context.Context, e journal.Entry, err error) 
 		return err
 	}
 	return errors.Join(err, failure)
+}
+
+// hasMovedOn reports whether someone has written the object since it was read as live.
+func (a *applying) hasMovedOn(ctx context.Context, live tree.Object) bool {
+	now, err := a.api.Find(ctx, a.ref)
+	return err == nil && tree.Version(now) != tree.Version(live)
 }
