@@ -120,6 +120,16 @@ func (es Entries) Fields() *fieldpath.Set {
 // Owned returns what any of the entries owns, from the top of the object.
 func (es Entries) Owned() Owned { return Owned{below: es.Fields()} }
 
+// Owns reports whether any of the entries owns something at or below a field. It gives the
+// answer of Owned().At(names...).Any() without parsing the entries, so every object can afford it.
+func (es Entries) Owns(names ...string) bool {
+	path := []string{"fieldsV1"}
+	for _, name := range names {
+		path = append(path, "f:"+name)
+	}
+	return slices.ContainsFunc(es, func(e *Entry) bool { return tree.Map(e.stored, path...) != nil })
+}
+
 // FieldsOf returns what the entry with an ID owns, which is nothing if there is none.
 func (es Entries) FieldsOf(id ID) *fieldpath.Set {
 	return es.Where(func(e *Entry) bool { return e.same(id) }).Fields()

@@ -133,3 +133,23 @@ func TestADamagedEntryOwnsNothing(t *testing.T) {
 		t.Error("something is owned")
 	}
 }
+
+func TestOwnsAgreesWithTheParsedFields(t *testing.T) {
+	entries := managed.Of(treetest.Parse(t, `{metadata: {managedFields: [
+		{manager: a, operation: Update, fieldsV1: {"f:metadata": {"f:annotations": {".": {}, "f:a.b/c": {}}}}},
+		{manager: b, operation: Apply, fieldsV1: {"f:spec": {"f:selector": {}, "f:template": {"f:spec": {"f:hostname": {}}}}}}]}}`))
+	for _, tc := range []struct {
+		names []string
+		want  bool
+	}{
+		{[]string{"metadata", "annotations", "a.b/c"}, true},
+		{[]string{"metadata", "annotations", "other"}, false},
+		{[]string{"spec", "template"}, true},
+		{[]string{"spec", "selector", "matchLabels"}, false},
+		{[]string{"status"}, false},
+	} {
+		if got, parsed := entries.Owns(tc.names...), entries.Owned().At(tc.names...).Any(); got != tc.want || parsed != tc.want {
+			t.Errorf("%v: Owns says %t and the parsed fields say %t, want %t", tc.names, got, parsed, tc.want)
+		}
+	}
+}

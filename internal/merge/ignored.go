@@ -82,6 +82,9 @@ func (r *remover) members(path Path, parent *schema.Field, from, to tree.Object)
 }
 
 func (r *remover) value(path Path, f *schema.Field, from, to any) {
+	if tree.Equal(from, to) {
+		return // most of an object is unchanged, and comparing it allocates nothing
+	}
 	switch from := from.(type) {
 	case tree.Object:
 		members, _ := to.(tree.Object)

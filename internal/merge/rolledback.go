@@ -19,12 +19,12 @@ func (d *Declaration) RevisionKind(live tree.Object) string {
 	switch tree.GVK(live).GroupKind().String() {
 	case "Deployment.apps": // gets the annotations of a ReplicaSet along with its template
 		own := managed.Of(live).Where(d.isOwnEntry)
-		if len(own) > 0 && !own.Owned().At("metadata", "annotations", d.key).Any() {
+		if len(own) > 0 && !own.Owns("metadata", "annotations", d.key) {
 			return "ReplicaSet"
 		}
 	case "DaemonSet.apps", "StatefulSet.apps": // get the template alone
 		edits := managed.Of(live).Where(func(e *managed.Entry) bool { return e.Manager == marks.Kubectl && !e.Applied })
-		if d.manager != marks.Kubectl && edits.Owned().At("spec", "template").Any() {
+		if d.manager != marks.Kubectl && edits.Owns("spec", "template") {
 			return "ControllerRevision"
 		}
 	}
