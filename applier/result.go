@@ -44,8 +44,8 @@ type Result struct {
 	// Revision is the number of the revision that the run has added to its set's [History], or else
 	// that of the current one, which declares the same. It is 0 without a history, and in a dry run.
 	Revision int
-	// Target is the revision that a [Rollback] chose, also when it then failed. Otherwise it is zero.
-	Target RollbackTarget
+	// RollbackTo is the revision that a [Rollback] chose, also when it then failed. Otherwise it is zero.
+	RollbackTo RollbackTarget
 }
 
 // Item is what happened to one object.

@@ -55,7 +55,7 @@ func Rollback(ctx context.Context, client kubernetes.Interface, set string, to i
 		b.replay = r
 		result, err = b.run(ctx, r.queue())
 	}
-	if result.Target = r.RollbackTarget; err != nil {
+	if result.RollbackTo = r.RollbackTarget; err != nil {
 		return result, fmt.Errorf("revision %d of set %s: %w", r.Revision, s, err)
 	}
 	return r.withSpared(result), nil

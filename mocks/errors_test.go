@@ -23,8 +23,8 @@ func TestAnErrorThatAMockBuildsIsLikeDavitsOwn(t *testing.T) {
 		text      string
 	}{
 		{&resources.WaitError{Unfinished: failed}, resources.ErrStuck, "Job shop/migrate: error: it exits with code 1"},
-		{&resources.WaitError{Kind: jujuerrors.Timeout, Unfinished: failed}, jujuerrors.Timeout, "timed out waiting for Job shop/migrate: error: it exits with code 1"},
-		{&resources.WaitError{Kind: context.Canceled, Unfinished: unfinished(status.Report{})}, context.Canceled, "cancelled while waiting for Job shop/migrate: unknown: it is not ready"},
+		{&resources.WaitError{Err: jujuerrors.Timeout, Unfinished: failed}, jujuerrors.Timeout, "timed out waiting for Job shop/migrate: error: it exits with code 1"},
+		{&resources.WaitError{Err: context.Canceled, Unfinished: unfinished(status.Report{})}, context.Canceled, "cancelled while waiting for Job shop/migrate: unknown: it is not ready"},
 		{
 			&resources.WaitError{Unfinished: unfinished(status.Report{Status: status.Error, Causes: []status.Cause{{Reason: "OOMKilled"}}})},
 			resources.ErrStuck, "Job shop/migrate: error: OOMKilled",

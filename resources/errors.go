@@ -47,15 +47,15 @@ func (e *ConflictError) Status() metav1.Status { return e.internal().Status() }
 type ImmutableError struct {
 	ID     ID
 	Fields []string
-	// Destroys says what data would be lost if the object were recreated. It is empty when none would.
-	Destroys string
+	// DataLoss says what data would be lost if the object were recreated. It is empty when none would.
+	DataLoss string
 	detail   string // the server's words
 }
 
 func (e *ImmutableError) Error() string { return e.internal().Error() }
 
 func (e *ImmutableError) internal() *write.ImmutableError {
-	return &write.ImmutableError{ID: kube.ID(e.ID), Fields: e.Fields, Detail: e.detail, Destroys: e.Destroys}
+	return &write.ImmutableError{ID: kube.ID(e.ID), Fields: e.Fields, Detail: e.detail, Destroys: e.DataLoss}
 }
 
 // Is makes the error [ErrImmutable] and NotValid.
@@ -72,7 +72,7 @@ func exported(err error) error {
 		return &detailed{err, &ConflictError{ID: ID(e.ID), Fields: e.Fields, Managers: e.Managers, reason: e.Reason}}
 	}
 	if e, ok := errors.AsType[*write.ImmutableError](err); ok {
-		return &detailed{err, &ImmutableError{ID: ID(e.ID), Fields: e.Fields, Destroys: e.Destroys, detail: e.Detail}}
+		return &detailed{err, &ImmutableError{ID: ID(e.ID), Fields: e.Fields, DataLoss: e.Destroys, detail: e.Detail}}
 	}
 	return err
 }

@@ -10,12 +10,12 @@ type BasicRules bool
 func (b BasicRules) toStatus(o *StatusOptions) { o.Judge.BasicRules = bool(b) }
 func (b BasicRules) toWait(o *waitOptions)     { o.status = append(o.status, b) }
 
-// EachPod makes a status or a wait add to a workload's report one for each of its
+// PodReports makes a status or a wait add to a workload's report one for each of its
 // pods, with the pod's node and ordinal. See [status.PodReport].
-type EachPod bool
+type PodReports bool
 
-func (e EachPod) toStatus(o *StatusOptions) { o.Judge.EachPod = bool(e) }
-func (e EachPod) toWait(o *waitOptions)     { o.status = append(o.status, e) }
+func (p PodReports) toStatus(o *StatusOptions) { o.Judge.PodReports = bool(p) }
+func (p PodReports) toWait(o *waitOptions)     { o.status = append(o.status, p) }
 
 // Health tells a status or a wait when one object is ready and when it has
 // failed. It is the Go form of the annotations davit-k8s.github.io/ready and

@@ -51,8 +51,8 @@ const ErrStuck = jujuerrors.ConstError("stuck")
 
 // WaitError is the error of a wait that was stuck, timed out or was cancelled. A mock may return one that it has built.
 type WaitError struct {
-	// Kind is why the wait ended: [ErrStuck], juju's Timeout or context.Canceled. Nil stands for ErrStuck.
-	Kind error
+	// Err is why the wait ended: [ErrStuck], juju's Timeout or context.Canceled. Nil stands for ErrStuck.
+	Err error
 	// Unfinished holds the last report of each resource that was still awaited.
 	Unfinished []Progress
 
@@ -68,19 +68,19 @@ func (e *WaitError) Error() string {
 		return e.text
 	case len(e.Unfinished) == 0:
 		return "the wait has failed: " + e.kind().Error()
-	case errors.Is(e.Kind, jujuerrors.Timeout):
+	case errors.Is(e.Err, jujuerrors.Timeout):
 		heading = "timed out waiting"
-	case errors.Is(e.Kind, context.Canceled):
+	case errors.Is(e.Err, context.Canceled):
 		heading = "cancelled while waiting"
 	}
 	return describeProgress(heading, e.Unfinished)
 }
 
 func (e *WaitError) kind() error {
-	if e.Kind == nil {
+	if e.Err == nil {
 		return ErrStuck
 	}
-	return e.Kind
+	return e.Err
 }
 
 // Unwrap returns the error's kinds.

@@ -165,7 +165,7 @@ func (w *waitCall) errorOf(ctx context.Context, states []wait.State, err error) 
 		}
 	}
 	ended := func(heading string, kinds ...error) error {
-		return &WaitError{Kind: kinds[0], Unfinished: unfinished, text: describeProgress(heading, unfinished), causes: kinds[1:]}
+		return &WaitError{Err: kinds[0], Unfinished: unfinished, text: describeProgress(heading, unfinished), causes: kinds[1:]}
 	}
 	switch failed, unreadable := errors.AsType[*wait.ReadError](err); {
 	case err == nil:
@@ -173,7 +173,7 @@ func (w *waitCall) errorOf(ctx context.Context, states []wait.State, err error) 
 	case unreadable:
 		return named(w.ids[failed.Target], nil, failed.Err)
 	case errors.Is(err, wait.ErrStuck):
-		return &WaitError{Kind: ErrStuck, Unfinished: unfinished, text: describeProgress("", stuck), causes: kinds}
+		return &WaitError{Err: ErrStuck, Unfinished: unfinished, text: describeProgress("", stuck), causes: kinds}
 	case errors.Is(err, wait.ErrTimedOut):
 		return ended(fmt.Sprintf("timed out after %s waiting", w.timeout), jujuerrors.Timeout)
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):

@@ -41,8 +41,8 @@ type Judge struct {
 	// without regard to its observed generation. Use it where the rules that
 	// read other conditions, phases and counters misjudge an operator.
 	BasicRules bool
-	// EachPod adds to the report of a workload one for each pod that it owns.
-	EachPod bool
+	// PodReports adds to the report of a workload one for each pod that it owns.
+	PodReports bool
 	// Health says when single objects are ready and when they have failed. It
 	// wins over an object's annotations, and both win over Rules.
 	Health map[ObjectID]Health
@@ -61,8 +61,8 @@ func (j Judge) Compute(obj Object, related Related, now time.Time) Report {
 		return s.finish(Report{Status: Unknown, Message: "there is no object to judge"})
 	}
 	report := s.finish(j.judge(obj, s))
-	if j.EachPod {
-		report.Pods = s.eachPod(obj)
+	if j.PodReports {
+		report.Pods = s.podReports(obj)
 	}
 	return report
 }

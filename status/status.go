@@ -36,7 +36,7 @@ type Report struct {
 	// it leaves out no cause, pod or node. An active object has one only for
 	// the nodes that [Judge.SkipNotReadyNodes] left out.
 	Causes []Cause `json:"causes,omitempty"`
-	// Pods has a report for each pod of a workload, if [Judge.EachPod] asks for
+	// Pods has a report for each pod of a workload, if [Judge.PodReports] asks for
 	// them. They are in the order of their ordinals, or else of their nodes.
 	Pods []PodReport `json:"pods,omitempty"`
 }

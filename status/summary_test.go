@@ -59,7 +59,7 @@ func TestAReportMakesAConditionThatTheServerAccepts(t *testing.T) {
 
 func podsOf(workload status.Object, related status.Related) []string {
 	var lines []string
-	for _, p := range (status.Judge{EachPod: true}).Compute(workload, related, now).Pods {
+	for _, p := range (status.Judge{PodReports: true}).Compute(workload, related, now).Pods {
 		line := fmt.Sprintf("%s on %s: %s", p.Name, p.Node, p.Status)
 		if p.Ordinal != nil {
 			line = fmt.Sprint(*p.Ordinal, " ", line)

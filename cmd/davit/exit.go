@@ -90,7 +90,7 @@ func isNamespaceMissing(err error) bool {
 
 func isSafeToRecreate(err error) bool {
 	immutable, ok := errors.AsType[*resources.ImmutableError](err)
-	return ok && immutable.Destroys == ""
+	return ok && immutable.DataLoss == ""
 }
 
 func isHeldForItsData(err error) bool { return errors.Is(err, resources.ErrHoldsData) }

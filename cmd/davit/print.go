@@ -98,7 +98,7 @@ func (a *app) printResult(result applier.Result, dryRun bool, failure error) err
 	a.printWarnings(result)
 	var err error
 	if a.wantsJSON() {
-		err = output[item]{items, result.Revision, result.Target.Revision, textOf(failure)}.print(a)
+		err = output[item]{items, result.Revision, result.RollbackTo.Revision, textOf(failure)}.print(a)
 	} else {
 		err = a.printActions(result, dryRun)
 	}

@@ -67,7 +67,7 @@ run's target if it was a rollback.`,
 			if isUsage(err) {
 				return err
 			}
-			if target := result.Target; target.Revision != 0 {
+			if target := result.RollbackTo; target.Revision != 0 {
 				a.progress.note(describeTarget(target))
 			}
 			return a.printResult(result, f.dryRun, err)

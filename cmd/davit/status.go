@@ -21,7 +21,7 @@ func (a *app) statusCommand() *cobra.Command {
 	var s selection
 	var w waitFlags
 	var selector string
-	var eachPod, watch bool
+	var podReports, watch bool
 	cmd := &cobra.Command{
 		Use:   "status (-f PATH | KIND/NAME... | --set NAME | [KIND,...] -l SELECTOR)",
 		Short: "Say whether objects are running, and if not, why",
@@ -44,7 +44,7 @@ apply --wait it also accepts an object that is held, as a suspended Job is.`,
 			if err := w.check(); err != nil {
 				return err
 			}
-			if watch && (w.wait || eachPod) {
+			if watch && (w.wait || podReports) {
 				return usageError("--watch goes with neither --wait nor --pods")
 			}
 			var c cluster
@@ -66,7 +66,7 @@ apply --wait it also accepts an object that is held, as a suspended Job is.`,
 			w.wait = w.wait && len(missing) == 0 // time will not bring them back
 			var items []item
 			if err == nil {
-				items, err = a.judge(cmd.Context(), c, objects, w, resources.EachPod(eachPod))
+				items, err = a.judge(cmd.Context(), c, objects, w, resources.PodReports(podReports))
 			}
 			for _, id := range missing {
 				items = append(items, reportItem(id, status.Report{Status: status.Unknown, Message: "missing: the set lists it, and it is not found"}))
@@ -77,7 +77,7 @@ apply --wait it also accepts an object that is held, as a suspended Job is.`,
 	s.addFlags(cmd)
 	cmd.Flags().StringVar(&s.set, "set", "", "judge the members of the set `name`")
 	cmd.Flags().StringVarP(&selector, "selector", "l", "", "judge only what matches a label `selector`; with nothing else, the workloads that do")
-	cmd.Flags().BoolVar(&eachPod, "pods", false, "add a line for each pod of a workload")
+	cmd.Flags().BoolVar(&podReports, "pods", false, "add a line for each pod of a workload")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "go on printing each new status, and the drift of a set, until interrupted")
 	w.addWaitFlags(cmd, "active")
 	return cmd
@@ -86,7 +86,7 @@ apply --wait it also accepts an object that is held, as a suspended Job is.`,
 // notFound is the message of an object that is absent.
 const notFound = "not found"
 
-func (a *app) judge(ctx context.Context, c cluster, objects []resources.Resource, w waitFlags, eachPod resources.EachPod) ([]item, error) {
+func (a *app) judge(ctx context.Context, c cluster, objects []resources.Resource, w waitFlags, podReports resources.PodReports) ([]item, error) {
 	namespace := resources.Namespace(c.namespace)
 	items := make([]item, len(objects))
 	if w.wait {
@@ -94,7 +94,7 @@ func (a *app) judge(ctx context.Context, c cluster, objects []resources.Resource
 		for i, r := range objects {
 			ids[i] = r.ID()
 		}
-		reports, err := resources.WaitActive(ctx, c.Client, objects, append(a.waitOptions(&w), namespace, eachPod, resources.Timeout(w.timeout),
+		reports, err := resources.WaitActive(ctx, c.Client, objects, append(a.waitOptions(&w), namespace, podReports, resources.Timeout(w.timeout),
 			resources.OnProgress(func(p resources.Progress) { ids[p.Index] = p.ID }))...)
 		for i, report := range reports {
 			items[i] = reportItem(ids[i], report)
@@ -102,7 +102,7 @@ func (a *app) judge(ctx context.Context, c cluster, objects []resources.Resource
 		return items, err
 	}
 	var failure error
-	for i, result := range resources.ComputeStatuses(ctx, c.Client, objects, time.Now(), append(w.statusOptions(), namespace, eachPod)...) {
+	for i, result := range resources.ComputeStatuses(ctx, c.Client, objects, time.Now(), append(w.statusOptions(), namespace, podReports)...) {
 		switch {
 		case errors.Is(result.Err, jujuerrors.NotFound):
 			result.Report = status.Report{Status: status.Unknown, Message: notFound}

@@ -49,7 +49,7 @@ func (g *gatherer) report(now time.Time) status.Report {
 	}
 	_, isJob := g.obj.(*batchv1.Job)
 	first := judge()
-	if decided := g.judge.Rules[g.kind.GroupKind()] != nil || isJob && first.Status == status.Active; decided && !g.judge.EachPod {
+	if decided := g.judge.Rules[g.kind.GroupKind()] != nil || isJob && first.Status == status.Active; decided && !g.judge.PodReports {
 		return first
 	}
 	g.readPods()

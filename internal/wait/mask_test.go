@@ -24,7 +24,7 @@ func TestAContainersLastWordsHoldNoValueOfASecret(t *testing.T) {
 				Data: map[string][]byte{"password": []byte(password), "user": []byte("container")},
 			})
 			var told []State
-			w.opts.Observer.Judge.EachPod = true
+			w.opts.Observer.Judge.PodReports = true
 			w.opts.OnChange = func(_ int, state State) { told = append(told, state) }
 			w.enter(corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 3, Message: c.said}})
 			w.waiting("CrashLoopBackOff", "")

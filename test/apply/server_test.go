@@ -202,7 +202,7 @@ func TestAClaimThatCannotGrowIsImmutable(t *testing.T) {
 	s := New(t)
 	bind(s, false)
 	_, err := s.Try(sizedClaim("data", "2Gi"))
-	if immutable, ok := errors.AsType[*resources.ImmutableError](err); !ok || immutable.Destroys == "" {
+	if immutable, ok := errors.AsType[*resources.ImmutableError](err); !ok || immutable.DataLoss == "" {
 		t.Errorf("got %v", err)
 	}
 	refusedWithNoHint(t, s, sizedClaim("data", "2Gi"), "spec.resources.requests.storage", "storage class")

@@ -76,7 +76,7 @@ func TestARunThatIsKilledAtAnyWriteCanBeRolledBack(t *testing.T) {
 		latest := all[len(all)-1]
 		Same(t, "interrupted", latest.Outcome == applier.OutcomeInterrupted, n > 1 && n < outcome)
 		Same(t, "half stored", latest.Damage != "", n == 2)
-		Same(t, "the target", rollback(t, s, 0, quick()).Target.Revision, 2)
+		Same(t, "the target", rollback(t, s, 0, quick()).RollbackTo.Revision, 2)
 		expectSettled(t, s, 1, 2)
 		return killed
 	})
@@ -95,7 +95,7 @@ func TestARollbackThatIsKilledAtAnyWriteCanRunAgain(t *testing.T) {
 		if !killed {
 			to = 1
 		}
-		Same(t, "the target", rollback(t, s, to, quick()).Target.Revision, 1)
+		Same(t, "the target", rollback(t, s, to, quick()).RollbackTo.Revision, 1)
 		expectSettled(t, s, 1, 5)
 		return killed
 	})
@@ -141,6 +141,6 @@ func TestAKilledRunThatOnlyMendsDriftIsRolledBackToTheCurrentRevision(t *testing
 	s.Apply(release(2), app)
 	s.Remove("secret/token2")
 	Same(t, "killed", killedAfter(s, 1, func(victim *Story) { _, _ = victim.Try(release(2), app) }), true)
-	Same(t, "the target", rollback(t, s, 0, quick()).Target.Revision, 2)
+	Same(t, "the target", rollback(t, s, 0, quick()).RollbackTo.Revision, 2)
 	expectSettled(t, s, 2, 2)
 }

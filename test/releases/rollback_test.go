@@ -58,7 +58,7 @@ func TestARollbackIsARunLikeAnyOther(t *testing.T) {
 	Same(t, "after a failure", releaseAt(s), 2)
 
 	result := rollback(t, s, 0, applier.AllowDataLoss(true), applier.Wait(true), applier.WithWaitOption(resources.Steady(0)))
-	Same(t, "the target", result.Target, applier.RollbackTarget{Revision: 1, Reason: "the last that succeeded before revision 2"})
+	Same(t, "the target", result.RollbackTo, applier.RollbackTarget{Revision: 1, Reason: "the last that succeeded before revision 2"})
 	Same(t, "the release", releaseAt(s), 1)
 	s.Absent("persistentvolumeclaim/data")
 	s.Expect("deployment/web", "{.metadata.labels['release','newer','theirs']} {.status.updatedReplicas} {.spec.template.spec.containers[0].image}", "one kept 1 "+Image)

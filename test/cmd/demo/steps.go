@@ -172,7 +172,7 @@ func (d *demo) rollBack(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	say("the target is revision %d, %s", result.Target.Revision, result.Target.Reason)
+	say("the target is revision %d, %s", result.RollbackTo.Revision, result.RollbackTo.Reason)
 	revisions, err := applier.Revisions(ctx, d.client, name, applier.Namespace(name))
 	if err != nil {
 		return err

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// PodReport is the judgement of one pod of a workload. See [Judge.EachPod].
+// PodReport is the judgement of one pod of a workload. See [Judge.PodReports].
 type PodReport struct {
 	Name string `json:"name"`
 	// Node is where the pod runs or, for a DaemonSet's, is meant to. It is empty
@@ -26,9 +26,9 @@ type PodReport struct {
 	Report
 }
 
-// eachPod judges the pods that a built-in workload owns. Call it after judging
+// podReports judges the pods that a built-in workload owns. Call it after judging
 // the workload, which finds the outdated ones.
-func (s *scene) eachPod(workload Object) []PodReport {
+func (s *scene) podReports(workload Object) []PodReport {
 	kind := kindOf(workload).GroupKind()
 	pods := controlledBy(workload, s.Pods)
 	for _, set := range controlledBy(workload, s.ReplicaSets) {
