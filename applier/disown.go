@@ -42,7 +42,7 @@ func Disown(ctx context.Context, client kubernetes.Interface, set, to string, op
 	ctx = run.Begin(ctx)
 	b := newBatch(ctx, client, Options{
 		Set: set, DeleteSet: true, Namespace: given.Namespace, DryRun: given.DryRun, NoRollback: given.NoRollback,
-		Concurrency: given.Concurrency, Timeout: given.Timeout, UndoTimeout: given.UndoTimeout,
+		Concurrency: given.Concurrency, Timeout: given.Timeout, UndoTimeout: given.UndoTimeout, LeaseTimeout: given.LeaseTimeout,
 		OnProgress: given.OnProgress, Clock: given.Clock, Logger: given.Logger,
 	})
 	b.disowning = &disowning{heir: to, manager: cmp.Or(given.FieldManager, write.DefaultManager)}
