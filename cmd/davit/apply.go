@@ -9,7 +9,19 @@ func (a *app) applyCommand() *cobra.Command {
 		Short: "Apply manifests as one batch, and undo it if it fails",
 		Long: `Apply makes each object what its manifest declares, and keeps what others have
 added. It checks the whole batch first. If a write or the wait fails, or on an
-interrupt, it undoes what it did.`,
+interrupt, it undoes what it did.
+
+Annotations under davit-k8s.github.io/ change how one object is treated:
+
+  step: "-1"                apply it, and wait for it, before higher steps (default 0)
+  after: Job/migrate        apply it once these objects are active
+  wait: "false"             leave it out of the wait
+  ready: condition=Synced   call it active when this holds, as in kubectl wait --for
+  failed: condition=Broken  call it failed when this holds
+  update: never             when it exists: never, recreate, recreate-orphan, once or always
+  ignore: spec.replicas     declare these fields on create, then leave them to others
+  shared: "true"            apply it without making it a member of the set
+  keep: "true"              never delete it when it leaves the set`,
 		Example: `  # Apply a folder, and wait until it runs
   davit apply -f deploy/ --wait
 

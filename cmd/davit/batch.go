@@ -63,7 +63,7 @@ func (f *batchFlags) addRecreateFlag(cmd *cobra.Command) {
 func (f *batchFlags) addWriting(cmd *cobra.Command, until string) {
 	f.addWaitFlags(cmd, until)
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "ask the server and change nothing")
-	cmd.Flags().BoolVar(&f.noRollback, "no-rollback", false, "keep what was done when the batch fails")
+	cmd.Flags().BoolVar(&f.noRollback, "no-rollback", false, "do not undo a batch that fails, and keep what it has done")
 	cmd.Flags().StringVar(&f.conflicts, "conflicts", f.conflicts, "`policy` for concurrent writes: merge, fail or force")
 	completeWith(cmd, "conflicts", "merge", "fail", "force")
 }

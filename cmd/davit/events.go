@@ -76,7 +76,7 @@ the same name. With --watch and -o json it prints one line for each event.`,
 		},
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "go on printing events until interrupted")
-	cmd.Flags().BoolVar(&pods, "pods", false, "include the events of the pods that the object owns")
+	cmd.Flags().BoolVar(&pods, "pods", false, "include the events of the pods that the object owns, and of the workloads in between")
 	cmd.Flags().StringVar(&s.set, "set", "", "list the events of the members of the set `name`")
 	return cmd
 }

@@ -14,10 +14,10 @@ var flagGroups = []struct {
 	heading string
 	flags   []string
 }{
-	{"What to apply", []string{"filename", "recursive", "to", "helm-hooks", "create-namespace"}},
+	{"What to apply", []string{"filename", "recursive", "to", "helm-hooks", "create-namespace", "dry-run"}},
 	{"Sets and history", []string{"set", "allow-empty", "history", "message", "author"}},
 	{"Waiting", []string{"wait", "timeout", "grace", "steady", "logs", "skip-not-ready-nodes", "basic-rules"}},
-	{"Deleting and undoing", []string{"dry-run", "recreate", "cascade", "allow-data-loss", "no-rollback"}},
+	{"Deleting and undoing", []string{"recreate", "cascade", "allow-data-loss", "no-rollback"}},
 	{"Other writers", []string{"conflicts", "field-manager", "take-over", "adopt", "respect-owners"}},
 }
 

@@ -41,7 +41,8 @@ func (a *app) setHistoryCommand() *cobra.Command {
 		Long: `History lists the runs that a set remembers, oldest first, with how each ended.
 A set remembers runs once it has been applied with --history.
 
-After a run was killed, it takes up to ten seconds to be sure of that.`,
+If the latest run has no outcome yet, history waits up to ten seconds to tell
+whether it is still running or was interrupted.`,
 		Example: "  davit history --set shop",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -131,8 +132,9 @@ func (a *app) listCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the sets, and the revision that each is at",
-		Long: `List prints a row for each set. REVISION is the newest that succeeded and SINCE
-is its time. LATEST is how the newest run of all has ended.`,
+		Long: `List prints a row for each set. REVISION is the current revision, which is the
+newest that succeeded, and SINCE is its time. LATEST is the newest revision of
+all, with its outcome. These three show "-" for a set that keeps no history.`,
 		Example: "  davit list -A",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -15,9 +15,9 @@ type historyFlags struct {
 }
 
 func (h *historyFlags) addHistoryFlags(cmd *cobra.Command) {
-	cmd.Flags().Int("history", 0, "keep the set's last `n` revisions from now on, or with 0 delete them")
-	cmd.Flags().StringVar(&h.message, "message", "", "`text` that says in the revision what the run is for")
-	cmd.Flags().StringVar(&h.author, "author", "", "`name` to store in the revision, in place of the cluster's name for you")
+	cmd.Flags().Int("history", 0, "keep the set's last `n` revisions, in later runs too; 0 deletes them")
+	cmd.Flags().StringVar(&h.message, "message", "", "`text` to store in the revision, to say what the run is for")
+	cmd.Flags().StringVar(&h.author, "author", "", "`name` to store in the revision (default your user name in the cluster)")
 }
 
 func (h *historyFlags) checkHistory(cmd *cobra.Command, set string) error {
@@ -50,10 +50,12 @@ func (a *app) rollbackCommand() *cobra.Command {
 		Short: "Take a set back to an earlier revision",
 		Long: `Rollback applies what an earlier revision declared, and prunes what it did not.
 It is a run like any other: it is undone if it fails, and it adds a revision.
+The set must have been applied with --history.
 
-Without --to it goes to the last revision that succeeded before the current one.
-After a run that failed or was killed, it goes to the current one, or to that
-run's target if it was a rollback.`,
+The current revision is the newest that succeeded. Without --to, rollback goes
+to the last one that succeeded before it. If the latest run was interrupted, or
+failed and left changes behind, it goes to the current revision instead. If that
+run was itself a rollback, it goes to the same target again.`,
 		Example: `  davit rollback --set shop --wait
 
   # See first what going back to revision 3 would do

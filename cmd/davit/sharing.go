@@ -16,9 +16,9 @@ type sharingFlags struct {
 }
 
 func (s *sharingFlags) addSharingFlags(cmd *cobra.Command) {
-	cmd.Flags().StringSliceVar(&s.takeOver, "take-over", nil, "take the place of a field `manager` such as helm or kubectl, and remove what only it declared")
-	cmd.Flags().StringVar(&s.adopt, "adopt", "always", "`which` existing objects may be adopted: always, unowned or never")
-	cmd.Flags().BoolVar(&s.respectOwners, "respect-owners", false, "neither change nor remove a field that a server-side applier declares")
+	cmd.Flags().StringSliceVar(&s.takeOver, "take-over", nil, "take over from a field `manager` such as helm or kubectl, and remove what only it declared")
+	cmd.Flags().StringVar(&s.adopt, "adopt", "always", "`when` to adopt an object that davit has never applied: always, unowned (if no other tool or controller owns it) or never")
+	cmd.Flags().BoolVar(&s.respectOwners, "respect-owners", false, "refuse to change a field that a server-side applier declares, and never remove one")
 	completeWith(cmd, "take-over", "helm", "kubectl")
 	completeWith(cmd, "adopt", "always", "unowned", "never")
 }

@@ -29,8 +29,9 @@ func (a *app) statusCommand() *cobra.Command {
 It exits with 0 only if all are active. A member of a set that someone has
 deleted is listed as missing.
 
-With --wait it ends early on a cause that time will not mend, and like
-apply --wait it also accepts an object that is held, as a suspended Job is.`,
+With --wait it ends early on a cause that time will not mend. As with apply, a
+wait also succeeds for an object that its own spec holds back, such as a
+suspended Job.`,
 		Example: `  davit status ds/agent
 
   davit status --set shop --wait --timeout 10m
@@ -76,7 +77,7 @@ apply --wait it also accepts an object that is held, as a suspended Job is.`,
 	}
 	s.addFlags(cmd)
 	cmd.Flags().StringVar(&s.set, "set", "", "judge the members of the set `name`")
-	cmd.Flags().StringVarP(&selector, "selector", "l", "", "judge only what matches a label `selector`; with nothing else, the workloads that do")
+	cmd.Flags().StringVarP(&selector, "selector", "l", "", "judge only what matches a label `selector`; without kinds, files or a set, look among workloads")
 	cmd.Flags().BoolVar(&podReports, "pods", false, "add a line for each pod of a workload")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "go on printing each new status, and the drift of a set, until interrupted")
 	w.addWaitFlags(cmd, "active")

@@ -27,11 +27,11 @@ func (l *lifecycleFlags) addCascadeFlag(cmd *cobra.Command) {
 }
 
 func (l *lifecycleFlags) addHooksFlag(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&l.helmHooks, "helm-hooks", false, "run Helm's hooks when Helm would")
+	cmd.Flags().BoolVar(&l.helmHooks, "helm-hooks", false, "run a chart's hooks when Helm would, and in its order")
 }
 
 func (l *lifecycleFlags) addCreateNamespaceFlag(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&l.createNamespace, "create-namespace", false, "create the namespace if it does not exist")
+	cmd.Flags().BoolVar(&l.createNamespace, "create-namespace", false, "create the namespace that -n or the context names, if it does not exist")
 }
 
 func (l *lifecycleFlags) checkLifecycle(cmd *cobra.Command, set string) error {

@@ -30,14 +30,15 @@ func (w *waitFlags) addWaitFlags(cmd *cobra.Command, until string) {
 		return
 	}
 	w.addSteadyFlag(cmd)
-	flags.StringSliceVar(&w.graces, "grace", nil, "how long a cause may last before it ends a wait, as `CLASS=D`, such as crash=2m or all=forever")
-	flags.IntVar(&w.logs, "logs", 10, "how many last `lines` to show of a failed container's log")
+	flags.StringSliceVar(&w.graces, "grace", nil, "how long a cause may last before it ends a wait, as `CLASS=D`, such as crash=2m or all=forever;\n"+
+		"the classes are "+strings.Join(graceClasses(), ", "))
+	flags.IntVar(&w.logs, "logs", 10, "how many `lines` to show from the end of a failed container's log; 0 reads none")
 	flags.BoolVar(&w.skipNotReady, "skip-not-ready-nodes", false, "judge a DaemonSet without the nodes that are NotReady")
-	flags.BoolVar(&w.basicRules, "basic-rules", false, "judge a custom resource only by Ready, Available, Reconciling and Stalled")
+	flags.BoolVar(&w.basicRules, "basic-rules", false, "judge a custom resource only by the conditions Ready, Available, Reconciling and Stalled")
 }
 
 func (w *waitFlags) addSteadyFlag(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&w.steady, "steady", 5*time.Second, "how long a container with no probe must stay up; 0 turns that off")
+	cmd.Flags().DurationVar(&w.steady, "steady", 5*time.Second, "how long a container with no probe must stay up before a wait counts it; 0 turns that off")
 }
 
 func (w *waitFlags) check() error {
@@ -57,7 +58,8 @@ func (w *waitFlags) check() error {
 	return nil
 }
 
-func parseGrace(text string) (resources.Grace, error) {
+// graceClasses returns the words that --grace takes as a class.
+func graceClasses() []string {
 	classes := []string{"all"}
 	for _, class := range []status.Class{
 		status.ClassFailed, status.ClassStalled, status.ClassImage, status.ClassMissing, status.ClassAdmission,
@@ -65,6 +67,11 @@ func parseGrace(text string) (resources.Grace, error) {
 	} {
 		classes = append(classes, string(class))
 	}
+	return classes
+}
+
+func parseGrace(text string) (resources.Grace, error) {
+	classes := graceClasses()
 	class, length, _ := strings.Cut(text, "=")
 	if !slices.Contains(classes, class) {
 		return resources.Grace{}, usageError("--grace %q is not CLASS=D, with one of the classes %s", text, strings.Join(classes, ", "))
