@@ -23,14 +23,17 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// Disown ends a set and leaves its members running. It deletes the set's own objects, and removes from each
-// member the set's marks and the record of the field manager that applied it. The fields that were declared
-// become those of the field manager to, such as "kubectl" or "helm", as if that had applied them. With an empty
-// name they become nobody's, so that any tool can change them and none drops them.
+// Disown ends a set and leaves its members running, so that another tool can manage them. It deletes the set's
+// parent and revisions, and removes davit's labels and annotations from each member.
+//
+// The fields that davit declared pass to the field manager named by to, such as "kubectl" or "helm", as if that
+// manager had applied them. If to is empty they belong to nobody, so any tool can change them and none removes
+// them.
 //
 // Like any run of the set it takes the Lease, and is undone if it fails. A set that does not exist is NotFound,
-// and a member with a canary in progress is [resources.ErrConflict]. Of the options, [Namespace], [DryRun],
-// [NoRollback], [Concurrency], the timeouts, [OnProgress], [WithClock] and [WithLogger] count.
+// and a member with a canary in progress is [resources.ErrConflict]. It takes the options [Namespace], [DryRun],
+// [NoRollback], [Concurrency], [Timeout], [LeaseTimeout], [UndoTimeout], [OnProgress], [WithClock] and
+// [WithLogger].
 func Disown(ctx context.Context, client kubernetes.Interface, set, to string, opts ...Option) (Result, error) {
 	if faults := metav1validation.ValidateFieldManager(to, field.NewPath("manager")); len(faults) > 0 {
 		return Result{}, notValid("%q is not the name of a field manager: %s", to, faults[0].Detail)

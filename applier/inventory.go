@@ -32,9 +32,11 @@ func Members(ctx context.Context, client kubernetes.Interface, set string, opts 
 	return s.getMembers(ctx)
 }
 
-// Inventory is [Members], and also names the members that are missing: the set
-// lists them, and they do not exist. A Job with a time to live is never missing.
-// While a run is under way, so are those that it has yet to create or has just pruned.
+// Inventory returns what [Members] does, and also the IDs of the missing members, which the set lists and which do
+// not exist. It takes the same options as Members.
+//
+// A Job that has a time to live, or that runs with [UpdateOnce] or [UpdateAlways], never counts as missing. While
+// a run is under way, the members that it has yet to create or has just pruned do count as missing.
 func Inventory(ctx context.Context, client kubernetes.Interface, set string, opts ...Option) (members []resources.Resource, missing []resources.ID, err error) {
 	ctx = run.BeginCached(ctx, kube.CacheOf(client))
 	s, err := openSet(ctx, client, set, opts)

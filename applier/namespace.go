@@ -16,8 +16,9 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// CreateNamespace makes a run that applies something create its [Namespace] if that is absent. The
-// Namespace then comes before the queue in the Result. It is no member of a [Set], and an undo deletes it again.
+// CreateNamespace makes a run that applies something create the namespace that the [Namespace] option names, if it
+// is absent. It creates no other namespace that an object names. The new Namespace is the first Item of the
+// Result. It is no member of a [Set], and an undo deletes it again.
 type CreateNamespace bool
 
 func (v CreateNamespace) to(o *Options) { o.CreateNamespace = bool(v) }

@@ -88,7 +88,8 @@ type (
 	// data: a Namespace, a CRD, a PersistentVolume, a claim or the owner of
 	// one. Without it that is [resources.ErrHoldsData].
 	AllowDataLoss bool
-	// NoRollback keeps what a failed run has done. Its error is then [ErrPartial].
+	// NoRollback turns off the undo of a failed run, which then keeps what it has done and returns [ErrPartial].
+	// It has no bearing on a set's [History], and a later [Rollback] still works.
 	NoRollback bool
 
 	// InOrder runs the queue one write at a time in the order queued, in place of stages.
@@ -104,8 +105,8 @@ type (
 	Timeout time.Duration
 	// UndoTimeout bounds the undo of a failed run, on the wall clock. Without it that is five minutes.
 	UndoTimeout time.Duration
-	// LeaseTimeout bounds the wait for another run of the same [Set], and may be zero. After
-	// it the run has written nothing, and its error is [ErrBusy]. Without it [Timeout] holds.
+	// LeaseTimeout bounds the wait for another run of the same [Set]. At zero the run does not wait at all. When
+	// it runs out, the run has not changed the set, and its error is [ErrBusy]. The default is the [Timeout].
 	LeaseTimeout time.Duration
 
 	// Set names the batch. The cluster remembers its members, and a run deletes

@@ -13,8 +13,8 @@ import (
 // off or could not take them back. The error names those objects.
 const ErrPartial = errors.ConstError("the batch is partly applied")
 
-// ErrBusy means that another run of the set held its Lease for all of the [LeaseTimeout].
-// Nothing is wrong, so try again later. The error is a Timeout as well.
+// ErrBusy means that another run of the set held its Lease for all of the [LeaseTimeout] or, without that option,
+// the [Timeout]. This run has not changed the set, so try again later. The error is juju's Timeout as well.
 const ErrBusy = errors.ConstError("another run of the set is under way")
 
 // What can become of an object in a batch, beside the actions of a single write.
@@ -27,24 +27,27 @@ const (
 	Undone resources.Action = "undone"
 	// Kept means that it left its set and was not deleted. The Item's Message says why.
 	Kept resources.Action = "kept"
-	// Disowned means that [Disown] has freed it from its set and from davit.
+	// Disowned means that [Disown] has removed davit's marks from it, and has left it running.
 	Disowned resources.Action = "disowned"
-	// Waiting is only for [OnProgress]: the set's Lease is held, or the object comes after others.
-	// The Item's Message says who holds it, or what the object waits for.
+	// Waiting is only seen by [OnProgress]. Either another run holds the set's Lease, or the object's step or
+	// After makes it wait for others. The Item's Message says who holds the Lease, or what the object waits for.
 	Waiting resources.Action = "waiting"
 )
 
 // Result is what a run did.
 type Result struct {
-	// Items has one entry for each queued write, in the order queued, and then
-	// one for each object that left the set, and for each hook that runs a second time.
+	// Items has one entry for each queued write, in the order queued, and then one for each object that left the
+	// set, and for each hook that runs a second time. A Namespace that [CreateNamespace] made comes before them
+	// all.
 	Items []Item
 	// Warnings are about the run as a whole. Those about one object are in its Change.
 	Warnings []string
-	// Revision is the number of the revision that the run has added to its set's [History], or else
-	// that of the current one, which declares the same. It is 0 without a history, and in a dry run.
+	// Revision is the number of the revision that the run has added to its set's [History]. If it added none
+	// because the current revision declares the same, it is that one's number. It is 0 without a history, and in a
+	// dry run.
 	Revision int
-	// RollbackTo is the revision that a [Rollback] chose, also when it then failed. Otherwise it is zero.
+	// RollbackTo is the revision that a [Rollback] chose, even if the rollback then failed. It is zero for any
+	// other run.
 	RollbackTo RollbackTarget
 }
 
@@ -64,9 +67,10 @@ type Item struct {
 	UndoErr error
 	// Report is its latest status when the run waited, and otherwise zero.
 	Report status.Report
-	// Step is the step in which it is applied: its own, or the one that it has moved up to.
+	// Step is the step in which it is applied. That is the step of its [Policy] or annotation or, if it has none,
+	// the earliest step that needs it.
 	Step int
-	// After lists the objects that its policy makes it wait for.
+	// After lists the objects that its [Policy] or its after annotation makes it wait for.
 	After []resources.ID
 	// Elapsed is how long its write took, with retries.
 	Elapsed time.Duration

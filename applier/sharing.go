@@ -11,11 +11,13 @@ import (
 )
 
 type (
-	// TakeOver is [resources.TakeOver] for every apply. With "helm" and a [Set], the run also
-	// prunes the rest of the Helm release that has the set's name, or else of the one release
-	// that most of the batch belongs to. Objects of other releases are then not taken over.
+	// TakeOver is [resources.TakeOver] for every apply, and may be given several times. With "helm" and a [Set],
+	// the run also prunes the objects of the Helm release that the batch no longer declares. That release is the
+	// one with the set's name, or else the one that most of the batch belongs to. Objects of other releases are
+	// then not taken over.
 	TakeOver string
-	// Adopt is the [resources.Adoption] of every apply. A refusal comes before any write.
+	// Adopt is the [resources.Adoption] of every apply, as in Adopt(resources.AdoptUnowned). The default adopts
+	// any object. If one object is refused, the run ends before any write.
 	Adopt resources.Adoption
 	// RespectOwners is [resources.RespectOwners] for every apply.
 	RespectOwners bool

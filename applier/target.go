@@ -12,11 +12,13 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// CurrentRevision stands for the newest revision that succeeded. A [Rollback] to it mends drift, and as a dry run shows it.
+// CurrentRevision may be given in place of a revision's number, and stands for the newest revision that succeeded.
+// A [Rollback] to it mends drift, and with [DryRun] it shows the drift.
 const CurrentRevision = -1
 
 // RollbackTarget is the revision that a [Rollback] went to.
 type RollbackTarget struct {
+	// Revision is its number.
 	Revision int
 	// Reason says why that one was chosen. It is empty if the caller gave its number.
 	Reason string

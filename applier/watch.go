@@ -15,7 +15,7 @@ import (
 	"github.com/davit-k8s/davit/status"
 )
 
-// EventType says what [Watch] has seen.
+// EventType says what [Watch] has seen. Later releases may add values.
 type EventType string
 
 const (
@@ -34,24 +34,27 @@ const (
 type Event struct {
 	Type EventType
 	ID   resources.ID
-	// Report is the member's latest. That of a missing one is Unknown.
+	// Report is the member's latest report. The status of a missing member is Unknown.
 	Report status.Report
-	// Fields and Managers are for [MemberChanged]: what has changed, and who changed it. A removal names nobody.
+	// Fields and Managers are set for [MemberChanged]. They name the fields that have changed, and the field
+	// managers that changed them. The server does not record who removed a field, so Managers may be empty.
 	Fields, Managers []string
 }
 
 // recheckPeriod is how often a watch judges its members although nothing has changed, since a report can depend on the time.
 const recheckPeriod = 15 * time.Second
 
-// Watch yields what happens to the members of a set, until ctx ends or the loop does. It begins
-// with a [MemberFound] for each, and waits for a set that does not exist yet. To mend drift, run the
-// set on [MemberChanged] and [MemberMissing]. That may be done inside the loop, and no event is lost meanwhile.
+// Watch yields what happens to the members of a set, until ctx ends or the loop does. It begins with a
+// [MemberFound] for each member. If the set does not exist yet, it waits for it. To mend drift, run the set on
+// [MemberChanged] and [MemberMissing]. The loop's body may do that itself, since no event is lost meanwhile.
 //
-// A write is someone else's unless it is by the [FieldManager], or without that option by any that has
-// applied the object with davit. [Namespace], [WithClock], and the wait options that are status options count too.
+// A write by the [FieldManager] is the set's own, and is not reported as a change. Without that option, so is a
+// write by any field manager that has applied the object with davit. Watch also takes [Namespace], [WithClock],
+// and a [WithWaitOption] that holds a [resources.StatusOption].
 //
-// With a client from [resources.NewCachedClient], all calls share its watches. With any other, each has its own.
-// Where watching is forbidden or broken, it reads once a second. After an error in a read it goes on, unless the loop ends.
+// Calls that are given one client from [resources.NewCachedClient] share its watches. With any other client, each
+// call opens its own. Where watching is forbidden or broken, Watch reads once a second. If a read fails, it yields
+// the error and tries again, so break out of the loop to give up.
 func Watch(ctx context.Context, client kubernetes.Interface, set string, opts ...Option) iter.Seq2[Event, error] {
 	opts = append(slices.Clone(opts), Set(set))
 	o := Resolve(opts...)

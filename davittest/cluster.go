@@ -19,7 +19,7 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// Option is an option of [Start] and [Boot].
+// Option is an option of [Start] and [Boot]: [Nodes] or [Backoff].
 type Option interface{ toCluster(*clusterOptions) }
 
 type clusterOptions struct{ nodes nodes.Options }
@@ -65,8 +65,8 @@ func Start(t testing.TB, opts ...Option) *Cluster {
 	return cluster
 }
 
-// Boot is [Start] for a TestMain, so that a package's tests share one cluster. Each of them takes a
-// [Cluster.Namespace]. ctx bounds the boot only, and the cluster runs until [Cluster.Stop].
+// Boot is [Start] for a TestMain, so that a package's tests can share one cluster. Each test should then work in
+// its own [Cluster.Namespace]. ctx bounds only the boot, and the cluster runs until [Cluster.Stop].
 func Boot(ctx context.Context, opts ...Option) (*Cluster, error) {
 	options := clusterOptions{nodes.Options{Count: fakecluster.DefaultNodes}}
 	for _, opt := range opts {

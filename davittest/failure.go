@@ -7,8 +7,11 @@ import (
 	"github.com/davit-k8s/davit/internal/nodes"
 )
 
-// Failure is a way in which the containers of an image fail. An image also asks for one with a tag
-// that is its value, or that ends in a hyphen and its value, as "app:crash" and "app:v2-crash" do.
+// Failure is a way in which the containers of an image fail. Give it to FailImage, which panics on any value but
+// the constants of this package.
+//
+// An image also fails, with no call, if its tag is one of the words "missing", "crash", "oom", "unready",
+// "no-network" and "hold", or ends in a hyphen and that word. So "app:crash" and "app:v2-crash" both [Crash].
 type Failure string
 
 const (

@@ -29,8 +29,9 @@ import (
 // It does not validate, default or authorize. It is safe for concurrent use, and works under testing/synctest.
 type Fake struct {
 	kubernetes.Interface
-	// Fake holds the actions and the reactors, those of custom resources too. Use its
-	// PrependReactor to make a request fail. What the fake's controllers do is no action.
+	// Fake records the requests and holds the reactors, for custom resources too. Use its Actions to see what was
+	// sent, and its PrependReactor to make a request fail. The writes of the fake's own controllers are not among
+	// the actions.
 	*k8stesting.Fake
 
 	cluster *fakecluster.Cluster

@@ -11,9 +11,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-// ListAll is [List] for many objects, such as the members of a set. It reads the
-// events of each namespace once, and returns no event twice. Among other queries,
-// that of a cluster-scoped object is taken without OwnedPods.
+// ListAll is [List] for many objects, such as the members of a set. It reads the events of each namespace once,
+// and returns no event twice. If there are several queries, OwnedPods is ignored in those of cluster-scoped
+// objects.
 func ListAll(ctx context.Context, client kubernetes.Interface, queries []Query) ([]corev1.Event, error) {
 	var all []corev1.Event
 	for _, together := range byNamespace(queries) {

@@ -15,23 +15,27 @@ import (
 	"github.com/davit-k8s/davit/internal/write"
 )
 
-// MaxSilence is how long a watch of [NewCachedClient] may say nothing before what it has kept is read again.
-// The default is 75 seconds. The server is asked to end each watch within that time, so a shorter one renews them more often.
+// MaxSilence is how long a watch of [NewCachedClient] may say nothing before the client reads its objects again.
+// The default is 75 seconds. The server is asked to end each watch within that time, so a shorter MaxSilence costs
+// more requests.
 type MaxSilence time.Duration
 
 func (m MaxSilence) toClient(o *clientOptions) { o.maxSilence = time.Duration(m) }
 
 func (c ClockOption) toClient(o *clientOptions) { o.clock = c.clock }
 
-// NewCachedClient is [NewClient] for a controller. An Apply or a run that changes nothing and does not
-// wait, a Get, a status and a set's members read from watches, and send no request once they have been made before.
+// NewCachedClient is [NewClient] for a controller, which reads the same objects again and again. After their first
+// time, these calls read from watches and send no request: a Get, a status, the members of a set, and an Apply or
+// a run that changes nothing and does not wait. No write, delete, undo or wait rests on the cache, and the typed
+// clients, such as CoreV1, never read from it.
 //
-// There is one watch for each kind and namespace, from its first use until it has gone unused for ten
-// minutes. Only the objects that were asked for are kept. The client sees its own writes at once, and those
-// of others as their events arrive. It takes a silent watch for current for at most [MaxSilence], and a slow
-// one for less than five minutes. Watches that end on time and bring nothing are believed for 15 minutes. While a watch is broken or forbidden, and after ctx has ended, it asks the server.
+// The client opens one watch for each kind and namespace when it first reads there, so it needs the rights to list
+// and watch. It keeps only the objects that were asked for, and drops a watch that has gone unused for ten
+// minutes. While a watch is broken or forbidden, and after ctx has ended, it reads from the server.
 //
-// No write, delete, undo or wait rests on the cache. The typed clients, such as CoreV1, never read from it.
+// The client sees its own writes at once, and those of others as their events arrive. If a watch stays open and
+// says nothing, the cache is behind by at most [MaxSilence]. If it delivers ever later, the cache is behind by
+// less than five minutes, and behind a proxy that drops its events, by at most 15.
 func NewCachedClient(ctx context.Context, config *rest.Config, opts ...ClientOption) (*Client, error) {
 	o, err := resolveClient(config, opts)
 	if err != nil {

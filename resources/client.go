@@ -19,7 +19,8 @@ type Client struct {
 	discovery kube.CachedDiscovery
 }
 
-// ClientOption is an option of [NewClient] and [NewCachedClient].
+// ClientOption is an option of [NewClient] and [NewCachedClient]: [UserAgent] or, for the cache, [MaxSilence] and
+// [WithClock].
 type ClientOption interface{ toClient(*clientOptions) }
 
 type clientOptions struct {

@@ -2,16 +2,16 @@ package resources
 
 import "github.com/davit-k8s/davit/status"
 
-// BasicRules makes a status or a wait judge a custom resource only by its
-// observed generation and the conditions Ready, Available, Reconciling and
-// Stalled. See [status.Judge].
+// BasicRules makes a status or a wait judge a custom resource only by its observed generation and the conditions
+// Ready, Available, Reconciling and Stalled. By default other conditions, phases and counters count too, so use it
+// where those misjudge an operator. See [status.Judge].
 type BasicRules bool
 
 func (b BasicRules) toStatus(o *StatusOptions) { o.Judge.BasicRules = bool(b) }
 func (b BasicRules) toWait(o *waitOptions)     { o.status = append(o.status, b) }
 
-// PodReports makes a status or a wait add to a workload's report one for each of its
-// pods, with the pod's node and ordinal. See [status.PodReport].
+// PodReports makes a status or a wait fill in [status.Report.Pods], which judges each pod of a workload and gives
+// its node and ordinal. Without the option that list is empty.
 type PodReports bool
 
 func (p PodReports) toStatus(o *StatusOptions) { o.Judge.PodReports = bool(p) }

@@ -42,9 +42,9 @@ func New[T APIObject](in T) *Object[T] {
 	return &Object[T]{Value: deepCopy(in)}
 }
 
-// NewWithScheme is [New] for a Go type that scheme knows, such as a custom resource or a CRD, and needs
-// no TypeMeta. A type that is registered under several kinds needs it, to choose one. If scheme cannot
-// name the kind, every call on the Resource fails with NotValid, and a batch that holds it does not start.
+// NewWithScheme is [New] for any Go type that scheme knows, such as a custom resource or a CRD. The value needs no
+// TypeMeta, unless scheme has its type under several kinds. If scheme cannot name the kind, every call on the
+// Resource fails with NotValid, and a batch that holds it does not start.
 func NewWithScheme[T APIObject](scheme *runtime.Scheme, in T) *Object[T] {
 	o := New(in)
 	if _, namesItsKind := APIObject(o.Value).(runtime.Unstructured); namesItsKind {

@@ -2,10 +2,12 @@ package resources
 
 import "github.com/davit-k8s/davit/internal/write"
 
-// TakeOver names a field manager, such as "helm" or "kubectl", whose place davit takes. Its fields
-// count as davit's last declaration, so Apply removes those that the value does not declare, and
-// its entry in managedFields goes. What third parties own stays. "kubectl" stands for both its
-// client-side and its server-side apply. Several may be given.
+// TakeOver names a field manager, such as "helm" or "kubectl", whose place davit takes. Apply removes the fields
+// that this manager declared and that the value does not, and deletes the manager's entry in managedFields. What
+// third parties own stays. Without the option such fields stay too, with a warning.
+//
+// "kubectl" stands for both its client-side and its server-side apply. To take over from several managers, give
+// the option once for each.
 type TakeOver string
 
 func (t TakeOver) toApply(o *ApplyOptions) {
@@ -24,7 +26,7 @@ const (
 	// AdoptUnowned refuses an object that has a controller, or the marks of Helm, Argo CD, Flux
 	// or kapp, unless [TakeOver] names that tool's field manager.
 	AdoptUnowned Adoption = "unowned"
-	// AdoptNever refuses any such object.
+	// AdoptNever refuses every object that exists and that the field manager has never applied.
 	AdoptNever Adoption = "never"
 )
 

@@ -16,7 +16,8 @@ import (
 	"github.com/davit-k8s/davit/status"
 )
 
-// StatusOption is an option of ComputeStatus and [ComputeStatuses].
+// StatusOption is an option of ComputeStatus and [ComputeStatuses]: [Namespace], [WithClock], [StatusRule],
+// [Health], [BasicRules], [SkipNotReadyNodes], [PodReports] or [Logs].
 type StatusOption interface{ toStatus(*StatusOptions) }
 
 // StatusOptions is what a list of [StatusOption] resolves into.
@@ -53,13 +54,13 @@ type SkipNotReadyNodes bool
 
 func (s SkipNotReadyNodes) toStatus(o *StatusOptions) { o.Judge.SkipNotReadyNodes = bool(s) }
 
-// Logs makes a status, or a wait that fails, put that many last lines of a
-// crashed container's or a failed Job's log in [status.Cause.Log], from one pod for
-// each cause. Without the option no log is read.
+// Logs is the number of log lines that a status, or a wait that fails, puts in [status.Cause.Log]. They are the
+// last lines of a crashed container or a failed Job, from one pod for each cause. Without the option no log is
+// read.
 //
-// It needs permission to get pods/log, and goes on without a log that cannot be
-// read within ten seconds. Long lines are cut, control characters are escaped, and
-// the values of the Secrets among the resources, or in their batch, are masked.
+// It needs permission to get pods/log. A log that cannot be read within ten seconds is left out, and that is no
+// error. Long lines are cut, control characters are escaped, and the values of the Secrets among the resources, or
+// in their batch, are masked. The values of other Secrets are not.
 type Logs int
 
 func (l Logs) toStatus(o *StatusOptions) { o.Logs = int(l) }

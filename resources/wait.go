@@ -49,9 +49,11 @@ func WaitGone(ctx context.Context, client kubernetes.Interface, rs []Resource, o
 // ErrStuck is a wait that ended early, on a cause that time will not mend. See [WaitError].
 const ErrStuck = jujuerrors.ConstError("stuck")
 
-// WaitError is the error of a wait that was stuck, timed out or was cancelled. A mock may return one that it has built.
+// WaitError is the error of a wait that was stuck, timed out or was cancelled. A mock may build one from the
+// exported fields, and it then reads like a real one.
 type WaitError struct {
 	// Err is why the wait ended: [ErrStuck], juju's Timeout or context.Canceled. Nil stands for ErrStuck.
+	// errors.Is finds it in the WaitError.
 	Err error
 	// Unfinished holds the last report of each resource that was still awaited.
 	Unfinished []Progress
@@ -116,7 +118,8 @@ type Progress struct {
 	Done bool
 }
 
-// WaitOption is an option of [WaitActive] and [WaitGone].
+// WaitOption is an option of [WaitActive] and [WaitGone]: [Timeout], [Grace], [Steady], [OnProgress], or any of
+// those that [StatusOption] lists.
 type WaitOption interface{ toWait(*waitOptions) }
 
 type waitOptions struct {

@@ -41,13 +41,12 @@ func (g Grace) toWait(o *waitOptions) {
 	}
 }
 
-// Steady is how long a container with no readiness or startup probe must stay
-// up before a wait calls its pod active. Such a container is ready from the moment
-// that it starts, however soon it exits. One that has exited must stay up for at
-// least ten seconds, and for twice its last run.
+// Steady is how long a container with no readiness or startup probe must stay up before a wait calls its pod
+// active. Kubernetes calls such a container ready from the moment that it starts, even if it is about to crash.
+// One that has exited before must stay up for at least ten seconds, and for twice its last run.
 //
-// Without the option that is five seconds, and zero turns the rule off. Pods
-// with a probe, and pods that have been up for that long, cost no extra time.
+// The default is five seconds, and zero turns the rule off. Pods with a probe, and pods that have already been up
+// for that long, cost no extra time.
 type Steady time.Duration
 
 func (s Steady) toWait(o *waitOptions) { o.steady = time.Duration(s) }

@@ -41,7 +41,7 @@ type Judge struct {
 	// without regard to its observed generation. Use it where the rules that
 	// read other conditions, phases and counters misjudge an operator.
 	BasicRules bool
-	// PodReports adds to the report of a workload one for each pod that it owns.
+	// PodReports fills in [Report.Pods] for a workload, with a report for each pod that it owns.
 	PodReports bool
 	// Health says when single objects are ready and when they have failed. It
 	// wins over an object's annotations, and both win over Rules.

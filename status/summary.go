@@ -8,9 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Worst returns the gravest of the reports, and the first of several that are
-// equally grave. From gravest to mildest the order is error, blocked, terminated,
-// unknown, waiting, waiting but held, and active. Without reports it is active.
+// Worst returns the gravest of the reports, or the first of several that are equally grave. From gravest to
+// mildest the order is error, blocked, terminated, unknown, waiting, waiting with a cause of [ClassHeld], and
+// active. Given no reports, it returns an active one.
 func Worst(reports ...Report) Report {
 	if len(reports) == 0 {
 		return Report{Status: Active, Message: "there is nothing to judge"}
