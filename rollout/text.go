@@ -2,10 +2,9 @@ package rollout
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
-	"unicode"
 
+	"github.com/davit-k8s/davit/internal/printable"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -20,14 +19,10 @@ const (
 func oneLine(text string) string {
 	var b strings.Builder
 	for _, r := range strings.Join(strings.Fields(text), " ") {
-		switch {
-		case b.Len() >= lineLimit:
+		if b.Len() >= lineLimit {
 			return b.String() + "..."
-		case unicode.IsPrint(r):
-			b.WriteRune(r)
-		default:
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		}
+		b.WriteString(printable.Escape(string(r)))
 	}
 	return b.String()
 }
