@@ -28,6 +28,7 @@ func groupFlags(cmd *cobra.Command) {
 	if cmd.Flags().VisitAll(func(*pflag.Flag) { count++ }); count < many {
 		return
 	}
+	cmd.InitDefaultHelpFlag() // cobra would add it only after the text below is made
 	// The flags are text in a template, so they are quoted for it.
 	grouped := "{{" + strconv.Quote(groupedUsages(cmd.Flags())) + "}}"
 	cmd.SetUsageTemplate(strings.Replace(cmd.UsageTemplate(), "Flags:\n{{.LocalFlags.FlagUsages | trimTrailingWhitespaces}}", grouped, 1))

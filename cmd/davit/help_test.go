@@ -14,7 +14,9 @@ func TestTheHelpOfApplyListsEachFlagOnceUnderAHeading(t *testing.T) {
 		t.Fatalf("exit code %d:\n%s", code, &out)
 	}
 	_, flags, _ := strings.Cut(out.String(), "What to apply:")
-	a.applyCommand().Flags().VisitAll(func(flag *pflag.Flag) {
+	apply := a.applyCommand()
+	apply.InitDefaultHelpFlag()
+	apply.Flags().VisitAll(func(flag *pflag.Flag) {
 		if n := strings.Count(flags, "  --"+flag.Name+" ") + strings.Count(flags, ", --"+flag.Name+" "); n != 1 {
 			t.Errorf("--%s is listed %d times", flag.Name, n)
 		}
