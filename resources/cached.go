@@ -29,7 +29,7 @@ func (c ClockOption) toClient(o *clientOptions) { o.clock = c.clock }
 // a run that changes nothing and does not wait. No write, delete, undo or wait rests on the cache, and the typed
 // clients, such as CoreV1, never read from it.
 //
-// The client opens one watch for each kind and namespace when it first reads there, so it needs the rights to list
+// The client opens one watch for each kind and namespace when it first reads there, so it needs permission to list
 // and watch. It keeps only the objects that were asked for, and drops a watch that has gone unused for ten
 // minutes. While a watch is broken or forbidden, and after ctx has ended, it reads from the server.
 //

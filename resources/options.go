@@ -197,15 +197,15 @@ type Owner struct {
 
 func (owner Owner) toApply(o *ApplyOptions) { o.Owners = append(o.Owners, owner) }
 
-// Propagation says what Delete, or the delete of a [Recreate], does to an object's dependants. Its values are options.
+// Propagation says what Delete, or the delete of a [Recreate], does to an object's dependents. Its values are options.
 type Propagation string
 
 const (
-	// Background is the default. It removes the object at once and its dependants later.
+	// Background is the default. It removes the object at once and its dependents later.
 	Background Propagation = "background"
-	// Foreground keeps the object, terminating, until its dependants are gone.
+	// Foreground keeps the object, terminating, until its dependents are gone.
 	Foreground Propagation = "foreground"
-	// Orphan leaves the dependants running, without an owner.
+	// Orphan leaves the dependents running, without an owner.
 	Orphan Propagation = "orphan"
 )
 

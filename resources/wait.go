@@ -37,7 +37,7 @@ func WaitActive(ctx context.Context, client kubernetes.Interface, rs []Resource,
 
 // WaitGone waits until all the resources are gone, and is otherwise like
 // [WaitActive]. It does not delete them, and never ends early. A report names
-// the finalizers and dependants that hold its object.
+// the finalizers and dependents that hold its object.
 //
 // A name that has come back under a new UID counts as gone. The object awaited
 // is the one that the value's Delete deleted, or else the one whose UID the

@@ -16,7 +16,7 @@ import (
 )
 
 // Inspect reads a DaemonSet node by node, in four requests however large the
-// cluster is. An absent DaemonSet is NotFound. Without the right to list nodes
+// cluster is. An absent DaemonSet is NotFound. Without permission to list nodes
 // it shows those that have a pod, and says so in [Snapshot.Warnings].
 func Inspect(ctx context.Context, client kubernetes.Interface, id resources.ID, opts ...Option) (*Snapshot, error) {
 	c, id, err := callOn(ctx, client, id, opts)

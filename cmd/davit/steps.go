@@ -22,7 +22,7 @@ type lifecycleFlags struct {
 }
 
 func (l *lifecycleFlags) addCascadeFlag(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&l.cascade, "cascade", cascades[0], "`policy` for the dependants of what is deleted: background, foreground or orphan")
+	cmd.Flags().StringVar(&l.cascade, "cascade", cascades[0], "`policy` for the dependents of what is deleted: background, foreground or orphan")
 	completeWith(cmd, "cascade", cascades...)
 }
 
