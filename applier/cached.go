@@ -7,18 +7,22 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/marks"
+	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
 )
 
 // runWithCache is runBatch, except that it sends no request if the client's cache shows that there is nothing to
-// do. Whatever else the cache shows is thrown away, so no write, delete, undo or wait rests on it.
+// do, beyond a read of what the queue deletes. Whatever else the cache shows is thrown away, so no write, delete,
+// undo or wait rests on it.
 func runWithCache(ctx context.Context, client kubernetes.Interface, entries []entry, o Options) (Result, error) {
 	cached, hasCache := run.OnCache(ctx, client)
-	if !hasCache || o.Wait || o.DryRun || isTeardown(entries, o) {
+	if !hasCache || needsServer(entries, o) {
 		return runBatch(ctx, client, entries, o)
 	}
-	if b := idleBatch(cached, client, entries, o); b != nil {
+	if b := idleBatch(cached, client, entries, o); b != nil && b.areDeletesAbsent(cached) {
 		return b.runIdle(cached)
 	}
 	result, err := runBatch(ctx, client, entries, o)
@@ -30,11 +34,27 @@ func runWithCache(ctx context.Context, client kubernetes.Interface, entries []en
 	return result, err
 }
 
+// needsServer is true for a run whose result may not rest on a cache at all. A take-over from Helm prunes what a search finds.
+func needsServer(entries []entry, o Options) bool {
+	return o.Wait || o.DryRun || isTeardown(entries, o) || slices.Contains(o.TakeOver, marks.Helm)
+}
+
 // isTeardown reports whether a run only deletes. Its caller takes success to mean that all has gone, and removes
 // a finalizer, say. No later run would then mend what a stale cache has hidden.
 func isTeardown(entries []entry, o Options) bool {
 	applies := slices.ContainsFunc(entries, func(e entry) bool { return e.verb == plan.Apply })
-	return o.DeleteSet || len(entries) > 0 && !applies
+	return o.DeleteSet || !applies
+}
+
+// areDeletesAbsent asks the server whether all that the queue deletes is absent. The cache may not have seen an object yet.
+func (b *batch) areDeletesAbsent(ctx context.Context) bool {
+	var refs []kube.Ref
+	for _, t := range where(b.tasks, func(t *task) bool { return t.verb == plan.Delete }) {
+		refs = append(refs, t.object.Ref())
+	}
+	return !slices.ContainsFunc(observe.FindBatch(ctx, b.api.Uncached(), refs, b.Concurrency), func(found observe.Found) bool {
+		return found.Object != nil || found.Err != nil
+	})
 }
 
 // idleBatch prepares a batch, and returns it only if it is sure to write nothing.
