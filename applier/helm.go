@@ -27,6 +27,8 @@ type helmSurvey struct {
 	release marks.Release
 	// sizes counts the objects of the batch that belong to each release.
 	sizes map[marks.Release]int
+	// hasUnrelatedNamesake is true if a release has the set's name, and no object in common with the batch.
+	hasUnrelatedNamesake bool
 	// unlisted names what could not be searched for the rest of the release.
 	unlisted []string
 }
@@ -50,9 +52,14 @@ func (b *batch) surveyHelm(ctx context.Context) {
 // replacedRelease chooses the release whose rest is pruned. One stray object must never cost another application its release.
 func (b *batch) replacedRelease(ctx context.Context) marks.Release {
 	namesake := b.namesake()
-	if b.helm.sizes[namesake] > 0 || b.isRecordedByHelm(ctx, namesake) {
+	if b.helm.sizes[namesake] > 0 {
 		return namesake
 	}
+	records := b.helmRecords(ctx, namesake)
+	if slices.ContainsFunc(records, b.sharesObjectWith) {
+		return namesake
+	}
+	b.helm.hasUnrelatedNamesake = len(records) > 0
 	for release, size := range b.helm.sizes {
 		// An older set may hold a stray object that an earlier take-over passed by, so half is enough only for a new one.
 		holdsMost := 2*size > len(b.applied) || 2*size == len(b.applied) && b.set.parent == nil
@@ -67,13 +74,25 @@ func (b *batch) namesake() marks.Release {
 	return marks.Release{Namespace: b.set.Namespace, Name: b.set.Name}
 }
 
-// isRecordedByHelm finds a release that has no object left in the batch. It is false if that cannot be read.
-func (b *batch) isRecordedByHelm(ctx context.Context, release marks.Release) bool {
+// helmRecords returns the Secrets in which Helm has recorded what a release deploys now, or none if they cannot be read.
+func (b *batch) helmRecords(ctx context.Context, release marks.Release) []tree.Object {
 	if !release.IsValid() {
-		return false
+		return nil
 	}
-	page, err := b.api.ListPage(ctx, kube.MustBuiltin("", "Secret"), release.Namespace, metav1.ListOptions{LabelSelector: release.RecordSelector(), Limit: 1})
-	return err == nil && len(page.Items) > 0
+	page, _ := b.api.List(ctx, secrets(), release.Namespace, metav1.ListOptions{LabelSelector: release.RecordSelector() + ",status!=superseded"})
+	return page.Items
+}
+
+// sharesObjectWith reports whether a record of Helm's names an object of the batch that exists.
+// That is how to know a release whose marks an earlier take-over has removed, before it was cut short.
+func (b *batch) sharesObjectWith(helmRecord tree.Object) bool {
+	return slices.ContainsFunc(marks.RecordedObjects(helmRecord), func(obj tree.Object) bool {
+		asWritten := kube.IDOf(obj)
+		inReleaseNamespace := asWritten
+		inReleaseNamespace.Namespace = cmp.Or(asWritten.Namespace, tree.Namespace(helmRecord))
+		t := cmp.Or(b.applied[asWritten], b.applied[inReleaseNamespace])
+		return t != nil && t.object.Live != nil && marks.ReleaseOf(t.object.Live) == marks.Release{}
+	})
 }
 
 // isOfOtherRelease reports whether live belongs to a release other than the one that the set replaces.
@@ -161,6 +180,9 @@ func (b *batch) listHelmObjects(ctx context.Context, kind kube.Kind) ([]tree.Obj
 // warnOfHelm says what is left to do after a take-over from Helm.
 func (b *batch) warnOfHelm() {
 	h := b.helm
+	if h.hasUnrelatedNamesake {
+		b.warn(fmt.Errorf("nothing of Helm release %s is pruned: it has the set's name, but no object in common with the batch", b.namesake()))
+	}
 	if h.release.Name == "" {
 		for _, release := range slices.SortedFunc(maps.Keys(h.sizes), func(a, b marks.Release) int { return cmp.Compare(a.String(), b.String()) }) {
 			b.warn(fmt.Errorf("the rest of Helm release %s is not pruned, which takes a set of its name in its namespace; "+

@@ -115,7 +115,7 @@ func TestAReleaseIsNotPrunedOnAGuess(t *testing.T) {
 		"a few objects of one release": {"shop", Join(ConfigMap("shared", ""), ConfigMap("a", ""), ConfigMap("b", "")), nil},
 		"objects of two releases":      {"shop", Join(ConfigMap("shared", ""), ConfigMap("app", "")), nil},
 		"one has the set's name":       {"app", Join(ConfigMap("shared", ""), ConfigMap("app", "")), []string{"old"}},
-		"and all of it has left":       {"app", ConfigMap("new", ""), []string{"app", "old"}},
+		"but no object in common":      {"app", ConfigMap("new", ""), nil},
 	} {
 		result, err := w.Try(c.batch, append(options, applier.Set(c.set))...)
 		Must(t, err)
