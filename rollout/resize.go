@@ -17,6 +17,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/write"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -39,18 +41,23 @@ func CheckResources(ctx context.Context, client kubernetes.Interface, id resourc
 // A resize lasts as long as the pod. Every new pod starts with the template's
 // resources, so call Resize again after a rollout and when nodes join. A pod
 // whose override is removed keeps its size until it is replaced.
+//
+// Called with the context of a batch's dry run, it changes nothing and waits for nothing, and each pod that it would resize still [Differs].
 func Resize(ctx context.Context, client kubernetes.Interface, id resources.ID, overrides []Override, opts ...Option) ([]Sizing, error) {
 	r, err := newResizer(ctx, client, id, overrides, opts)
 	if err != nil {
 		return nil, err
 	}
 	err = forEach(ctx, r.sizings, func(z *Sizing) error { return r.resize(ctx, z) })
-	if ctx.Err() == nil && slices.ContainsFunc(r.sizings, Sizing.awaited) {
+	unfinished := map[Fit]jujuerrors.ConstError{Impossible: jujuerrors.NotSupported, Resizing: jujuerrors.Timeout}
+	if run.From(ctx).DryRun {
+		delete(unfinished, Resizing)
+	} else if ctx.Err() == nil && slices.ContainsFunc(r.sizings, Sizing.awaited) {
 		err = errors.Join(err, r.awaitKubelets(ctx))
 	}
 	errs := []error{err}
 	for _, z := range r.sizings {
-		if kind, unfinished := map[Fit]jujuerrors.ConstError{Impossible: jujuerrors.NotSupported, Resizing: jujuerrors.Timeout}[z.Fit]; unfinished {
+		if kind, isUnfinished := unfinished[z.Fit]; isUnfinished {
 			errs = append(errs, ofKind(kind, "pod %s on node %s: %s", z.Pod, z.Node, z.Message))
 		}
 	}
@@ -107,12 +114,9 @@ func (r *resizer) resize(ctx context.Context, z *Sizing) error {
 	if err != nil {
 		return err
 	}
-	opts := metav1.PatchOptions{FieldManager: cmp.Or(r.manager, "davit"), FieldValidation: metav1.FieldValidationStrict}
-	err = r.retry(ctx, func(ctx context.Context) error {
-		_, err := r.client.CoreV1().Pods(r.id.Namespace).Patch(ctx, z.Pod, types.JSONPatchType, patch, opts, "resize")
-		return err
-	})
+	err = r.retry(ctx, func(ctx context.Context) error { return r.sendResize(ctx, z.Pod, patch) })
 	switch causes := kube.StatusOf(err).Details.Causes; {
+	case err == nil && run.From(ctx).DryRun:
 	case err == nil:
 		z.Fit, z.patched = Resizing, true
 	case apierrors.IsInvalid(err) && len(causes) > 0:
@@ -125,6 +129,23 @@ func (r *resizer) resize(ctx context.Context, z *Sizing) error {
 		return fmt.Errorf("resizing pod %s on node %s: %w", z.Pod, z.Node, err)
 	}
 	return nil
+}
+
+// sendResize patches a subresource, which the write engine does not reach. So it obeys the run in ctx by itself.
+func (r *resizer) sendResize(ctx context.Context, pod string, patch []byte) error {
+	opts := metav1.PatchOptions{FieldManager: cmp.Or(r.manager, write.DefaultManager), FieldValidation: metav1.FieldValidationStrict}
+	switch outer := run.From(ctx); {
+	case outer.DryRun && (outer.Offline || !r.api.Real()): // a fake would carry out a dry run
+		return nil
+	case outer.DryRun:
+		opts.DryRun = []string{metav1.DryRunAll}
+	case outer.Gate != nil:
+		if err := outer.Gate(ctx, kube.MustBuiltin("", "Pod").Ref(r.id.Namespace, pod)); err != nil {
+			return err
+		}
+	}
+	_, err := r.client.CoreV1().Pods(r.id.Namespace).Patch(ctx, pod, types.JSONPatchType, patch, opts, "resize")
+	return err
 }
 
 // isRefusal reports whether a quota or admission will not have the new size. A lack of permission is an error instead.

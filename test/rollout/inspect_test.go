@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/rollout"
 	"github.com/davit-k8s/davit/status"
@@ -246,6 +247,10 @@ func TestResourcesPerNode(t *testing.T) {
 	before := w.pods()
 	found, err := rollout.CheckResources(t.Context(), w.Client, w.id, overrides)
 	w.must(err)
+	dry, err := rollout.Resize(run.With(t.Context(), run.Run{DryRun: true}), w.Client, w.id, overrides)
+	fails(t, err, jujuerrors.NotSupported, broken)
+	same(t, "the outcome of a dry run", fits(dry), fits(found))
+	same(t, "the request after it", w.pods()[byRule].Spec.Containers[1].Resources.Requests[corev1.ResourceCPU], resource.MustParse("100m"))
 	done, err := rollout.Resize(t.Context(), w.Client, w.id, overrides)
 	fails(t, err, jujuerrors.NotSupported, broken, `unknown field "request"`)
 	same(t, "the touched nodes", len(w.touched(before)), 0)
