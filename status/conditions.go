@@ -3,9 +3,13 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
@@ -30,14 +34,46 @@ func (c condition) finding(v verdict) finding {
 	return f
 }
 
+// conditionsOf reads the conditions that follow the convention, and are a list.
 func conditionsOf(obj *unstructured.Unstructured) map[string]condition {
-	return conditionsIn(mapAt(obj.Object, "status"), obj.GetGeneration())
+	return readConditions(mapsAt(obj.Object, "status", "conditions"), obj.GetGeneration())
 }
 
-// conditionsIn reads the conditions of a status, or of a part of one, by type.
+// conditionsIn reads the conditions of a status, or of a part of one, by type and in whatever shape they are kept.
 func conditionsIn(part map[string]any, generation int64) map[string]condition {
+	return readConditions(conditionEntries(part), generation)
+}
+
+// conditionEntries returns conditions as the list that they should be. Some
+// operators keep a single one, or a map from each type to its fields or to its status.
+func conditionEntries(part map[string]any) []map[string]any {
+	byType := mapAt(part, "conditions")
+	switch {
+	case byType == nil:
+		return mapsAt(part, "conditions")
+	case stringAt(byType, "type") != "":
+		return []map[string]any{byType}
+	}
+	var entries []map[string]any
+	for _, key := range slices.Sorted(maps.Keys(byType)) {
+		fields := maps.Clone(mapAt(byType, key))
+		if state := (condition{status: textAt(byType, key)}); state.isTrue() || state.isFalse() || state.status == "Unknown" {
+			fields = map[string]any{"status": state.status}
+		}
+		if fields == nil {
+			continue
+		}
+		if first, size := utf8.DecodeRuneInString(key); stringAt(fields, "type") == "" {
+			fields["type"] = string(unicode.ToUpper(first)) + key[size:]
+		}
+		entries = append(entries, fields)
+	}
+	return entries
+}
+
+func readConditions(entries []map[string]any, generation int64) map[string]condition {
 	conditions := make(map[string]condition)
-	for _, fields := range mapsAt(part, "conditions") {
+	for _, fields := range entries {
 		c := condition{
 			kind: textAt(fields, "type"), status: textAt(fields, "status"),
 			reason: textAt(fields, "reason"), message: textAt(fields, "message"),

@@ -24,10 +24,10 @@ func (s *scene) custom(obj *unstructured.Unstructured) Report {
 	if f, suspended := suspendedBySpec(obj); suspended {
 		return explain("", f)
 	}
-	if statusIsBehind(obj) || r.summary.stale {
+	if basic.Status != Active && (statusIsBehind(obj) || r.summary.stale) {
 		return basic
 	}
-	if allStale(r.conditions) || r.isBehindByAnotherName() {
+	if r.summary.stale || allStale(r.conditions) || r.isBehindElsewhere() {
 		return explain("", notFinished())
 	}
 	if findings := r.findings(); len(findings) > 0 {
@@ -58,7 +58,8 @@ type resource struct {
 }
 
 func (s *scene) newResource(obj *unstructured.Unstructured) *resource {
-	r := &resource{Unstructured: obj, scene: s, status: mapAt(obj.Object, "status"), conditions: conditionsOf(obj)}
+	r := &resource{Unstructured: obj, scene: s, status: mapAt(obj.Object, "status")}
+	r.conditions = conditionsIn(r.status, obj.GetGeneration())
 	if !s.withoutOperators {
 		r.operator = operatorOf(obj)
 	}
@@ -71,18 +72,6 @@ func (s *scene) newResource(obj *unstructured.Unstructured) *resource {
 // That is its considered verdict, and no phase, counter or part overrules it.
 func (r *resource) isVouchedFor() bool {
 	return r.summary.kind == "Ready" && r.summary.isTrue() && r.summary.current
-}
-
-// isBehindByAnotherName finds an observed generation that has one of its less common names, and is behind.
-func (r *resource) isBehindByAnotherName() bool {
-	if r.status["observedGeneration"] != nil || r.summary.current {
-		return false
-	}
-	names := []string{"lastObservedGeneration", "reconciledGeneration", "lastReconciledGeneration", "lastGeneration"}
-	return slices.ContainsFunc(names, func(name string) bool {
-		observed, _ := numberAt(r.status, name)
-		return observed > 0 && observed < r.GetGeneration()
-	})
 }
 
 // findings applies every rule, and keeps what is worth telling.

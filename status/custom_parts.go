@@ -57,7 +57,8 @@ func isLastFailure(key []string) bool {
 // partConditionFindings reads the conditions that a resource has for each of
 // its parents, listeners, routers or the like.
 func (r *resource) partConditionFindings(p part) []finding {
-	if _, has := p.fields["conditions"].([]any); !has || p.depth == 0 || r.summary.kind == "Ready" && r.summary.isTrue() {
+	_, isList := p.fields["conditions"].([]any)
+	if !isList && len(conditionEntries(p.fields)) == 0 || p.depth == 0 || r.summary.kind == "Ready" && r.summary.isTrue() {
 		return nil
 	}
 	conditions := conditionsIn(p.fields, r.GetGeneration())

@@ -130,7 +130,7 @@ func (t tested) run(test health.Test) testResult {
 
 func (t tested) runCondition(test health.Test) testResult {
 	result := testResult{what: "there is no condition " + test.Condition + " yet", stale: statusIsBehind(t.Unstructured)}
-	for _, c := range inOrder(conditionsOf(t.Unstructured)) {
+	for _, c := range inOrder(conditionsIn(mapAt(t.Object, "status"), t.GetGeneration())) {
 		if strings.EqualFold(c.kind, test.Condition) {
 			passed := strings.EqualFold(c.status, test.Value)
 			result.passedByAll, result.passedByAny, result.condition = passed, passed, c
