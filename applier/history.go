@@ -18,7 +18,8 @@ import (
 
 type (
 	// History makes a [Set] keep its last n revisions, in this run and in later ones, until a run gives 0.
-	// That deletes them. They are Secrets in the set's namespace, and hold every declaration, those of Secrets too.
+	// That deletes them. Failed runs count, but with n above 1 they never push out the default target of a [Rollback].
+	// The revisions are Secrets in the set's namespace, and hold every declaration, those of Secrets too.
 	History int
 	// Message says what a run is for, in the revision that it adds.
 	Message string
@@ -84,6 +85,7 @@ func (s *setRun) prepareHistory(ctx context.Context) (err error) {
 	if h.limit == 0 {
 		return b.replay.checkTarget(s)
 	}
+	h.revisions = h.revisions.WithDeleted(s.found.LatestRevision)
 	if h.declared == nil {
 		if h.declared, err = b.declarations(); err != nil {
 			return err
@@ -143,6 +145,9 @@ func (s *setRun) beginRevision(ctx context.Context) error {
 	}
 	wasInterrupted := false
 	for i, r := range h.revisions {
+		if r.IsDeleted() {
+			b.warn(fmt.Errorf("set %s: someone has deleted revision %d", s, r.Number))
+		}
 		if r.Outcome == revision.Running {
 			wasInterrupted = true
 			b.warn(s.writeHeader(ctx, &h.revisions[i], r.Ended(revision.Interrupted, interruptedCause, nil)))
@@ -151,7 +156,7 @@ func (s *setRun) beginRevision(ctx context.Context) error {
 	header := revision.Header{
 		Number: h.revisions.Next(), Outcome: revision.Running, Time: b.api.Clock().Now().UTC().Truncate(time.Second),
 		Author: h.author, Message: b.Message, Holder: s.lease.Identity(), Limit: h.limit,
-		FieldManager: b.revisionOptions().FieldManager,
+		FieldManager: b.revisionOptions().FieldManager, Previous: h.revisions.Previous(),
 	}
 	if b.replay != nil {
 		header.RollbackTo = b.replay.Revision

@@ -1,6 +1,7 @@
 package applier
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -65,6 +66,9 @@ func (s *setRun) wanted() parentState {
 	}
 	if keepsGoing := len(remaining) > 0 || s.history.limit > 0; keepsGoing && !s.isEnding() {
 		state.Notes = set.Notes{History: s.history.limit, Succeeded: s.stored.Succeeded}
+		if s.history.limit > 0 {
+			state.LatestRevision = cmp.Or(s.history.own, s.found.LatestRevision)
+		}
 	}
 	return state
 }
@@ -145,7 +149,7 @@ func (s *setRun) widenParent(ctx context.Context) error {
 		before = s.members
 	}
 	wide.Scope, wide.List = s.found.Scope.Union(wide.Scope), before.Union(wide.List)
-	wide.Notes = set.Notes{History: max(s.found.History, wide.History), Succeeded: s.stored.Succeeded}
+	wide.Notes = set.Notes{History: max(s.found.History, wide.History), LatestRevision: cmp.Or(wide.LatestRevision, s.found.LatestRevision), Succeeded: s.stored.Succeeded}
 	return s.writeParent(ctx, wide)
 }
 

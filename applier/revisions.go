@@ -2,13 +2,17 @@ package applier
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -34,7 +38,7 @@ type Revision struct {
 	Number int
 	// Outcome is empty when the damage has taken it.
 	Outcome Outcome
-	// Current is true for the newest revision that succeeded.
+	// Current is true for the newest revision that succeeded, unless a later one has lost its outcome.
 	Current bool
 	// Time is when the run began to write, on its own clock.
 	Time            time.Time
@@ -43,7 +47,7 @@ type Revision struct {
 	Cause string
 	// RollbackTo is the revision that the run went back to, or 0 if it was no rollback.
 	RollbackTo int
-	// Damage says how the revision is half stored or damaged, and is empty if it is whole. No rollback goes to a damaged one.
+	// Damage says how the revision is half stored, damaged or deleted, and is empty if it is whole. No rollback goes to a damaged one.
 	Damage string
 }
 
@@ -58,7 +62,7 @@ func Revisions(ctx context.Context, client kubernetes.Interface, set string, opt
 	if err != nil {
 		return nil, err
 	}
-	read := func() (revision.History, error) { return s.readRevisions(ctx, s.b.api, revision.Selector(s.Set)) }
+	read := func() (revision.History, error) { return s.readHistory(ctx, s.b.api) }
 	found, err := read()
 	if err == nil {
 		found, err = s.withInterruptions(ctx, found, read)
@@ -75,6 +79,16 @@ func Revisions(ctx context.Context, client kubernetes.Interface, set string, opt
 		revisions[i] = revisionOf(found, r)
 	}
 	return revisions, nil
+}
+
+// readHistory returns all revisions of a set, with those that someone has deleted. It does not need the right to read the parent.
+func (s *setRun) readHistory(ctx context.Context, api *kube.API) (revision.History, error) {
+	parent, err := api.Find(ctx, s.parentRef())
+	if err != nil && !apierrors.IsForbidden(err) {
+		return nil, fmt.Errorf("%s: %w", s.parentRef(), err)
+	}
+	found, err := s.readRevisions(ctx, api, revision.Selector(s.Set))
+	return found.WithDeleted(set.LatestRevision(parent)), err
 }
 
 func (s *setRun) checkExists(ctx context.Context) error {
@@ -112,7 +126,7 @@ func (s *setRun) withInterruptions(ctx context.Context, found revision.History, 
 func revisionOf(all revision.History, r revision.Revision) Revision {
 	current, _ := all.Current()
 	out := Revision{
-		Number: r.Number, Outcome: Outcome(r.Outcome), Current: r.Number == current.Number,
+		Number: r.Number, Outcome: Outcome(r.Outcome), Current: r.Number == current.Number && all.CheckCurrent() == nil,
 		Time: r.Time, Author: r.Author, Message: r.Message, Cause: r.Cause, RollbackTo: r.RollbackTo,
 	}
 	if r.Damage != nil && r.Outcome != revision.Running { // which may be storing its parts

@@ -74,7 +74,7 @@ type replay struct {
 
 // loadReplay chooses a revision and reads it.
 func (s *setRun) loadReplay(ctx context.Context, asked int) (*replay, error) {
-	all, err := s.readRevisions(ctx, s.b.api.OnlyMetadata(), revision.Selector(s.Set))
+	all, err := s.readHistory(ctx, s.b.api.OnlyMetadata())
 	if err != nil {
 		return nil, err
 	}

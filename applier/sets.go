@@ -46,13 +46,15 @@ func Sets(ctx context.Context, client kubernetes.Interface, namespace string, op
 	}
 	var summaries []SetSummary
 	var sets []set.Set
+	latest := map[string]int{}
 	for _, parent := range page.Items {
 		if id, isParent := set.OfParent(parent); isParent {
 			summaries, sets = append(summaries, summaryOf(id, parent)), append(sets, id)
+			latest[id.ID] = set.LatestRevision(parent)
 		}
 	}
 	if slices.ContainsFunc(summaries, func(s SetSummary) bool { return s.History > 0 }) {
-		if err := b.addRevisions(ctx, namespace, sets, summaries); err != nil {
+		if err := b.addRevisions(ctx, namespace, sets, latest, summaries); err != nil {
 			return nil, err
 		}
 	}
@@ -75,7 +77,8 @@ func summaryOf(id set.Set, parent tree.Object) SetSummary {
 }
 
 // addRevisions completes the summaries from one list of Secrets. Someone who may not read those still sees the sets.
-func (b *batch) addRevisions(ctx context.Context, namespace string, sets []set.Set, summaries []SetSummary) error {
+// latest holds the number of each set's newest revision, by the set's ID.
+func (b *batch) addRevisions(ctx context.Context, namespace string, sets []set.Set, latest map[string]int, summaries []SetSummary) error {
 	api := b.api.OnlyMetadata()
 	page, listErr := api.List(ctx, secrets(), namespace, metav1.ListOptions{LabelSelector: revision.AnySelector})
 	if listErr != nil {
@@ -92,14 +95,15 @@ func (b *batch) addRevisions(ctx context.Context, namespace string, sets []set.S
 		if summaries[i].History == 0 {
 			return
 		}
-		s := b.setOf(id)
-		found, err := s.withInterruptions(ctx, revision.Gather(id, bySet[id.ID]), func() (revision.History, error) {
-			return s.readRevisions(ctx, api, revision.Selector(id))
-		})
-		if summaries[i].Err = cmp.Or(listErr, err); len(found) > 0 {
+		if summaries[i].Err = listErr; listErr != nil {
+			return
+		}
+		s, listed := b.setOf(id), revision.Gather(id, bySet[id.ID]).WithDeleted(latest[id.ID])
+		found, err := s.withInterruptions(ctx, listed, func() (revision.History, error) { return s.readHistory(ctx, api) })
+		if summaries[i].Err = err; len(found) > 0 {
 			summaries[i].Latest = revisionOf(found, found[len(found)-1])
 		}
-		if current, hasCurrent := found.Current(); hasCurrent {
+		if current, hasCurrent := found.Current(); hasCurrent && found.CheckCurrent() == nil {
 			summaries[i].Current = revisionOf(found, current)
 		}
 	})

@@ -41,6 +41,8 @@ type Header struct {
 	Cause   string    `json:"cause,omitempty"`
 	// RollbackTo is the number of the revision that the run replayed, or 0.
 	RollbackTo int `json:"rollbackTo,omitempty"`
+	// Previous is the number of the revision that was the current one when the run began, or may have been. It is 0 if there was none.
+	Previous int `json:"previous,omitempty"`
 	// Holder is the identity under which the run held the set's Lease.
 	Holder string `json:"holder,omitempty"`
 	// FieldManager is that of the content's options, so that a rollback past this revision need not read the content.

@@ -1,6 +1,7 @@
 package revision
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -30,12 +31,59 @@ func (h History) Current() (Revision, bool) {
 	return h.newest(func(r Revision) bool { return r.Outcome == Succeeded })
 }
 
+// mayHaveSucceeded is also true for a revision that has lost its outcome.
+func (r Revision) mayHaveSucceeded() bool { return r.Outcome == Succeeded || r.Outcome == "" }
+
+// Previous returns [Header.Previous] for the next revision.
+func (h History) Previous() int {
+	r, _ := h.newest(Revision.mayHaveSucceeded)
+	return r.Number
+}
+
 // CheckCurrent fails if a revision that is newer than the current one has lost its outcome, since that may be the true current one.
 func (h History) CheckCurrent() error {
-	if r, found := h.newest(func(r Revision) bool { return r.Outcome == Succeeded || r.Outcome == "" }); found && r.Outcome == "" {
+	switch r, found := h.newest(Revision.mayHaveSucceeded); {
+	case r.IsDeleted():
+		return fmt.Errorf("revision %d has been deleted, and may have been the current one; name the revision to go to", r.Number)
+	case found && r.Outcome == "":
 		return fmt.Errorf("revision %d is damaged, so it is unknown how its run ended; name the revision to go to", r.Number)
 	}
 	return nil
+}
+
+var errDeleted = errors.New("its Secrets have been deleted")
+
+// IsDeleted is true for a revision that [History.WithDeleted] has added.
+func (r Revision) IsDeleted() bool { return errors.Is(r.Damage, errDeleted) }
+
+// WithDeleted adds, as damaged, the revisions that are never trimmed and are missing all the same:
+// the latest, whose number the set's parent holds, and the current one, which each later one names.
+// Read the parent before the revisions, since a run writes it after them.
+func (h History) WithDeleted(latest int) History {
+	current, _ := h.Current()
+	var expected []int
+	for _, r := range h {
+		if r.Previous > current.Number {
+			expected = append(expected, r.Previous)
+		}
+	}
+	if latest >= h.Next() {
+		expected = append(expected, latest)
+	}
+	all := slices.Clone(h)
+	for _, number := range expected {
+		if _, isKept := all.Find(number); !isKept {
+			all = append(all, Revision{Header: Header{Number: number}, Damage: errDeleted})
+		}
+	}
+	slices.SortFunc(all, func(a, b Revision) int { return cmp.Compare(a.Number, b.Number) })
+	return all
+}
+
+// beforeCurrent returns the last revision that succeeded before the current one, or may have.
+func (h History) beforeCurrent() (Revision, bool) {
+	current, _ := h.Current()
+	return h.newest(func(r Revision) bool { return r.Number < current.Number && r.mayHaveSucceeded() })
 }
 
 // ManagersAfter returns the field managers of the runs after a revision that may have left changes. The default one is "".
@@ -85,12 +133,16 @@ func (h History) IsAt(digest string) bool {
 
 // Excess returns the revisions beyond the last limit, without those that a rollback depends on: the
 // current one, an unfinished one and its target, and the target of a rollback that has just been undone.
+// With a limit above one, no number of failed runs pushes out the one before the current, unless that declares the same.
 func (h History) Excess(limit int) History {
 	if limit == 0 || len(h) == 0 {
 		return h
 	}
 	current, _ := h.Current()
 	needed := []int{current.Number}
+	if earlier, found := h.beforeCurrent(); found && limit > 1 && earlier.Digest != current.Digest {
+		needed = append(needed, earlier.Number)
+	}
 	if r, found := h.unfinished(); found {
 		needed = append(needed, r.Number, r.RollbackTo)
 	}
@@ -103,7 +155,7 @@ func (h History) Excess(limit int) History {
 		}
 	}
 	older := slices.Clone(h[:max(0, len(h)-limit)])
-	return slices.DeleteFunc(older, func(r Revision) bool { return slices.Contains(needed, r.Number) })
+	return slices.DeleteFunc(older, func(r Revision) bool { return r.IsDeleted() || slices.Contains(needed, r.Number) })
 }
 
 // Target returns the number of the revision that a rollback goes to by default, and
@@ -122,20 +174,23 @@ func (h History) Target() (number int, why string, err error) {
 	case isUnfinished:
 		return current.Number, fmt.Sprintf("the current one, since revision %d did not finish", last.Number), nil
 	}
-	earlier, found := h.newest(func(r Revision) bool {
-		return r.Number < current.Number && (r.Outcome == Succeeded || r.Outcome == "")
-	})
+	earlier, found := h.beforeCurrent()
+	if found && earlier.Number < current.Previous {
+		return 0, "", fmt.Errorf("revision %d, which came before the current one, is no longer kept; name the revision to go to", current.Previous)
+	}
 	if !found {
 		return 0, "", fmt.Errorf("no revision before %d, the current one, has succeeded and is still kept", current.Number)
 	}
 	return earlier.Number, fmt.Sprintf("the last that succeeded before revision %d", current.Number), nil
 }
 
-// String lists the numbers.
+// String lists the numbers of those that are kept.
 func (h History) String() string {
-	numbers := make([]string, len(h))
-	for i, r := range h {
-		numbers[i] = strconv.Itoa(r.Number)
+	var numbers []string
+	for _, r := range h {
+		if !r.IsDeleted() {
+			numbers = append(numbers, strconv.Itoa(r.Number))
+		}
 	}
 	return strings.Join(numbers, ", ")
 }

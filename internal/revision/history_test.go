@@ -2,6 +2,8 @@ package revision
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -74,7 +76,9 @@ func TestTrimmingKeepsWhatARollbackNeeds(t *testing.T) {
 	}{
 		{"succeeded succeeded succeeded", 2, "1"},
 		{"succeeded succeeded", 5, ""},
-		{"succeeded succeeded undone undone undone", 2, "1, 3"},
+		{"succeeded succeeded undone undone undone", 2, "3"},
+		{"succeeded succeeded undone undone undone", 1, "1, 3, 4"},
+		{"succeeded succeeded failed undone succeeded", 2, "1, 3"},
 		{"succeeded failed failed undone", 1, "2"},
 		{"succeeded succeeded succeeded failed>1", 1, "2"},
 		{"succeeded succeeded undone>1", 2, ""},
@@ -84,6 +88,31 @@ func TestTrimmingKeepsWhatARollbackNeeds(t *testing.T) {
 	} {
 		if got := historyOf(c.runs).Excess(c.limit).String(); got != c.want {
 			t.Errorf("%q with limit %d: got %q, want %q", c.runs, c.limit, got, c.want)
+		}
+	}
+}
+
+func TestADeletedRevisionIsNeverPassedOver(t *testing.T) {
+	for _, c := range []struct {
+		runs    string
+		deleted int
+		want    string
+	}{
+		{"succeeded succeeded succeeded", 3, "revision 3 has been deleted"},
+		{"succeeded succeeded interrupted", 3, "revision 3 has been deleted"},
+		{"succeeded succeeded succeeded undone", 3, "revision 3 has been deleted"},
+		{"succeeded succeeded succeeded", 2, "revision 2, which came before"},
+		{"succeeded succeeded succeeded", 1, "the last that succeeded before revision 3"},
+		{"succeeded undone succeeded", 2, "the last that succeeded before revision 3"},
+	} {
+		h := historyOf(c.runs)
+		for i := range h {
+			h[i].Previous = h[:i].Previous()
+		}
+		latest := len(h)
+		h = slices.Delete(h, c.deleted-1, c.deleted).WithDeleted(latest)
+		if _, why, err := h.Target(); !strings.Contains(fmt.Sprint(why, err), c.want) || h.Next() != latest+1 {
+			t.Errorf("%q without %d: got %q, %v, and %d comes next", c.runs, c.deleted, why, err, h.Next())
 		}
 	}
 }

@@ -19,6 +19,7 @@ const (
 	packedListKey = "members.json.gz"
 
 	historyAnnotation   = stored.Domain + "/history"
+	revisionAnnotation  = stored.Domain + "/latest-revision"
 	succeededAnnotation = stored.Domain + "/succeeded"
 
 	// ParentSelector matches the parents of all sets, also those of other tools.
@@ -40,8 +41,10 @@ type State struct {
 // Notes is what a set remembers beside its members.
 type Notes struct {
 	// History is the number of revisions that the set keeps.
-	History   int
-	Succeeded Succeeded
+	History int
+	// LatestRevision is the number of the newest revision, which shows when someone has deleted that. It is 0 if unknown.
+	LatestRevision int
+	Succeeded      Succeeded
 }
 
 // IsEmpty reports whether there is nothing to remember.
@@ -49,7 +52,7 @@ func (n Notes) IsEmpty() bool { return n.History == 0 && len(n.Succeeded) == 0 }
 
 // Equal reports whether two notes are the same.
 func (n Notes) Equal(other Notes) bool {
-	return n.History == other.History && slices.Equal(n.Succeeded, other.Succeeded)
+	return n.History == other.History && n.LatestRevision == other.LatestRevision && slices.Equal(n.Succeeded, other.Succeeded)
 }
 
 // Declaration returns what to apply to store a state's scope and list.
@@ -70,11 +73,9 @@ func (s Set) Declaration(state State) (parent tree.Object, listed bool) {
 
 // AddTo returns a parent with these notes in place of its own.
 func (n Notes) AddTo(parent tree.Object) tree.Object {
-	history := ""
-	if n.History > 0 {
-		history = strconv.Itoa(n.History)
-	}
-	for key, value := range map[string]string{historyAnnotation: history, succeededAnnotation: n.Succeeded.encode()} {
+	for key, value := range map[string]string{
+		historyAnnotation: unlessZero(n.History), revisionAnnotation: unlessZero(n.LatestRevision), succeededAnnotation: n.Succeeded.encode(),
+	} {
 		if value == "" {
 			parent = tree.Without(parent, "metadata", "annotations", key)
 		} else if tree.Annotation(parent, key) != value {
@@ -82,6 +83,22 @@ func (n Notes) AddTo(parent tree.Object) tree.Object {
 		}
 	}
 	return parent
+}
+
+func unlessZero(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.Itoa(n)
+}
+
+// LatestRevision returns [Notes.LatestRevision] from a parent, which may be nil or damaged.
+func LatestRevision(parent tree.Object) int {
+	number, err := strconv.ParseUint(tree.Annotation(parent, revisionAnnotation), 10, 30)
+	if err != nil {
+		return 0
+	}
+	return int(number)
 }
 
 // Read returns the state in a parent, which is nil for a set that does not exist.
@@ -103,6 +120,7 @@ func (s Set) Read(parent tree.Object) (state State, err error) {
 			return State{}, fmt.Errorf("is damaged: annotation %s is not a number of revisions", historyAnnotation)
 		}
 	}
+	state.LatestRevision = LatestRevision(parent)
 	if state.Succeeded, err = decodeSucceeded(tree.Annotation(parent, succeededAnnotation)); err != nil {
 		return State{}, fmt.Errorf("annotation %s %w", succeededAnnotation, err)
 	}
