@@ -62,10 +62,16 @@ func (q *queue) Apply(rs ...resources.Resource)  { q.add(plan.Apply, rs) }
 func (q *queue) Delete(rs ...resources.Resource) { q.add(plan.Delete, rs) }
 
 func (q *queue) add(verb plan.Verb, rs []resources.Resource) {
+	isWithinSync := verb == plan.Delete && isCalledBySync()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, r := range rs {
-		q.entries = append(q.entries, entry{verb, r, verb == plan.Delete && q.takeSynced(r)})
+		e := entry{verb: verb, resource: r}
+		if verb == plan.Delete {
+			e.resource, e.synced = withoutPruneMark(r)
+			e.synced = q.takeSynced(e.resource) || e.synced || isWithinSync
+		}
+		q.entries = append(q.entries, e)
 	}
 }
 

@@ -123,7 +123,7 @@ func (b *batch) apply(ctx context.Context, t *task, live *resources.Live, more .
 	if t.role.Replaces && t.object.Observation {
 		more = append(more, resources.ForceConflicts) // the object that it observed is meant to be gone
 	}
-	ctx, byPolicy := b.withPolicy(ctx, t)
+	ctx, byPolicy := b.withPolicy(b.refusingHiddenPolicy(ctx, t), t)
 	return t.resource.Apply(ctx, b.client, slices.Concat(b.applies, b.takeOverOptions(t), byPolicy, more)...)
 }
 

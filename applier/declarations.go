@@ -31,6 +31,7 @@ type declarations struct {
 // declarations returns what the batch declares. A rollback declares all that its target did, also what it cannot replay.
 func (b *batch) declarations() (*declarations, error) {
 	content := revision.Content{Options: b.revisionOptions(), InOrder: b.InOrder}
+	content.Options.Hooks = b.hooks.stored()
 	d := &declarations{wrapped: map[kube.ID]tree.Object{}}
 	if b.replay != nil {
 		content = b.replay.content

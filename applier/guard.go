@@ -1,12 +1,17 @@
 package applier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
+	jujuerrors "github.com/juju/errors"
+
 	"github.com/davit-k8s/davit/internal/guard"
+	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/plan"
+	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )
@@ -36,7 +41,52 @@ func (b *batch) guardData(ctx context.Context) error {
 			problems = append(problems, t.refuse("", fmt.Errorf("%w: %s it would destroy %s", resources.ErrHoldsData, doing, t.lost)))
 		}
 	}
+	for _, t := range where(b.tasks, func(t *task) bool { return t.synced && t.intent() == nil && t.object.Verb == plan.Delete }) {
+		problems = append(problems, b.guardByID(ctx, t, owners))
+	}
 	return errors.Join(problems...)
+}
+
+// guardByID guards a delete of Sync's whose resource shows nothing, going by the object that has its ID.
+func (b *batch) guardByID(ctx context.Context, t *task, owners *guard.Owners) error {
+	live, err := b.findByID(ctx, t.key())
+	switch {
+	case err != nil && !b.AllowDataLoss:
+		return t.refuse("", fmt.Errorf("reading whether it holds data: %w", err))
+	case live == nil || tree.Terminating(live):
+		return nil
+	case policy.IsShared(live):
+		t.object.Verb = plan.Keep
+		t.keep("it is shared")
+		return nil
+	case b.applied[kube.IDOf(live)] != nil:
+		t.object.Verb = plan.Keep
+		t.keep("the batch applies it")
+		return nil
+	case b.AllowDataLoss:
+		return nil
+	}
+	g := guard.Guard{API: b.api, Owners: owners, Warn: func(warning string) { t.warnings = append(t.warnings, warning) }}
+	lost, err := g.HoldsData(ctx, live)
+	if err == nil && lost != "" {
+		return t.refuse("", fmt.Errorf("%w: pruning it would destroy %s", resources.ErrHoldsData, lost))
+	}
+	return t.named(err)
+}
+
+// findByID returns nil if the object is absent, and also if the ID is of something that no cluster has.
+func (b *batch) findByID(ctx context.Context, id kube.ID) (live tree.Object, err error) {
+	if b.client == nil || id.Kind == "" || id.Name == "" || kube.CheckName(id.Namespace, id.Name) != nil {
+		return nil, nil
+	}
+	kind, err := b.api.Resolve(ctx, id.GroupKind().WithVersion(""))
+	if err == nil {
+		live, err = b.api.Find(ctx, kind.Ref(cmp.Or(id.Namespace, b.Namespace), id.Name))
+	}
+	if errors.Is(err, jujuerrors.NotSupported) {
+		return nil, nil
+	}
+	return live, err
 }
 
 func (t *task) deletesSomething() bool {

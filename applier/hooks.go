@@ -30,6 +30,13 @@ func (v HelmHooks) to(o *Options) { o.HelmHooks = bool(v) }
 type hookRun struct {
 	isUninstall bool
 	pre, post   []plan.Hook
+	// passed holds the hooks that an after names, and that nothing has to wait for.
+	passed []kube.ID
+}
+
+// isHook reports whether an inspection, which may be nil, shows one of Helm's hooks.
+func isHook(inspection *resources.Inspection) bool {
+	return inspection != nil && inspection.Intent != nil && policy.HookOf(inspection.Intent.Object) != nil
 }
 
 // setHooksAside takes the hooks that are no ordinary objects out of the plan. Those whose event comes are put back by scheduleHooks.
@@ -67,7 +74,7 @@ func (b *batch) noteSkippedHooks() {
 func (b *batch) scheduleHooks(ctx context.Context) error {
 	b.hooks.pre, b.hooks.post = nil, nil
 	if !b.HelmHooks || b.isIdle(ctx) {
-		return nil
+		return b.resolveAfterHooks()
 	}
 	operation := policy.Upgrade
 	if b.hooks.isUninstall {
@@ -81,7 +88,7 @@ func (b *batch) scheduleHooks(ctx context.Context) error {
 			cmp.Compare(policy.HelmRank(x.ID.Kind), policy.HelmRank(y.ID.Kind)), cmp.Compare(x.ID.Kind, y.ID.Kind))
 	})
 	b.hooks.pre, b.hooks.post = b.schedule(hooks, "pre-"+string(operation)), b.schedule(hooks, "post-"+string(operation))
-	problems := b.checkQueue()
+	problems := append(b.checkQueue(), b.resolveAfterHooks())
 	for _, hook := range slices.Concat(b.hooks.pre, b.hooks.post) {
 		problems = append(problems, b.checkHook(ctx, b.tasks[hook.Object])...)
 	}
@@ -96,7 +103,7 @@ func (b *batch) schedule(hooks []*task, event string) []plan.Hook {
 			again.resource, again.wasRead = t.resource.Clone(), false
 			t, b.tasks = &again, append(b.tasks, &again)
 		}
-		t.object.Verb, t.object.MustSucceed = plan.RunHook, t.key().Is(kube.JobKind) || t.key().Is("Pod")
+		t.object.Verb, t.object.MustSucceed = plan.RunHook, runsToSuccess(t.key())
 		t.Action, t.Message, t.isMember, t.update = Skipped, "the hook for "+event, false, ""
 		if t.hook.DeleteBeforeCreation {
 			t.update = policy.Always
@@ -142,12 +149,22 @@ func (b *batch) cleanUp(ctx context.Context, t *task) error {
 		}
 	}
 	ctx = run.With(ctx, b.scope())
-	if _, err := b.delete(ctx, t, nil, resources.Background); err != nil {
+	if _, err := b.delete(ctx, t, nil, b.cleanUpPropagation(ctx, t)); err != nil {
 		return err
 	}
 	b.update(t, func() { t.Message += ", deleted by its policy" })
 	_, err := resources.WaitGone(ctx, b.client, []resources.Resource{t.resource}, b.waitOptions(nil)...)
 	return err
+}
+
+// cleanUpPropagation makes the delete of a hook that was cut short last until its pods have stopped.
+func (b *batch) cleanUpPropagation(ctx context.Context, t *task) resources.Propagation {
+	if t.object.MustSucceed && !t.isOpen {
+		if live, err := b.api.Find(ctx, t.object.Ref()); err != nil || kube.IsAtWork(live) {
+			return resources.Foreground
+		}
+	}
+	return resources.Background
 }
 
 // cleanUpAfterFailedHook does what Helm does when a hook has failed: it deletes

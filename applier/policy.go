@@ -94,7 +94,7 @@ func (v Policy) addTo(p policy.Policy, t *task) (_ policy.Policy, err error) {
 func (t *task) readAnnotations() error {
 	inspection := t.inspection
 	if inspection == nil {
-		inspection = inspectEmbedded(t.resource)
+		inspection = inspectWrapped(t.resource)
 	}
 	if inspection == nil || inspection.Observation || inspection.Intent == nil {
 		return nil

@@ -72,8 +72,8 @@ func (t *task) inspect() {
 	if inspector, ok := t.resource.(resources.Inspector); ok {
 		inspection := inspector.Inspect()
 		t.inspection = &inspection
-	} else if t.synced { // so that the data guard sees what Sync would delete
-		t.inspection = inspectEmbedded(t.resource)
+	} else if wrapped := inspectWrapped(t.resource); t.synced || isHook(wrapped) { // whether those are called at all depends on what they show
+		t.inspection = wrapped
 	}
 }
 

@@ -53,6 +53,9 @@ func (o ApplyOptions) forApply(r run.Run, ref kube.Ref, request write.Request) (
 		return request, opts, nil, err
 	}
 	p, unknownKeys, err := policyOf(r, ref, request)
+	if isDeclaration := request.Base == nil; err == nil && isDeclaration && r.CheckIntent != nil {
+		err = r.CheckIntent(ref.ID(), request.Intent)
+	}
 	if err != nil {
 		return request, opts, nil, err
 	}

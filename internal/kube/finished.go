@@ -21,3 +21,14 @@ func hasEnded(obj tree.Object, podPhase string, jobConditions ...string) bool {
 	}
 	return id.Is(JobKind) && slices.ContainsFunc(jobConditions, func(condition string) bool { return tree.Condition(obj, condition)["status"] == "True" })
 }
+
+// IsAtWork reports whether obj is a Job or a CronJob whose pods may be running. One
+// without a status has none, and may be in a cluster that has no controllers.
+func IsAtWork(obj tree.Object) bool {
+	status := tree.Map(obj, "status")
+	if !IDOf(obj).Is(JobKind) {
+		return IDOf(obj).Is("CronJob.batch") && len(tree.List(status, "active")) > 0
+	}
+	hasPods := tree.Int(status, "active")+tree.Int(status, "terminating") > 0
+	return hasPods || status["startTime"] != nil && !HasSucceeded(obj) && !HasFailed(obj)
+}

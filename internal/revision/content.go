@@ -45,6 +45,8 @@ type Options struct {
 	Owners        []Owner           `json:"owners,omitempty"`
 	RespectOwners bool              `json:"respectOwners,omitempty"`
 	Policies      []Policy          `json:"policies,omitempty"`
+	// Hooks are those of Helm's hooks that an entry comes after. They are no entries, and a rollback does not wait for them.
+	Hooks []ObjectID `json:"hooks,omitempty"`
 }
 
 // Policy is what a run's options said of one object, in place of its annotations.

@@ -197,3 +197,11 @@ func FuzzRevision(f *testing.F) {
 func sameUpToNumbers(first, second Header, a, b Content) bool {
 	return first.Digest == second.Digest || slices.EqualFunc(a.Entries, b.Entries, func(a, b Entry) bool { return a.ID == b.ID && tree.Equal(a.Intent, b.Intent) })
 }
+
+func TestTheStoredFormOfTheHooksThatEntriesComeAfter(t *testing.T) {
+	const want = `{"options":{"hooks":[{"group":"batch","kind":"Job","namespace":"shop","name":"migrate"}]},"entries":[]}`
+	encoded, err := Content{Options: Options{Hooks: []ObjectID{{"batch", "Job", "shop", "migrate"}}}}.Encode()
+	if err != nil || string(encoded.plain) != want {
+		t.Errorf("got %s, %v", encoded.plain, err)
+	}
+}

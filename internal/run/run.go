@@ -49,6 +49,8 @@ type Run struct {
 	// Amend changes what an Apply stores, outside the intent and the record.
 	// live is nil for a create. It must not change its arguments.
 	Amend func(ref kube.Ref, live, target tree.Object) (tree.Object, error)
+	// CheckIntent may refuse a declaration before an Apply writes it. It may be nil.
+	CheckIntent func(id kube.ID, intent tree.Object) error
 	// Policy stands in for the annotations of the one object that is being applied. It may be nil.
 	Policy *Policy
 	// Autoscaled reports whether an autoscaler in the batch targets an object.

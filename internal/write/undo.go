@@ -86,6 +86,9 @@ func (w *writer) uncreate(ctx context.Context, e journal.Entry) error {
 	if lost != "" {
 		return fmt.Errorf("%w: spared, since deleting it would destroy %s", ErrHoldsData, lost)
 	}
+	if kube.IsAtWork(w.live) { // It is not undone while its pods go on working.
+		return w.remove(ctx, metav1.DeletePropagationForeground)
+	}
 	return w.remove(ctx, "")
 }
 

@@ -1,0 +1,79 @@
+package steps_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/davit-k8s/davit/applier"
+	. "github.com/davit-k8s/davit/test/story"
+)
+
+func TestAnUndoLastsUntilTheJobsPodsHaveStopped(t *testing.T) {
+	t.Parallel()
+	endless := job("migrate", "endless", "")
+	for name, document := range map[string]string{
+		"a Job":                          endless,
+		"a hook that its policy deletes": hook(endless, "pre-install", "", "hook-failed"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := New(t)
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			queue, ended := applier.New(app, applier.Namespace(s.Namespace), applier.Wait(true), applier.HelmHooks(true)), make(chan error)
+			queue.Apply(s.Read(document, ConfigMap("settings", ""))...)
+			go func() {
+				_, err := queue.Run(ctx, s.Davit)
+				ended <- err
+			}()
+			s.Await("job/migrate", "{.status.ready}", "1")
+			pod := "pod/" + s.List("pods")[0].GetName()
+			s.Edit(pod, "{metadata: {finalizers: [davit.test/still-working]}}")
+
+			cancel()
+			s.Await(pod, "{.metadata.deletionGracePeriodSeconds}", "0")
+			s.Expect("job/migrate", "{.metadata.finalizers}", `["foregroundDeletion"]`)
+			s.Patch(pod, types.MergePatchType, "{metadata: {finalizers: null}}")
+
+			if err := <-ended; !errors.Is(err, context.Canceled) || errors.Is(err, applier.ErrPartial) {
+				t.Errorf("got %v", err)
+			}
+			s.Absent("job/migrate", pod)
+		})
+	}
+}
+
+func TestAfterMayNameAHookThatIsDeletedOnSuccess(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	opts := []applier.Option{app, applier.HelmHooks(true), applier.History(3), applier.Timeout(30 * time.Second), atOnce}
+	release := func(version string) string {
+		return Join(annotated(ConfigMap("settings", "v: "+version), "after: Job/migrate"), hook(job("migrate", "v1", ""), "pre-install", "", "hook-succeeded"))
+	}
+	s.Apply(release("v1"), opts...)
+	Same(t, "writes", landed(s.Via.Requests()), []string{"create jobs/migrate", "delete jobs/migrate", "create configmaps/settings"})
+	s.Apply(release("v2"), opts...)
+
+	_, err := applier.Rollback(t.Context(), s.Davit, "app", 0, applier.Namespace(s.Namespace), applier.Timeout(30*time.Second))
+	Must(t, err)
+	s.Expect("configmap/settings", "{.data.v}", "v1")
+}
+
+func TestAfterIsRefusedForAHookThatCannotComeFirst(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	for want, c := range map[string]struct{ after, hook string }{
+		"runs after the release":   {"Job/check", hook(job("check", "v1", ""), "post-install,pre-upgrade", "", "")},
+		"no install or upgrade":    {"Job/check", hook(job("check", "v1", ""), "test", "", "")},
+		"is deleted by its policy": {"Secret/token", hook(secret("token", "x"), "pre-install", "", "hook-succeeded")},
+	} {
+		s.Quietly(func() {
+			_, err := s.Try(Join(annotated(ConfigMap("settings", ""), "after: "+c.after), c.hook), app, applier.HelmHooks(true), applier.Timeout(5*time.Second))
+			Mentions(t, err, "/settings", want)
+		})
+	}
+}
