@@ -1,11 +1,15 @@
 // Package applier runs a batch of applies and deletes that ends wholly new or wholly old.
 //
-// A run checks the whole batch before any write, reads the live state in bulk,
-// writes in stages, waits if asked, and deletes last. On a failure or a
-// cancellation it undoes what it did, in the reverse order.
+// A run checks the whole batch before any write, reads the live state in bulk, writes in stages, waits if asked,
+// and deletes last. On a failure or a cancellation it undoes what it did, in the reverse order. A [Policy], or the
+// annotations that it stands for, orders single objects and says how they are updated.
 //
-// With the [Set] option the cluster remembers the batch's members, a run
-// deletes those that have left, and one run of a set goes at a time.
+// With the [Set] option the cluster remembers the batch's members, a run deletes those that have left, and one run
+// of a set goes at a time. [Sets], [Members] and [Watch] read sets, and [Disown] hands one over to another tool.
+// With [History] a set also keeps its last revisions, which [Revisions] lists and [Rollback] returns to.
+//
+// Errors are of the kinds that package resources describes. NotFound, NotValid and Timeout are those of
+// github.com/juju/errors, and answer errors.Is.
 package applier
 
 import (

@@ -17,13 +17,18 @@ import (
 )
 
 type (
-	// History makes a [Set] keep its last n revisions, in this run and in later ones, until a run gives 0.
-	// That deletes them. Failed runs count, but with n above 1 they never push out the default target of a [Rollback].
-	// The revisions are Secrets in the set's namespace, and hold every declaration, those of Secrets too.
+	// History is the number of revisions that a [Set] keeps. By default it keeps none. The set remembers the
+	// number, so later runs need not repeat the option, and History(0) deletes the revisions. The revisions of
+	// failed runs count too, but with a History above 1 they never push out the default target of a [Rollback].
+	//
+	// Revisions are stored in Secrets in the set's namespace, so the run needs permission to write those. Whoever
+	// can read them can read every declaration of the set, with the values of its Secrets.
 	History int
-	// Message says what a run is for, in the revision that it adds.
+	// Message says what a run is for, and is stored in the revision that the run adds. A new Message alone adds no
+	// revision.
 	Message string
-	// Author says who made a run, in the revision that it adds. Without it that is the user whom the server takes the client for.
+	// Author says who made a run, and is stored in the revision that the run adds. The default is the user name
+	// under which the API server knows the client.
 	Author string
 )
 

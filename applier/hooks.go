@@ -17,11 +17,15 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// HelmHooks runs the objects that have the annotation helm.sh/hook when and in the order that Helm would,
-// with their weights and delete policies. They are no members of the [Set], which tells an install from
-// an upgrade. A queue that only deletes runs the delete hooks. A run that would change nothing runs none.
+// HelmHooks runs the objects that have the annotation helm.sh/hook when and in the order that Helm would, with
+// their weights and delete policies. Hooks do not become members of the set.
 //
-// Without it, an object that is only a test, delete or rollback hook is skipped, and any other is applied as usual.
+// A run that applies needs a [Set]: one with no members gets the install hooks, and any other the upgrade hooks. A
+// queue that only deletes runs the delete hooks. A run that would change nothing runs no hook, and neither does
+// [DeleteSet] or [Rollback].
+//
+// Without the option, an object that is only a test, delete or rollback hook is skipped with a warning, and an
+// install or upgrade hook is applied like any other object.
 type HelmHooks bool
 
 func (v HelmHooks) to(o *Options) { o.HelmHooks = bool(v) }

@@ -16,25 +16,30 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// Policy says of one queued object what its annotations under davit-k8s.github.io/
-// could say. It leaves the object alone, and works for any [resources.Resource].
+// Policy says when one queued object is written and how it is updated. It is the Go form of the annotations step,
+// after, wait, update, ignore and shared under davit-k8s.github.io/. Unlike those, it adds nothing to the object,
+// and works for any [resources.Resource]. [resources.Health] is the Go form of the annotations ready and failed.
 //
-// Several for one object add up, and go on top of its annotations. A zero field
-// says nothing. A Policy for an object that is not queued is NotValid.
+// A field that is zero leaves the annotation, or the default, in force. Several policies may name one object.
+// Their After and Ignore add to each other and to the annotations, and the last Step or Update wins. A Policy for
+// an object that is not queued is NotValid.
 type Policy struct {
-	// ID may leave its namespace to the [Namespace] option.
+	// ID names the object, with its group. Without a namespace it is in that of the [Namespace] option.
 	ID resources.ID
-	// Step orders the object. Each step is active before the next begins, and deletes go in reverse.
+	// Step orders the object. Steps run from the lowest number up, and the default is 0. Each is active before the
+	// next begins, with or without [Wait]. Deletes go in reverse.
 	Step int
-	// After is an object that must be active before this one is written. It need not be
-	// in the batch. Without a namespace it is in that of ID.
+	// After is an object that must be active before this one is written. It need not be in the batch. Without a
+	// namespace it is in that of ID. To wait for several objects, give one Policy for each.
 	After resources.ID
-	// NoWait leaves the object out of the wait of its step, and of the run.
+	// NoWait leaves the object out of the wait of its step, and out of the run's [Wait]. An object that names it
+	// in After still waits for it.
 	NoWait bool
 	// Update says what an apply does when the object exists.
 	Update Update
-	// Ignore lists fields, such as "spec.replicas", that are declared on create and then left to others.
-	// Only the types of package resources honour it, also behind a wrapper.
+	// Ignore lists fields that are declared on create and then left to others, with commas between them, as in
+	// "spec.replicas, webhooks[name=a].failurePolicy". Only the types of package resources honour it, also behind
+	// a wrapper.
 	Ignore string
 	// Shared applies the object without making it a member of the [Set]. No prune
 	// or undo deletes it, a [Rollback] leaves it as it is, and it gets no [Owner].
@@ -43,7 +48,7 @@ type Policy struct {
 
 func (v Policy) to(o *Options) { o.Policies = append(o.Policies, v) }
 
-// Update says what an apply does to an object that exists. Without it that is patched.
+// Update says what an apply does to an object that exists. By default the object is changed in place.
 type Update string
 
 const (
@@ -53,7 +58,8 @@ const (
 	UpdateRecreate Update = "recreate"
 	// UpdateRecreateOrphan is UpdateRecreate that keeps the object's pods.
 	UpdateRecreateOrphan Update = "recreate-orphan"
-	// UpdateOnce runs a Job or a Pod to success once for each spec that it is declared with. It needs a [Set], which remembers.
+	// UpdateOnce runs a Job or a Pod until it has succeeded once with the declared spec, and recreates it for a
+	// new spec. It needs a [Set], which remembers the success after the object is gone.
 	UpdateOnce Update = "once"
 	// UpdateAlways runs a Job or a Pod to success on every run.
 	UpdateAlways Update = "always"

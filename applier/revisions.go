@@ -16,7 +16,8 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// Outcome is how the run of a revision has ended. Later releases may add values.
+// Outcome is how the run of a revision has ended: "running", "succeeded", "undone", "failed" or "interrupted".
+// Later releases may add values.
 type Outcome string
 
 const (
@@ -36,26 +37,28 @@ const (
 type Revision struct {
 	// Number counts from 1.
 	Number int
-	// Outcome is empty when the damage has taken it.
+	// Outcome is how the run ended. It is empty if the revision is too damaged to tell.
 	Outcome Outcome
 	// Current is true for the newest revision that succeeded, unless a later one has lost its outcome.
 	Current bool
-	// Time is when the run began to write, on its own clock.
-	Time            time.Time
+	// Time is when the run began to write, by the clock of the program that ran it.
+	Time time.Time
+	// Author and Message are those of the run's [Author] and [Message] options.
 	Author, Message string
 	// Cause is why the run did not succeed.
 	Cause string
 	// RollbackTo is the revision that the run went back to, or 0 if it was no rollback.
 	RollbackTo int
-	// Damage says how the revision is half stored, damaged or deleted, and is empty if it is whole. No rollback goes to a damaged one.
+	// Damage says what is wrong with a revision that is half stored, corrupt or deleted, and is empty for one that
+	// is whole. [Rollback] refuses a damaged revision.
 	Damage string
 }
 
-// Revisions returns the revisions of a set, oldest first, and checks each for damage. It returns none
-// for a set that keeps no history. A set that does not exist is NotFound. The options that count are those of [Members].
+// Revisions returns the revisions of a set, oldest first, and checks each for damage. It returns none for a set
+// that keeps no [History]. A set that does not exist is NotFound. It takes the same options as [Members].
 //
-// To tell a run that is under way from one that was killed, it waits for the set's
-// Lease to be renewed. That takes up to two seconds for the first, and ten for the second.
+// If a revision has no outcome yet, the call waits to see whether the set's Lease is still being renewed. That
+// takes up to two seconds while the run is under way, and up to ten after it was killed.
 func Revisions(ctx context.Context, client kubernetes.Interface, set string, opts ...Option) ([]Revision, error) {
 	ctx = run.Begin(ctx)
 	s, err := openSet(ctx, client, set, opts)
@@ -135,9 +138,12 @@ func revisionOf(all revision.History, r revision.Revision) Revision {
 	return out
 }
 
-// Declarations returns what a revision of a set declared, in the order queued, as resources that can be
-// applied. They lack the labels and owners that the run's options added. It leaves out what a [Rollback] cannot
-// replay. number may be [CurrentRevision]. An unknown revision is NotFound, and a damaged one is NotValid.
+// Declarations returns the objects that a revision of a set declared, in the order queued, as resources that can
+// be applied. number is the revision's number, or [CurrentRevision].
+//
+// The objects lack the labels and owners that the run's options added, and those that a [Rollback] cannot replay
+// are left out. Secrets come with their values. An unknown revision is NotFound, and a damaged one is NotValid. It
+// takes the same options as [Members].
 func Declarations(ctx context.Context, client kubernetes.Interface, set string, number int, opts ...Option) ([]resources.Resource, error) {
 	ctx = run.Begin(ctx)
 	s, err := openSet(ctx, client, set, opts)

@@ -21,9 +21,12 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// Rollback runs the declarations of an earlier revision of a set, with that revision's field manager,
-// labels, owners and policies in place of any among opts. It is a run like any other, and adds a revision.
-// If later revisions had another field manager, it takes over that manager's fields, as [TakeOver] does.
+// Rollback takes a set back to an earlier revision of its [History]: it applies what that revision declared, and
+// prunes what it did not. It is a run like any other, so it takes the options of a run, is undone if it fails, and
+// adds a revision.
+//
+// The field manager, labels, owners and policies are those of the revision, in place of any among opts. If later
+// revisions had another field manager, the rollback takes over that manager's fields, as [TakeOver] does.
 //
 // to is the revision's number, or [CurrentRevision], or 0 for the default:
 //
@@ -31,10 +34,11 @@ import (
 //   - after another run that failed or was interrupted, the current revision;
 //   - otherwise the last that succeeded before the current one.
 //
-// What cannot be replayed is left as it is, and is [Kept] in the Result: a resource that
-// shows nothing, an observation, and a wrapper that applied something other than it showed.
-// An unknown revision is NotFound, and a damaged one is NotValid. If another run changes
-// the default target while this one waits for the Lease, that is [resources.ErrConflict].
+// A revision cannot replay a resource that is no [resources.Inspector], an observation, or a wrapper that applied
+// something other than its Inspect showed. Such an object is left as it is, and is [Kept] in the Result.
+//
+// An unknown revision is NotFound, and a damaged one is NotValid. If another run changes the default target while
+// this one waits for the Lease, that is [resources.ErrConflict].
 func Rollback(ctx context.Context, client kubernetes.Interface, set string, to int, opts ...Option) (Result, error) {
 	ctx = run.Begin(ctx)
 	s, err := openSet(ctx, client, set, opts)

@@ -18,22 +18,24 @@ import (
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// SetSummary is what the parent and the revisions of a set say of it.
+// SetSummary describes one set in the answer of [Sets].
 type SetSummary struct {
 	Name, Namespace string
-	// Members is the number of members that the parent lists, or -1 if it has no list.
+	// Members is the number of members that the set lists. It is -1 if the set has no list, as when the first
+	// release of davit ran it last.
 	Members int
 	// History is the number of revisions that the set keeps.
 	History int
-	// Current is the newest revision that succeeded, and Latest the newest of all. Each is zero if there is none.
-	// Only [Revisions] reads their content, so their Damage tells just of missing parts.
+	// Current is the newest revision that succeeded, and Latest is the newest of all. Each is zero if there is
+	// none. Their Damage reports only missing parts; [Revisions] also checks the content.
 	Current, Latest Revision
-	// Err says why the parent or the revisions could not be read.
+	// Err says why the set's parent ConfigMap or its revisions could not be read.
 	Err error
 }
 
-// Sets returns the sets in a namespace, or in all of them if that is empty, sorted by namespace and
-// name. It reads no member. Of the options, [Concurrency] and [WithClock] count. It may wait as [Revisions] does.
+// Sets returns the sets in a namespace, sorted by namespace and name. An empty namespace stands for all of them,
+// whatever the [Namespace] option says. It reads no member, and may wait for a Lease as [Revisions] does. It takes
+// the options [Concurrency] and [WithClock].
 func Sets(ctx context.Context, client kubernetes.Interface, namespace string, opts ...Option) ([]SetSummary, error) {
 	ctx = run.Begin(ctx)
 	b, err := openBatch(ctx, client, append(slices.Clone(opts), Namespace(namespace)))

@@ -13,13 +13,12 @@ import (
 	"github.com/davit-k8s/davit/internal/health"
 )
 
-// Health says when an object is ready and when it has failed, in the syntax of
-// "kubectl wait --for": "condition=Synced", "condition=Degraded=False" or
-// "jsonpath={.status.phase}=Running". It is the Go form of the annotations
-// davit-k8s.github.io/ready and davit-k8s.github.io/failed.
+// Health says when an object is ready and when it has failed, in the syntax of "kubectl wait --for":
+// "condition=Synced", "condition=Degraded=False" or "jsonpath={.status.phase}=Running". It is the Go form of the
+// annotations davit-k8s.github.io/ready and davit-k8s.github.io/failed.
 //
-// What an empty field would have decided is left to the annotation, and then
-// to the rules of the object's kind.
+// If a field is empty, the object's annotation decides in its place, and without that the rules of the object's
+// kind do.
 type Health struct {
 	Ready, Failed string
 }
