@@ -112,15 +112,8 @@ type storedContent struct {
 // storedEntry has an ID only where there is no object to state it.
 type storedEntry struct {
 	Origin Origin          `json:"origin,omitempty"`
-	ID     *storedID       `json:"id,omitempty"`
+	ID     *ObjectID       `json:"id,omitempty"`
 	Object json.RawMessage `json:"object,omitempty"`
-}
-
-type storedID struct {
-	Group     string `json:"group,omitempty"`
-	Kind      string `json:"kind"`
-	Namespace string `json:"namespace,omitempty"`
-	Name      string `json:"name"`
 }
 
 // Encoded is content that is ready to be compared and stored.
@@ -164,7 +157,7 @@ func (c Content) Encode() (Encoded, error) {
 // marshal writes a storedEntry, in one pass over the object.
 func (e Entry) marshal() ([]byte, error) {
 	if e.Intent == nil {
-		return json.Marshal(storedEntry{Origin: e.Origin, ID: (*storedID)(&e.ID)})
+		return json.Marshal(storedEntry{Origin: e.Origin, ID: (*ObjectID)(&e.ID)})
 	}
 	return json.Marshal(struct {
 		Origin Origin      `json:"origin,omitempty"`
