@@ -106,10 +106,13 @@ func (b *batch) refusingHiddenPolicy(ctx context.Context, t *task) context.Conte
 // overlooked names an annotation of a declaration that the plan should have gone by, or is "". A Policy option stands in for one.
 func (b *batch) overlooked(t *task, intent tree.Object) string {
 	declared, _, _ := policy.Of(intent) // Apply refuses a bad value by itself
+	isUnplanned := func(reference policy.Reference) bool {
+		return !slices.ContainsFunc(t.policy.After, func(planned policy.Reference) bool { return planned.Name == reference.Name })
+	}
 	switch hook := policy.HookOf(intent); {
 	case declared.Step != 0 && !t.policy.HasStep:
 		return policy.Prefix + "step"
-	case len(declared.After) > 0 && len(t.policy.After) == 0:
+	case slices.ContainsFunc(declared.After, isUnplanned):
 		return policy.Prefix + "after"
 	case declared.Shared && !t.policy.Shared:
 		return policy.Prefix + "shared"

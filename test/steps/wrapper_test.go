@@ -99,7 +99,11 @@ func TestAWrapperThatHidesAnAnnotationIsRefused(t *testing.T) {
 		s.Absent("configmap/c")
 	}
 
-	_, err := s.Run(wrappedQueue(enclose, s.Read(annotated(c, "step: '1'"))), applier.Policy{ID: s.Read(c)[0].ID(), Step: 1})
+	afterAnother := applier.Policy{ID: s.Read(c)[0].ID(), After: resources.ID{Kind: "ServiceAccount", Name: "default"}}
+	_, err := s.Run(wrappedQueue(enclose, s.Read(annotated(c, "after: Job/migrate"))), afterAnother)
+	Mentions(t, err, "hides the annotation")
+
+	_, err = s.Run(wrappedQueue(enclose, s.Read(annotated(c, "step: '1'"))), applier.Policy{ID: s.Read(c)[0].ID(), Step: 1})
 	Must(t, err)
 	_, err = s.Run(wrappedQueue(enclose, s.Read(c))) // the annotation is only on the live object now
 	Must(t, err)
