@@ -29,6 +29,8 @@ type lab struct {
 	proxy    *proxy.Proxy
 	meter    string
 	programs map[string]string // by tool name
+	// applications holds what the scenarios of applications have measured so far.
+	applications []applicationResults
 }
 
 func openLab(ctx context.Context, options options) (*lab, error) {

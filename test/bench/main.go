@@ -56,6 +56,7 @@ func run(options options) error {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
 	}
+	printApplications(os.Stdout, lab.applications)
 	return nil
 }
 

@@ -25,7 +25,7 @@ type sizes struct{ loopback, slow, scaleFrom, scaleTo int }
 func parseOptions(args []string) (options, error) {
 	o, n := options{args: args}, sizes{}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	scenarioNames := flags.String("scenarios", names(scenarios(n)), "`list` of scenarios")
+	scenarioNames := flags.String("scenarios", names(scenarios(n)), "`list` of scenarios, in which "+applicationsGroup+" stands for each real application")
 	toolNames := flags.String("tools", names(tools), "`list` of tools")
 	stepNames := flags.String("steps", names(allSteps), "`list` of steps; create and delete run even if not reported")
 	flags.IntVar(&o.repeats, "repeats", 5, "timed runs of each step")
@@ -45,7 +45,7 @@ func parseOptions(args []string) (options, error) {
 		return o, errors.New("repeats and sizes must be at least 1")
 	}
 	var problems [3]error
-	o.scenarios, problems[0] = pick(scenarios(n), *scenarioNames)
+	o.scenarios, problems[0] = pick(scenarios(n), strings.Replace(*scenarioNames, applicationsGroup, names(applicationScenarios()), 1))
 	o.tools, problems[1] = pick(tools, *toolNames)
 	o.steps, problems[2] = pick(allSteps, *stepNames)
 	return o, errors.Join(problems[:]...)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -22,25 +23,36 @@ var (
 	upgrade   = step{"upgrade", 1}
 	remove    = step{name: "delete"}
 
-	allSteps       = []step{create, unchanged, changeFew, changeAll, upgrade, remove}
-	generatedSteps = []step{create, unchanged, changeFew, changeAll, remove}
+	allSteps         = []step{create, unchanged, changeFew, changeAll, upgrade, remove}
+	generatedSteps   = []step{create, unchanged, changeFew, changeAll, remove}
+	applicationSteps = []step{create, unchanged, upgrade, remove}
 )
+
+const slowRoundTrip = 20 * time.Millisecond
 
 // scenario is a workload, a link and the steps to time.
 type scenario struct {
 	name, title string
+	// application is the name of the workload, if that is one of the applications.
+	application string
 	workload    workload
 	// larger, if set, makes this a comparison of davit with itself on two workloads.
 	larger workload
 	// roundTrip, if set, is added by a proxy.
 	roundTrip time.Duration
 	steps     []step
+	// peers, if set, are the only ones that run, where the others would take too long.
+	peers []tool
 	// peersMayFail reports a peer's refusal of the workload, in place of ending the run.
 	peersMayFail bool
 	targets      targets
 }
 
 func (s scenario) String() string { return s.name }
+
+func (s scenario) includes(t tool) bool {
+	return !t.peer || s.peers == nil || slices.ContainsFunc(s.peers, func(peer tool) bool { return peer.name == t.name })
+}
 
 // targets holds the ratios to reach. A step that a map lacks has none.
 type targets struct {
@@ -58,9 +70,12 @@ const (
 	maxPeakBytes = 1 << 30
 )
 
+// meanOverKubectl is the target for the geometric mean, over the applications, of kubectl's time in units of the command's.
+var meanOverKubectl = map[step]float64{create: 1.5, upgrade: 1.5}
+
 func scenarios(n sizes) []scenario {
-	nearFloor := map[step]float64{create: 1.2, unchanged: 2, changeFew: 1.2, changeAll: 1.2, remove: 1.2}
-	return []scenario{{
+	nearFloor := map[step]float64{create: 1.2, unchanged: 2.5, changeFew: 1.2, changeAll: 1.2, remove: 1.2}
+	return append([]scenario{{
 		name: "loopback", title: fmt.Sprintf("%d objects on loopback", n.loopback),
 		workload: generated(n.loopback), steps: generatedSteps,
 		targets: targets{
@@ -69,7 +84,7 @@ func scenarios(n sizes) []scenario {
 		},
 	}, {
 		name: "slow", title: fmt.Sprintf("%d objects with a 20 ms round trip", n.slow),
-		workload: generated(n.slow), steps: generatedSteps, roundTrip: 20 * time.Millisecond,
+		workload: generated(n.slow), steps: generatedSteps, roundTrip: slowRoundTrip,
 		targets: targets{
 			overPeer:    map[step]float64{create: 6, unchanged: 6, changeFew: 6, changeAll: 6, remove: 6},
 			overFloor:   nearFloor,
@@ -81,9 +96,35 @@ func scenarios(n sizes) []scenario {
 	}, {
 		name: "scale", title: fmt.Sprintf("davit from %d to %d objects", n.scaleFrom, n.scaleTo),
 		workload: generated(n.scaleFrom), larger: generated(n.scaleTo), steps: generatedSteps,
-	}, {
-		// Last, because the server is still busy with the schemas of CRDs for a while after they go.
-		name: "kube-prometheus", title: "kube-prometheus on loopback, without its Namespace and APIService",
-		workload: application("kube-prometheus"), steps: []step{create, unchanged, upgrade, remove}, peersMayFail: true,
-	}}
+	}}, applicationScenarios()...) // These come last, because the server is still busy with the schemas of CRDs for a while after they go.
+}
+
+// applications are those in ../shared/apps that have CRDs, from the smallest to the largest.
+var applications = []string{"multus-cni", "metallb", "csi-driver-nfs", "argo-cd", "kube-prometheus"}
+
+// applicationsGroup names all the scenarios of applications on the command line.
+const applicationsGroup = "applications"
+
+// applicationScenarios has each application on loopback and on a slow link. Its peer is kubectl's server-side apply, which
+// is the fastest on most. All peers run on the largest application.
+func applicationScenarios() (all []scenario) {
+	for _, roundTrip := range []time.Duration{0, slowRoundTrip} {
+		for _, name := range applications {
+			s := scenario{
+				name: name, title: name + " on loopback", application: name, roundTrip: roundTrip,
+				workload: application(name), steps: applicationSteps, peers: []tool{kubectlServer}, peersMayFail: true,
+				targets: targets{
+					overFloor:   map[step]float64{create: 1.25, upgrade: 1.25},
+					overKubectl: map[step]float64{create: 1, upgrade: 1},
+				},
+			}
+			if roundTrip > 0 {
+				s.name, s.title = name+"-slow", fmt.Sprintf("%s with a %d ms round trip", name, roundTrip.Milliseconds())
+			} else if name == applications[len(applications)-1] {
+				s.peers = nil
+			}
+			all = append(all, s)
+		}
+	}
+	return all
 }

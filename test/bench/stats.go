@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -22,6 +23,15 @@ func (s sample) median() float64 {
 	}
 	sorted := slices.Sorted(slices.Values(s))
 	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
+}
+
+// geometricMean is 0 for a sample that holds a 0, which is a figure that was not taken.
+func (s sample) geometricMean() float64 {
+	product := 1.0
+	for _, value := range s {
+		product *= value
+	}
+	return math.Pow(product, 1/float64(len(s)))
 }
 
 // format gives the median in some unit, with a number of decimals.

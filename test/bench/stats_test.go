@@ -15,6 +15,14 @@ func TestMedianAndSpread(t *testing.T) {
 	}
 }
 
+func TestGeometricMean(t *testing.T) {
+	for want, values := range map[float64]sample{4: {2, 8}, 3: {3}, 0: {2, 0}} {
+		if got := values.geometricMean(); got != want {
+			t.Errorf("%v gives %v, want %v", values, got, want)
+		}
+	}
+}
+
 func TestRatioIsJudgedOnItsSideOfTheTarget(t *testing.T) {
 	for _, c := range []struct{ got, want string }{
 		{ratio(6, 1, atLeast, 6), "6.00x (≥ 6x: met)"},

@@ -79,22 +79,22 @@ func davitArgs(j job) [][]string {
 }
 
 // kubectlArgs runs kubectl with a warm discovery cache, no validation, no compression, and no waiting
-// but for new CRDs. It has no option for concurrency or protobuf. Nor has it one for its throttle, but
+// but for new CRDs whose objects are in the batch. It has no option for concurrency or protobuf. Nor has it one for its throttle, but
 // that never binds, because each object gets a client of its own.
 func kubectlArgs(mode ...string) func(job) [][]string {
 	apply := func(file string) []string {
 		return append([]string{"apply", "--disable-compression", "--validate=false", "-f", file}, mode...)
 	}
 	return func(j job) (commands [][]string) {
-		switch j.step {
-		case create:
+		switch {
+		case j.step == create && j.input.objects.HasCustomResources():
 			for _, p := range j.input.files {
 				commands = append(commands, apply(p.path))
 				if p.definitions {
 					commands = append(commands, []string{"wait", "--for=condition=Established", "crd", "--all"})
 				}
 			}
-		case remove:
+		case j.step == remove:
 			args := []string{"delete", "--disable-compression", "--wait=false"}
 			for _, p := range slices.Backward(j.input.files) {
 				args = append(args, "-f", p.path)

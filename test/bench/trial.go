@@ -38,7 +38,7 @@ func (l *lab) runScenario(ctx context.Context, w io.Writer, s scenario) error {
 	if s.larger != nil {
 		return l.runScale(ctx, w, s)
 	}
-	t, err := l.newTrial(ctx, s, s.workload, l.options.tools)
+	t, err := l.newTrial(ctx, s, s.workload, where(l.options.tools, s.includes))
 	if err != nil {
 		return err
 	}
@@ -52,6 +52,9 @@ func (l *lab) runScenario(ctx context.Context, w io.Writer, s scenario) error {
 		return err
 	}
 	printComparison(w, t.results, s.targets)
+	if s.application != "" {
+		l.applications = append(l.applications, applicationResults{s, t.results})
+	}
 	return nil
 }
 

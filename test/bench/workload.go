@@ -8,9 +8,11 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
 	"github.com/davit-k8s/davit/internal/controlplane"
+	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/test/bench/internal/batch"
 )
 
@@ -94,8 +96,14 @@ func application(name string) workload {
 			}
 			revisions = append(revisions, objects)
 		}
-		return revisions, nil
+		return []batch.Batch{withoutDropped(revisions[0], revisions[1]), revisions[1]}, nil
 	}
+}
+
+// withoutDropped returns the objects of an earlier release that a later one still has.
+func withoutDropped(earlier, later batch.Batch) batch.Batch {
+	kept := sets.New(each(later, batch.Path)...)
+	return where(earlier, func(o *unstructured.Unstructured) bool { return kept.Has(batch.Path(o)) })
 }
 
 // readRelease leaves out Namespaces, whose deletion only a controller can finish, and APIServices,
@@ -112,6 +120,11 @@ func readRelease(folder string) (batch.Batch, error) {
 			return nil, err
 		}
 		all = append(all, objects...)
+	}
+	for _, o := range all {
+		if kind, isBuiltin := kube.Builtin(o.GroupVersionKind()); isBuiltin && kind.Namespaced && o.GetNamespace() == "" {
+			o.SetNamespace(batch.Namespace)
+		}
 	}
 	return where(all, func(o *unstructured.Unstructured) bool {
 		return o.GetKind() != "Namespace" && o.GetKind() != "APIService"

@@ -8,11 +8,13 @@ import (
 	"io"
 	"os"
 	"path"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 )
 
@@ -36,6 +38,9 @@ func Read(name string) (Batch, error) {
 			return objects, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		if len(document.Object) == 0 { // It holds only comments.
+			continue
 		}
 		if !document.IsList() {
 			objects = append(objects, document)
@@ -100,4 +105,12 @@ func Collection(object *unstructured.Unstructured) string {
 // Path returns the object's URL path, which also serves as its identity.
 func Path(object *unstructured.Unstructured) string {
 	return path.Join(Collection(object), object.GetName())
+}
+
+// HasCustomResources reports whether the batch holds an object whose kind is not built in.
+func (b Batch) HasCustomResources() bool {
+	_, rest := b.Split()
+	return slices.ContainsFunc(rest, func(object *unstructured.Unstructured) bool {
+		return !scheme.Scheme.Recognizes(object.GroupVersionKind())
+	})
 }
