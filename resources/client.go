@@ -69,6 +69,7 @@ func resolveClient(config *rest.Config, opts []ClientOption) (clientOptions, err
 }
 
 func newClient(config *rest.Config) (*Client, error) {
+	config.Wrap(kube.ConnectOnce)
 	clientset, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("making a client for %s: %w", config.Host, err)

@@ -25,6 +25,8 @@ type Entry struct {
 	CutOff bool
 	// Token is what an unanswered create has left in its object, if it landed.
 	Token string
+	// ByApply says that a create went as a server-side apply, which carries no token.
+	ByApply bool
 	// Orphaned says that a delete left the dependants.
 	Orphaned bool
 	// Claims holds the UIDs, by name, of the claims that a StatefulSet's

@@ -191,14 +191,25 @@ func (a *API) Sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
+const longestPollDelay = 500 * time.Millisecond
+
 // Poll asks done at growing intervals until it is true or fails. It returns
 // false when limit has passed on the API's clock.
 func (a *API) Poll(ctx context.Context, limit time.Duration, done func() (bool, error)) (bool, error) {
+	grow := func(last time.Duration) time.Duration {
+		return min(max(last*3/2, 10*time.Millisecond), longestPollDelay)
+	}
+	return a.poll(ctx, limit, grow, done)
+}
+
+// poll is Poll with each delay given by next, from the one before it.
+func (a *API) poll(ctx context.Context, limit time.Duration, next func(last time.Duration) time.Duration, done func() (bool, error)) (bool, error) {
 	deadline := a.clock.Now().Add(limit)
-	for delay := 10 * time.Millisecond; ; delay = min(delay*3/2, 500*time.Millisecond) {
+	for delay := time.Duration(0); ; {
 		if ok, err := done(); ok || err != nil || !a.clock.Now().Before(deadline) {
 			return ok, err
 		}
+		delay = next(delay)
 		if err := a.Sleep(ctx, delay); err != nil {
 			return false, err
 		}

@@ -80,13 +80,16 @@ func deletion(ref Ref, opts metav1.DeleteOptions) Write {
 	return write
 }
 
-// tellCache reports a write that ended with err.
-func (a *API) tellCache(write Write, dryRun bool, err error) {
-	switch {
-	case a.cache == nil, dryRun:
-	case err == nil:
+// noteWrite tells the session and the cache of a write that ended with err.
+func (a *API) noteWrite(write Write, dryRun bool, err error) {
+	if dryRun || err != nil && !MayHaveLanded(err) {
+		return
+	}
+	a.session.serving.noteWrite(write.Ref)
+	if err != nil {
+		write = Write{Ref: write.Ref}
+	}
+	if a.cache != nil {
 		a.cache.Wrote(write)
-	case MayHaveLanded(err):
-		a.cache.Wrote(Write{Ref: write.Ref})
 	}
 }

@@ -67,12 +67,6 @@ func (a *API) Resolve(ctx context.Context, gvk schema.GroupVersionKind) (Kind, e
 	return found[0], nil
 }
 
-// Serves asks the server afresh whether it has a kind under that resource name. It is false if the server does not say.
-func (a *API) Serves(ctx context.Context, kind Kind) bool {
-	found, _ := a.discover(ctx, kind.GroupVersionKind)
-	return slices.Contains(found, kind)
-}
-
 // discover returns the kind in the version asked for or, without one, in each served version.
 func (a *API) discover(ctx context.Context, gvk schema.GroupVersionKind) ([]Kind, error) {
 	if !a.Real() {
@@ -257,10 +251,14 @@ func (a *API) unserved(ctx context.Context, gvk schema.GroupVersionKind) error {
 		return err
 	}
 	if slices.ContainsFunc(served, func(k Kind) bool { return k.Version == gvk.Version }) {
-		// Discovery and the handlers disagree for a moment when a CRD comes or goes.
-		return apierrors.NewServiceUnavailable("the definition of " + gvk.GroupKind().String() + " is changing")
+		return errChanging(gvk) // Discovery and the handlers disagree for a moment when a CRD comes or goes.
 	}
 	return &UnservedError{GroupVersionKind: gvk, Served: served}
+}
+
+// errChanging is a fault that passes, so it is retried and never taken for an absence.
+func errChanging(gvk schema.GroupVersionKind) error {
+	return apierrors.NewServiceUnavailable("the definition of " + gvk.GroupKind().String() + " is changing")
 }
 
 func errNeedsServer(gvk schema.GroupVersionKind) error {

@@ -239,7 +239,7 @@ func (a *API) Create(ctx context.Context, ref Ref, obj tree.Object, opts WriteOp
 		return Answer{Object: obj}, nil
 	}
 	answer, err := send(ctx, a, ref, func() (Answer, error) { return a.backend.create(ctx, ref, obj, opts) })
-	a.tellCache(Write{Ref: ref, Stored: answer.Object}, opts.DryRun, err)
+	a.noteWrite(Write{Ref: ref, Stored: answer.Object}, opts.DryRun, err)
 	return answer, err
 }
 
@@ -249,7 +249,7 @@ func (a *API) Patch(ctx context.Context, ref Ref, patchType types.PatchType, pat
 		return Answer{}, nil
 	}
 	answer, err := send(ctx, a, ref, func() (Answer, error) { return a.backend.patch(ctx, ref, patchType, patch, opts) })
-	a.tellCache(Write{Ref: ref, Stored: answer.Object}, opts.DryRun, err)
+	a.noteWrite(Write{Ref: ref, Stored: answer.Object}, opts.DryRun, err)
 	return answer, err
 }
 
@@ -264,7 +264,7 @@ func (a *API) Delete(ctx context.Context, ref Ref, opts metav1.DeleteOptions) (A
 		}
 		return a.backend.delete(ctx, ref, opts)
 	})
-	a.tellCache(deletion(ref, opts), len(opts.DryRun) > 0, err)
+	a.noteWrite(deletion(ref, opts), len(opts.DryRun) > 0, err)
 	return answer, err
 }
 
@@ -289,6 +289,9 @@ func send[T any](ctx context.Context, a *API, ref Ref, request func() (T, error)
 	a.session.pace.leave(err)
 	a.session.note(err)
 	if a.HasDiscovery() && ref.Resource != "" && isUnserved(err) {
+		if a.session.serving.servedWithin(ref.Kind, servingLag, a.clock.Now()) {
+			return none, errChanging(ref.GroupVersionKind) // This request has reached another API server.
+		}
 		a.served.forget(ref.GroupVersion())
 		return none, a.unserved(ctx, ref.GroupVersionKind)
 	}

@@ -16,6 +16,7 @@ import (
 // so that each Resource gets the very client that the caller gave. Its zero value is ready.
 type Session struct {
 	served     Served
+	serving    serving
 	pace       pace
 	decoder    wire.Decoder
 	reached    atomic.Bool  // the server has answered at least once

@@ -2,7 +2,6 @@ package merge
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,9 +15,12 @@ import (
 
 // Patch returns the request that turns live into target, and that the server
 // refuses unless the object still has live's resource version. It is a strategic
-// merge patch for a built-in kind and a JSON merge patch for any other.
+// merge patch for a built-in kind and a JSON merge patch for any other, except for the schemas of a CRD.
 func Patch(live, target tree.Object) (types.PatchType, []byte, error) {
 	root := schema.For(tree.GVK(live))
+	if changesSchemas(live, target) {
+		return memberPatch(live, target)
+	}
 	p := patcher{strategic: root.Shape != schema.Any}
 	patch := p.object(root, live, target)
 	if p.needsJSONPatch {
@@ -63,17 +65,10 @@ func (p *patcher) object(parent *schema.Field, live, target tree.Object) tree.Ob
 			p.needsJSONPatch = p.needsJSONPatch || lacksKey(f, have) || lacksKey(f, want)
 		default:
 			patch[name] = want
-			p.needsJSONPatch = p.needsJSONPatch || f.Shape == schema.Any && holdsNull(want)
+			p.needsJSONPatch = p.needsJSONPatch || f.Shape == schema.Any && tree.HoldsNull(want)
 		}
 	}
 	return patch
-}
-
-func holdsNull(v any) bool {
-	if fields, ok := v.(tree.Object); ok {
-		v = slices.Collect(maps.Values(fields))
-	}
-	return v == nil || slices.ContainsFunc(asList(v), holdsNull)
 }
 
 func lacksKey(f *schema.Field, list any) bool {
@@ -102,6 +97,47 @@ type operation struct {
 	Value any    `json:"value"`
 }
 
+// changesSchemas reports whether live is a CRD whose versions change. The server takes a third longer over a
+// merge patch that holds them than over a JSON patch, since it parses the patch again at each level of the schemas.
+func changesSchemas(live, target tree.Object) bool {
+	gvk := tree.GVK(live)
+	if gvk.Group != "apiextensions.k8s.io" || gvk.Kind != "CustomResourceDefinition" || tree.Version(live) == "" {
+		return false
+	}
+	// An unknown field beside the spec must reach the server, to be refused.
+	hasSameSections := slices.Equal(sortedNames(live), sortedNames(target))
+	return hasSameSections && !tree.Equal(tree.At(live, "spec", "versions"), tree.At(target, "spec", "versions"))
+}
+
+// memberPatch is Patch as a JSON patch that replaces each changed member of metadata and spec whole.
+func memberPatch(live, target tree.Object) (types.PatchType, []byte, error) {
+	operations := []operation{{"add", "/metadata/resourceVersion", tree.Version(live)}}
+	target = tree.With(target, tree.Version(live), "metadata", "resourceVersion")
+	for _, section := range []string{"metadata", "spec"} {
+		have, want := tree.Map(live, section), tree.Map(target, section)
+		for _, name := range namesInEither(have, want) {
+			operations = append(operations, editOperations("/"+section+"/"+pointerEscape(name), have[name], want[name])...)
+		}
+	}
+	body, err := json.Marshal(operations)
+	return types.JSONPatchType, body, err
+}
+
+// editOperations returns the operation that turns have into want at a path, or none.
+func editOperations(path string, have, want any) []operation {
+	switch {
+	case tree.Equal(have, want):
+		return nil
+	case want == nil:
+		return []operation{{"remove", path, nil}}
+	}
+	return []operation{{"add", path, want}}
+}
+
+func namesInEither(a, b tree.Object) []string {
+	return slices.Compact(slices.Sorted(slices.Values(append(sortedNames(a), sortedNames(b)...))))
+}
+
 // TestedPatch is Patch as a JSON patch. In place of the resource version it
 // tests everything but status, so a busy status writer does not fail it. The
 // server answers a failed test with a 422 that has no causes.
@@ -109,20 +145,14 @@ func TestedPatch(live, target tree.Object) (types.PatchType, []byte, error) {
 	var tests, edits []operation
 	section := func(path string, have, want any) {
 		tests = append(tests, operation{"test", path, have}) // null also matches an absent field
-		switch {
-		case tree.Equal(have, want):
-		case want == nil:
-			edits = append(edits, operation{"remove", path, nil})
-		default:
-			edits = append(edits, operation{"add", path, want})
-		}
+		edits = append(edits, editOperations(path, have, want)...)
 	}
 	for _, name := range []string{
 		"uid", "generation", "deletionTimestamp", "generateName", "labels", "annotations", "finalizers", "ownerReferences",
 	} {
 		section("/metadata/"+name, tree.At(live, "metadata", name), tree.At(target, "metadata", name))
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(sortedNames(live), sortedNames(target)...)))) {
+	for _, name := range namesInEither(live, target) {
 		if !slices.Contains([]string{"metadata", "status", "kind", "apiVersion"}, name) {
 			section("/"+pointerEscape(name), live[name], target[name])
 		}

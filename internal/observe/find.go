@@ -90,21 +90,35 @@ func (f finder) findAll(ctx context.Context, refs []kube.Ref) []Found {
 		}
 		byCollection[collection].wanted[ref.Name] = true
 	}
-	parallel.Each(searches, f.concurrency, func(_ int, s *search) { s.list(ctx) })
-
-	var gets []kube.Ref
+	// The objects of a collection that is not listed do not wait for the lists of the others.
+	var reads []func()
+	var listed []*search
 	for _, s := range searches {
-		for _, name := range s.unread() {
-			gets = append(gets, s.collection.Ref(s.collection.Namespace, name))
+		if s.isWorthListing() {
+			reads, listed = append(reads, func() { s.list(ctx) }), append(listed, s)
 		}
 	}
-	parallel.Each(gets, f.concurrency, func(_ int, ref kube.Ref) { byCollection[collectionOf(ref)].get(ctx, ref) })
+	for _, s := range searches {
+		if !s.isWorthListing() {
+			reads = append(reads, s.gets(ctx)...)
+		}
+	}
+	f.do(reads)
+	reads = nil
+	for _, s := range listed {
+		reads = append(reads, s.gets(ctx)...)
+	}
+	f.do(reads)
 
 	found := make([]Found, len(refs))
 	for i, ref := range refs {
 		found[i] = byCollection[collectionOf(ref)].found[ref.Name]
 	}
 	return found
+}
+
+func (f finder) do(reads []func()) {
+	parallel.Each(reads, f.concurrency, func(_ int, read func()) { read() })
 }
 
 func collectionOf(ref kube.Ref) kube.Ref { return ref.Ref(ref.Namespace, "") }
@@ -115,16 +129,22 @@ func mayBeLarge(kind kube.Kind) bool {
 	return !isBuiltin || slices.Contains([]string{"Secret", "ConfigMap", "CustomResourceDefinition", "ControllerRevision"}, kind.Kind)
 }
 
+func (s *search) mayHoldLarge() bool { return s.api.Real() && mayBeLarge(s.collection.Kind) }
+
+func (s *search) isWorthListing() bool {
+	if s.api.ReadsFromCache() { // which keeps each object that is asked for by name
+		return false
+	}
+	return len(s.wanted) >= listLargeFrom || len(s.wanted) >= listFrom && !s.mayHoldLarge()
+}
+
 // list reads what is cheaper to read through the collection.
 func (s *search) list(ctx context.Context) {
-	var err error
-	switch large := s.api.Real() && mayBeLarge(s.collection.Kind); {
-	case s.api.ReadsFromCache(): // which keeps each object that is asked for by name
-	case large && len(s.wanted) >= listLargeFrom:
-		err = s.listLarge(ctx)
-	case !large && len(s.wanted) >= listFrom:
-		err = s.listWithOthers(ctx)
+	list := s.listWithOthers
+	if s.mayHoldLarge() {
+		list = s.listLarge
 	}
+	err := list(ctx)
 	if err != nil && !concernsOnlyLists(err) {
 		s.failure = err
 	}
@@ -256,6 +276,15 @@ func (s *search) unread() []string {
 	}
 	slices.Sort(names)
 	return names
+}
+
+// gets returns a read for each object that is still unread.
+func (s *search) gets(ctx context.Context) []func() {
+	var reads []func()
+	for _, name := range s.unread() {
+		reads = append(reads, func() { s.get(ctx, s.collection.Ref(s.collection.Namespace, name)) })
+	}
+	return reads
 }
 
 func (s *search) get(ctx context.Context, ref kube.Ref) {

@@ -99,6 +99,15 @@ func IsZero(v any) bool {
 	return v == nil || v == "" || v == false || v == int64(0) || v == float64(0)
 }
 
+// HoldsNull reports whether v is null or has a null anywhere inside.
+func HoldsNull(v any) bool {
+	if fields, isObject := v.(Object); isObject {
+		v = slices.Collect(maps.Values(fields))
+	}
+	list, _ := v.([]any)
+	return v == nil || slices.ContainsFunc(list, HoldsNull)
+}
+
 // Equal reports whether two trees mean the same: 1 equals 1.0.
 func Equal(a, b any) bool {
 	switch a := a.(type) {

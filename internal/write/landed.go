@@ -3,12 +3,10 @@ package write
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
-	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -60,7 +58,7 @@ func (w *writer) resolveDoubt() bool {
 func asLanded(e journal.Entry, live tree.Object) (_ journal.Entry, landed bool) {
 	e.Unanswered, e.CutOff = false, false
 	if e.IsCreate() {
-		landed = hasToken(live, e.Token) || e.Token == "" && hasSameRecord(e, live)
+		landed = isOwnCreate(e, live)
 		e.After = live
 	} else if live != nil && tree.UID(live) == tree.UID(e.Before) {
 		e.Before, e.After, landed = merge.Landed(e.Before, e.After, live, e.Manager)
@@ -68,38 +66,10 @@ func asLanded(e journal.Entry, live tree.Object) (_ journal.Entry, landed bool) 
 	return e, landed
 }
 
-func hasSameRecord(e journal.Entry, live tree.Object) bool {
-	key := record.Key(e.Manager)
-	return live != nil && tree.Annotation(live, key) == tree.Annotation(e.After, key)
-}
-
 // mayBeOwnCreate is true when live looks like the result of an unanswered create,
 // and its server keeps no managedFields that could tell.
 func mayBeOwnCreate(e journal.Entry, live tree.Object) bool {
 	return e.IsCreate() && hasSameRecord(e, live) && len(tree.List(live, "metadata", "managedFields")) == 0
-}
-
-// withToken returns a new object that shows which run has created it, and notes the token in e.
-//
-// Two runs of one manifest send the same object, so after a lost answer nothing
-// in it tells whose create has won. The token is therefore a field that the object
-// does not have, in the manager's entry of managedFields. The server keeps it, and no tool compares or exports it.
-func (w *writer) withToken(obj tree.Object, e *journal.Entry) tree.Object {
-	if w.dryRun || !w.api.Real() {
-		return obj
-	}
-	e.Token = "f:run-" + w.api.Token()
-	entry := tree.Object{
-		"manager": w.manager, "operation": "Update", "apiVersion": w.ref.GroupVersion().String(),
-		"fieldsType": "FieldsV1", "fieldsV1": tree.Object{e.Token: tree.Object{}},
-	}
-	return tree.With(obj, append(slices.Clone(tree.List(obj, "metadata", "managedFields")), entry), "metadata", "managedFields")
-}
-
-func hasToken(live tree.Object, token string) bool {
-	return slices.ContainsFunc(tree.Maps(live, "metadata", "managedFields"), func(entry tree.Object) bool {
-		return tree.At(entry, "fieldsV1", token) != nil
-	})
 }
 
 // result sums up the writes. err is how they ended.

@@ -52,7 +52,7 @@ func (w *writer) undo(ctx context.Context, e journal.Entry) error {
 		return errors.New("it is as it was, but its write got no answer and may still land")
 	case e.IsDelete():
 		return w.withOwnership(ctx, e, w.restore(ctx, e))
-	case e.Unanswered && mayBeOwnCreate(e, w.live) && e.Token != "":
+	case e.Unanswered && mayBeOwnCreate(e, w.live) && (e.Token != "" || e.ByApply):
 		return errors.New("spared, since its create got no answer and someone else may have made it")
 	case e.Unanswered:
 		var landed bool

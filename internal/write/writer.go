@@ -30,6 +30,8 @@ type writer struct {
 	landed   []journal.Entry
 	inDoubt  *journal.Entry // sent, and not known to have landed
 	warnings []string
+	// hasTriedApply is true once a create has gone as a server-side apply, and mustPost once the server has refused that.
+	hasTriedApply, mustPost bool
 }
 
 // start returns a writer that knows the live object.
@@ -83,6 +85,7 @@ func (w *writer) reread(ctx context.Context) error {
 // converge writes until live is what goal wants. goal returns nil when there is
 // nothing to do. read is an earlier state that the caller relied on, or nil.
 func (w *writer) converge(ctx context.Context, read tree.Object, goal Goal) error {
+	defer w.endApplyOwnership(ctx)
 	backoff := w.api.Backoff()
 	relied, tested := read != nil, false
 	for {
@@ -149,7 +152,7 @@ func (w *writer) send(ctx context.Context, target tree.Object, tested bool) (rac
 	err = w.request(ctx, func(ctx context.Context) (err error) {
 		opts := kube.WriteOptions{Manager: w.manager, DryRun: w.dryRun}
 		if w.live == nil {
-			answer, err = w.api.Create(ctx, w.ref, w.withToken(target, &entry), opts)
+			answer, err = w.create(ctx, target, &entry, opts)
 			raced = kube.IsRace(err)
 			return err
 		}
