@@ -49,6 +49,9 @@ func (c core) gvk() kschema.GroupVersionKind {
 	if c.schemeKind != nil {
 		return c.schemeKind.gvk
 	}
+	if u, isUnstructured := c.value.(*unstructured.Unstructured); isUnstructured {
+		return tree.GVK(u.Object)
+	}
 	if kinds, _, err := scheme.Scheme.ObjectKinds(c.value); err == nil {
 		return kinds[0]
 	}

@@ -26,6 +26,12 @@ func (p *planner) separateOwners(objects []int) {
 }
 
 func (p *planner) ownersAndDependants(objects []int) [][2]int {
+	hasOwner := func(i int) bool {
+		return len(journal.OwnerUIDs(p.objects[i].Live))+len(journal.OwnerUIDs(p.objects[i].Intent)) > 0
+	}
+	if len(p.Owners) == 0 && !slices.ContainsFunc(objects, hasOwner) {
+		return nil
+	}
 	byID, byUID := map[kube.ID][]int{}, map[string]kube.ID{}
 	for _, i := range objects {
 		if o := p.objects[i]; o.Live != nil {

@@ -39,7 +39,7 @@ func Check(obj tree.Object) []Problem {
 // Intent returns what obj declares: no status, nothing that the server keeps,
 // and no value that declares nothing. The result shares structure with obj.
 func Intent(obj tree.Object, origin Origin) (tree.Object, []Problem) {
-	w := walker{origin: origin, path: make([]step, 0, 16)}
+	w := walker{origin: origin, path: make([]step, 0, 8)}
 	isSecret := obj["kind"] == "Secret" && obj["apiVersion"] == "v1"
 	if isSecret {
 		obj, w.problems = withoutBadKeys(obj)

@@ -96,12 +96,14 @@ func For(gvk kschema.GroupVersionKind) *Field {
 	if known, ok := described.Load(gvk); ok {
 		return known.(*Field)
 	}
-	b := newBuilder()
+	b := sharedBuilder()
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	root := b.untypedRoot(gvk.GroupKind())
 	if goType, ok := builtin.Scheme().AllKnownTypes()[gvk]; ok && strings.HasPrefix(goType.PkgPath(), "k8s.io/api/") {
 		root = &Field{Type: b.describe(goType)}
 	}
-	for _, rule := range kindRules() {
+	for _, rule := range b.kinds {
 		if rule.kind == gvk.GroupKind().String() || rule.kind == untyped && root.Shape == Any {
 			root = override(root, strings.FieldsFunc(rule.path, func(r rune) bool { return r == '.' }), rule.edit)
 		}
@@ -110,8 +112,13 @@ func For(gvk kschema.GroupVersionKind) *Field {
 	return known.(*Field)
 }
 
+// sharedBuilder describes a Go type once, however many kinds hold it.
+var sharedBuilder = sync.OnceValue(newBuilder)
+
 // builder turns Go types into Types.
 type builder struct {
+	mu      sync.Mutex
+	kinds   []kindRule
 	seen    map[reflect.Type]*Type
 	structs map[string]StructRules
 	fields  map[string]FieldRules
@@ -121,7 +128,7 @@ type builder struct {
 }
 
 func newBuilder() *builder {
-	b := &builder{structs: structRules(), fields: fieldRules(), free: anyField(false), opaque: anyField(true)}
+	b := &builder{kinds: kindRules(), structs: structRules(), fields: fieldRules(), free: anyField(false), opaque: anyField(true)}
 	b.atomic = map[string]bool{}
 	for name := range strings.FieldsSeq(atomicStructs + " " + atomicMaps) {
 		b.atomic[name] = true
