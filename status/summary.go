@@ -34,8 +34,12 @@ func (s Status) orUnknown() Status {
 	return s
 }
 
-// conditionReason is what the API server requires of a condition's reason.
-var conditionReason = regexp.MustCompile(`^[A-Za-z]([A-Za-z0-9_,:]{0,998}[A-Za-z0-9_])?$`)
+var conditionReason = regexp.MustCompile(`^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$`)
+
+// isConditionReason reports whether the API server accepts a text as a condition's reason.
+func isConditionReason(text string) bool {
+	return len(text) <= 1000 && conditionReason.MatchString(text)
+}
 
 // Condition returns the report as a condition of the given type, such as "Ready",
 // for the status of a controller's own resource. generation is that resource's.
@@ -64,7 +68,7 @@ func (r Report) Condition(conditionType string, generation int64) metav1.Conditi
 	case Unknown:
 		c.Status = metav1.ConditionUnknown
 	}
-	if len(r.Causes) > 0 && conditionReason.MatchString(r.Causes[0].Reason) {
+	if len(r.Causes) > 0 && isConditionReason(r.Causes[0].Reason) {
 		c.Reason = r.Causes[0].Reason
 	}
 	return c
