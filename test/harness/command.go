@@ -34,6 +34,8 @@ type Result struct {
 	Stdout, Stderr string
 	// Code is the exit code, or -1 if a signal ended the command.
 	Code int
+	// CPU is the processor time that it used.
+	CPU time.Duration
 }
 
 // Process is a command that has started. It is killed when the test ends.
@@ -122,7 +124,8 @@ func (p *Process) kill() {
 
 func (p *Process) result() Result {
 	command := strings.Join(append([]string{filepath.Base(p.cmd.Path)}, p.cmd.Args[1:]...), " ")
-	return Result{Command: command, Stdout: p.Stdout(), Stderr: p.Stderr(), Code: p.cmd.ProcessState.ExitCode()}
+	state := p.cmd.ProcessState
+	return Result{Command: command, Stdout: p.Stdout(), Stderr: p.Stderr(), Code: state.ExitCode(), CPU: state.UserTime() + state.SystemTime()}
 }
 
 // MustSucceed fails the test unless the command exited with 0, and returns the result.

@@ -62,3 +62,60 @@ func BenchmarkApplyOfAnUnpullableImage(b *testing.B) {
 		p.await(p.daemonSet("app", "")).ends(0, nil, "3 of 3")
 	}
 }
+
+// BenchmarkAmongLargeSecrets reports what a command costs for a few tiny Secrets, beside 300 others of 300 kB.
+func BenchmarkAmongLargeSecrets(b *testing.B) {
+	p := place{harness.New(b), b}
+	p.crowdWithSecrets(300, 300_000)
+	for _, count := range []int{5, 100} {
+		version := 0
+		for _, args := range [][]string{{"apply", "--wait"}, {"status"}, {"diff"}} {
+			b.Run(fmt.Sprint(args[0], "/", count), func(b *testing.B) {
+				via, cpu := p.Proxy(), time.Duration(0)
+				for b.Loop() {
+					version++
+					secrets := documents(count, fmt.Sprintf("kind: Secret, metadata: {name: s-%%d-of-%d}, stringData: {version: v%d}", count, version))
+					result := harness.Command{Kubeconfig: via.Kubeconfig, Args: append(args, "-f", "-"), Stdin: secrets}.Run(b)
+					cpu += mustHaveCompared(b, result).CPU
+				}
+				b.ReportMetric(cpu.Seconds()/float64(b.N), "cpu-s/op")
+				b.ReportMetric(float64(received(via))/float64(b.N)/(1<<20), "received-MiB/op")
+				b.ReportMetric(float64(len(via.Requests()))/float64(b.N), "requests/op")
+			})
+		}
+	}
+}
+
+// BenchmarkDryRunIntoANewNamespace reports what the command costs for each object when their Namespace comes last.
+func BenchmarkDryRunIntoANewNamespace(b *testing.B) {
+	p := place{harness.New(b), b}
+	for _, count := range []int{2500, 5000, 10_000} {
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			input := documents(count, "kind: ConfigMap, metadata: {name: c-%d, namespace: absent}, data: {a: b}") +
+				"{apiVersion: v1, kind: Namespace, metadata: {name: absent}}\n"
+			var cpu time.Duration
+			for b.Loop() {
+				cpu += harness.Command{Kubeconfig: p.Kubeconfig, Args: []string{"apply", "--dry-run", "-f", "-"}, Stdin: input}.Run(b).MustSucceed(b).CPU
+			}
+			b.ReportMetric(cpu.Seconds()/float64(b.N), "cpu-s/op")
+			b.ReportMetric(float64(cpu.Microseconds())/float64(b.N*count), "cpu-µs/object")
+		})
+	}
+}
+
+// documents returns manifests of the core group. fields is a format that takes the number of each.
+func documents(count int, fields string) string {
+	var all strings.Builder
+	for i := range count {
+		fmt.Fprintf(&all, "{apiVersion: v1, "+fields+"}\n---\n", i)
+	}
+	return all.String()
+}
+
+// mustHaveCompared is MustSucceed, except that it accepts a diff that has found differences.
+func mustHaveCompared(b *testing.B, result harness.Result) harness.Result {
+	if result.Code == 1 && strings.HasPrefix(result.Stdout, "--- ") {
+		return result
+	}
+	return result.MustSucceed(b)
+}

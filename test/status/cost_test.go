@@ -23,18 +23,23 @@ func received(via *harness.Proxy) (bytes int) {
 	return bytes
 }
 
+// crowdWithSecrets fills the namespace with Secrets whose size in bytes cannot be compressed.
+func (p place) crowdWithSecrets(count, size int) {
+	for i := range count {
+		data := make([]byte, size)
+		_, _ = rand.Read(data)
+		_, err := p.Client.CoreV1().Secrets(p.Namespace).Create(p.t.Context(),
+			&corev1.Secret{ObjectMeta: p.meta(fmt.Sprint("s-", i, "-other")), Data: map[string][]byte{"data": data}}, metav1.CreateOptions{})
+		p.must(err)
+	}
+}
+
 // The other Secrets hold 30 MB that cannot be compressed. Ten of them would break the limit of a status or a wait.
 // A batch hangs up on its first list, and by then the connection may have buffered 4 MiB of it.
 func TestWhatIsReceivedFollowsTheObjectsAskedFor(t *testing.T) {
 	const others, size, limit, batchLimit = 300, 100_000, 1_000_000, 6 << 20
 	p := newPlace(t)
-	for i := range others {
-		data := make([]byte, size)
-		_, _ = rand.Read(data)
-		_, err := p.Client.CoreV1().Secrets(p.Namespace).Create(t.Context(),
-			&corev1.Secret{ObjectMeta: p.meta(fmt.Sprint("s-", i, "-other")), Data: map[string][]byte{"data": data}}, metav1.CreateOptions{})
-		p.must(err)
-	}
+	p.crowdWithSecrets(others, size)
 	for _, n := range []int{5, 100} {
 		secrets := func() (rs []resources.Resource) {
 			for i := range n {
