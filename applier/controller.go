@@ -89,12 +89,3 @@ func (b *batch) isInBatch(reference tree.Object) bool {
 		return t.key().GroupKind() == tree.GVK(reference).GroupKind() && t.key().Name == reference["name"]
 	})
 }
-
-// withOwners returns an object of the set's bookkeeping with these owners in place of its own.
-func withOwners(obj tree.Object, owners []tree.Object) tree.Object {
-	obj = tree.Without(obj, "metadata", "ownerReferences")
-	for _, owner := range owners {
-		obj = tree.With(obj, append(tree.List(obj, "metadata", "ownerReferences"), owner), "metadata", "ownerReferences")
-	}
-	return obj
-}

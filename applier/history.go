@@ -168,7 +168,7 @@ func (s *setRun) beginRevision(ctx context.Context) error {
 	}
 	secrets, header := revision.Secrets(s.Set, header, h.declared.Encoded)
 	for i := range secrets {
-		secrets[i] = withOwners(secrets[i], s.parentOwners())
+		secrets[i] = tree.WithOwners(secrets[i], s.parentOwners())
 	}
 	h.own = header.Number
 	added, err := s.createRevision(ctx, secrets)

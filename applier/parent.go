@@ -223,5 +223,5 @@ func (s *setRun) declare(state parentState) tree.Object {
 	if !isListed {
 		s.b.warn(fmt.Errorf("set %s has too many members to list, so the marks on the objects decide which they are", s))
 	}
-	return withOwners(declaration, state.owners)
+	return tree.WithOwners(declaration, state.owners)
 }

@@ -165,7 +165,7 @@ func (s *setRun) passOnOwners(ctx context.Context) error {
 				if live == nil {
 					return nil, nil
 				}
-				return withOwners(live, s.stored.owners), nil
+				return tree.WithOwners(live, s.stored.owners), nil
 			}, write.Options{Conflicts: write.Force, WasRead: true, Live: secret})
 			if err != nil {
 				errs = append(errs, fmt.Errorf("%s: %w", s.partRef(r.Number, part), err))

@@ -6,14 +6,12 @@
 package record
 
 import (
-	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -126,11 +124,7 @@ func withDigests(f Fields) Fields {
 }
 
 func compress(plain []byte) string {
-	var packed bytes.Buffer
-	w := gzip.NewWriter(&packed)
-	_, _ = w.Write(plain) // a Buffer does not fail
-	_ = w.Close()
-	return base64.StdEncoding.EncodeToString(packed.Bytes())
+	return base64.StdEncoding.EncodeToString(stored.Compress(plain, gzip.DefaultCompression))
 }
 
 // ErrNewer means that a later release of davit wrote the record.
@@ -165,15 +159,7 @@ func inflate(quoted json.RawMessage) ([]byte, error) {
 	if err := json.Unmarshal(quoted, &packed); err != nil {
 		return nil, err
 	}
-	r, err := gzip.NewReader(bytes.NewReader(packed))
-	if err != nil {
-		return nil, err
-	}
-	plain, err := io.ReadAll(io.LimitReader(r, maxInflated+1))
-	if len(plain) > maxInflated {
-		return nil, io.ErrShortBuffer
-	}
-	return plain, err
+	return stored.Inflate(packed, maxInflated)
 }
 
 // Same reports whether two annotation values hold the same fields.

@@ -47,3 +47,15 @@ func Condition(o Object, conditionType string) Object {
 	}
 	return nil
 }
+
+// WithOwners returns o with these owner references in place of its own.
+func WithOwners(o Object, owners []Object) Object {
+	if len(owners) == 0 {
+		return Without(o, "metadata", "ownerReferences")
+	}
+	list := make([]any, len(owners))
+	for i, owner := range owners {
+		list[i] = owner
+	}
+	return With(o, list, "metadata", "ownerReferences")
+}

@@ -22,17 +22,6 @@ const dependantsAtOnce = 16
 
 func ownersOf(obj tree.Object) []tree.Object { return tree.Maps(obj, "metadata", "ownerReferences") }
 
-func withOwners(obj tree.Object, owners []tree.Object) tree.Object {
-	if len(owners) == 0 {
-		return tree.Without(obj, "metadata", "ownerReferences")
-	}
-	list := make([]any, len(owners))
-	for i, owner := range owners {
-		list[i] = owner
-	}
-	return tree.With(obj, list, "metadata", "ownerReferences")
-}
-
 func hasUID(uid string) func(tree.Object) bool {
 	return func(reference tree.Object) bool { return reference["uid"] == uid }
 }
@@ -46,7 +35,7 @@ func (w *writer) editOwners(ctx context.Context, edit func(owners []tree.Object)
 		if live == nil || tree.Terminating(live) {
 			return nil, nil
 		}
-		return withOwners(live, edit(ownersOf(live))), nil
+		return tree.WithOwners(live, edit(ownersOf(live))), nil
 	}))
 }
 
@@ -114,7 +103,7 @@ func (w *writer) withSuccessors(obj tree.Object) (_ tree.Object, gone []tree.Obj
 	if !changed {
 		return obj, nil
 	}
-	return withOwners(obj, owners), gone
+	return tree.WithOwners(obj, owners), gone
 }
 
 // withLivingOwners is withSuccessors for an object that is about to be written. It gets each missing owner back if that returns.

@@ -83,7 +83,7 @@ func (w *writer) restorable(ctx context.Context, old tree.Object) (fresh tree.Ob
 	collected, err := w.isCollected(ctx, fresh, ownerDepth)
 	if collected {
 		owner := ownersOf(fresh)[0]
-		return withOwners(fresh, nil), fmt.Errorf("made again without its owner %s %s, which is gone", owner["kind"], owner["name"]), nil
+		return tree.WithOwners(fresh, nil), fmt.Errorf("made again without its owner %s %s, which is gone", owner["kind"], owner["name"]), nil
 	}
 	return fresh, nil, err
 }
