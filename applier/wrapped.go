@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/run"
@@ -95,7 +97,7 @@ func (b *batch) refusingHiddenPolicy(ctx context.Context, t *task) context.Conte
 	r := run.From(ctx)
 	r.CheckIntent = func(id kube.ID, intent tree.Object) error {
 		isOwnObject := id.GroupKind() == t.key().GroupKind() && id.Name == t.key().Name && slices.Contains([]string{"", id.Namespace}, t.key().Namespace)
-		if annotation := b.overlooked(t, intent); isOwnObject && annotation != "" {
+		if annotation := b.overlooked(ctx, t, intent); isOwnObject && annotation != "" {
 			return notValid("its wrapper hides the annotation %s from the batch; make the wrapper a resources.Inspector", annotation)
 		}
 		return nil
@@ -104,10 +106,10 @@ func (b *batch) refusingHiddenPolicy(ctx context.Context, t *task) context.Conte
 }
 
 // overlooked names an annotation of a declaration that the plan should have gone by, or is "". A Policy option stands in for one.
-func (b *batch) overlooked(t *task, intent tree.Object) string {
+func (b *batch) overlooked(ctx context.Context, t *task, intent tree.Object) string {
 	declared, _, _ := policy.Of(intent) // Apply refuses a bad value by itself
 	isUnplanned := func(reference policy.Reference) bool {
-		return !slices.ContainsFunc(t.policy.After, func(planned policy.Reference) bool { return planned.Name == reference.Name })
+		return !slices.ContainsFunc(t.policy.After, func(planned policy.Reference) bool { return b.isSameTarget(ctx, t, planned, reference) })
 	}
 	switch hook := policy.HookOf(intent); {
 	case declared.Step != 0 && !t.policy.HasStep:
@@ -120,4 +122,21 @@ func (b *batch) overlooked(t *task, intent tree.Object) string {
 		return policy.HookAnnotation
 	}
 	return ""
+}
+
+// isSameTarget reports whether two references of a task name one object, however they spell its kind.
+func (b *batch) isSameTarget(ctx context.Context, t *task, x, y policy.Reference) bool {
+	if x == y || x.Name != y.Name {
+		return x == y
+	}
+	targets := &targets{b: b, kinds: map[string]kube.Kind{}}
+	if isNamed(schema.ParseGroupKind(x.Kind), "", y.Kind) && targets.namespaceOf(t, x) == targets.namespaceOf(t, y) { // which needs no request
+		return true
+	}
+	first, unknown := targets.find(ctx, t, x)
+	if unknown != nil { // A dry run does not install the kind, so only the names can be compared.
+		return b.DryRun
+	}
+	second, err := targets.find(ctx, t, y)
+	return err == nil && first == second
 }

@@ -102,6 +102,14 @@ func TestAWrapperThatHidesAnAnnotationIsRefused(t *testing.T) {
 	afterAnother := applier.Policy{ID: s.Read(c)[0].ID(), After: resources.ID{Kind: "ServiceAccount", Name: "default"}}
 	_, err := s.Run(wrappedQueue(enclose, s.Read(annotated(c, "after: Job/migrate"))), afterAnother)
 	Mentions(t, err, "hides the annotation")
+	for _, namesake := range []string{"Job/default", "ServiceAccount/elsewhere/default"} {
+		_, err = s.Run(wrappedQueue(enclose, s.Read(annotated(c, "after: "+namesake))), afterAnother)
+		Mentions(t, err, "hides the annotation")
+	}
+	for _, same := range []string{"ServiceAccount/default", "sa/$NS/default"} {
+		_, err = s.Run(wrappedQueue(enclose, s.Read(annotated(c, "after: "+same))), afterAnother)
+		Must(t, err)
+	}
 
 	_, err = s.Run(wrappedQueue(enclose, s.Read(annotated(c, "step: '1'"))), applier.Policy{ID: s.Read(c)[0].ID(), Step: 1})
 	Must(t, err)
