@@ -103,7 +103,8 @@ func IsGone(err error, ref Ref) bool {
 // IsFailedTest reports whether a JSON patch was refused by one of its own tests.
 func IsFailedTest(err error) bool {
 	status := StatusOf(err)
-	return status.Code == http.StatusUnprocessableEntity && len(status.Details.Causes) == 0 && status.Details.Name == ""
+	hasNoDetails := len(status.Details.Causes) == 0 && status.Details.Name == ""
+	return status.Code == http.StatusUnprocessableEntity && hasNoDetails && RefuserOf(err) != Admission
 }
 
 // MissingName returns the name of the object for want of which a write was refused, or "".

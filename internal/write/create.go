@@ -46,9 +46,15 @@ func refusesApply(err error) bool {
 // for an absent object, and answers 409 for one that exists, as it would to a POST.
 const neverStored = "1"
 
+// largestApply is in bytes. Where an object fits into storage only without its managedFields, the server drops those from a POST alone.
+const largestApply = 256 << 10
+
 // createAsApply returns the body of a server-side apply that does just what a POST of obj would, if that is quicker.
 func (w *writer) createAsApply(obj tree.Object) (body []byte, ok bool) {
-	if w.dryRun || w.mustPost || !w.api.HoldsCreates(w.ref.Kind) || !w.hasCreatedDefinition() {
+	if w.dryRun || w.mustPost || !w.api.HoldsCreates(w.ref.Kind) {
+		return nil, false
+	}
+	if crd := w.createdDefinition(); crd == nil || mayBePruned(obj, crd) {
 		return nil, false
 	}
 	if len(managed.Of(obj)) > 0 || tree.HoldsNull(obj) { // An apply may not carry the first, and gives the second a meaning.
@@ -58,13 +64,17 @@ func (w *writer) createAsApply(obj tree.Object) (body []byte, ok bool) {
 	body, err := json.Marshal(obj)
 	// The server reads an apply as YAML, which folds or refuses a few characters that JSON keeps.
 	var asRead tree.Object
-	return body, err == nil && yaml.Unmarshal(body, &asRead) == nil && tree.Equal(asRead, obj)
+	return body, err == nil && len(body) <= largestApply && yaml.Unmarshal(body, &asRead) == nil && tree.Equal(asRead, obj)
 }
 
-// hasCreatedDefinition reports whether the run has created the CRD of the object. Only
-// one run can have, so no other run of davit creates objects of that kind by an apply.
-func (w *writer) hasCreatedDefinition() bool {
-	return slices.ContainsFunc(w.run.Journal.Of(w.ref.Containers()[1]), func(e journal.Entry) bool { return e.IsCreate() && !e.Unanswered })
+// createdDefinition returns the CRD of the object as the run has last written it, or nil unless the run has
+// created it. Only one run can have, so no other run of davit creates objects of that kind by an apply.
+func (w *writer) createdDefinition() tree.Object {
+	writes := w.run.Journal.Of(w.ref.Containers()[1])
+	if !slices.ContainsFunc(writes, func(e journal.Entry) bool { return e.IsCreate() && !e.Unanswered }) {
+		return nil
+	}
+	return writes[len(writes)-1].After
 }
 
 // endApplyOwnership turns the entry that a create by apply has left in managedFields into the one that a POST leaves.
@@ -73,10 +83,20 @@ func (w *writer) endApplyOwnership(ctx context.Context) {
 	if !w.hasTriedApply || len(w.landed) == 0 {
 		return
 	}
-	at := appliedEntry(w.live, w.manager)
-	if at < 0 || w.mayWrite(ctx) != nil {
-		return
+	const tries = 3
+	live := w.live
+	for range tries {
+		at := appliedEntry(live, w.manager)
+		if at < 0 || w.mayWrite(ctx) != nil || !kube.IsFailedTest(w.markAsUpdate(ctx, at)) {
+			return
+		}
+		// Another applier's entry has moved this one. A failed read gives nil, which has no entry.
+		live, _ = w.api.Uncached().Find(ctx, w.ref)
 	}
+}
+
+// markAsUpdate changes the operation of the entry at an index, provided that this is still the manager's apply.
+func (w *writer) markAsUpdate(ctx context.Context, at int) error {
 	type operation struct {
 		Op    string `json:"op"`
 		Path  string `json:"path"`
@@ -89,7 +109,7 @@ func (w *writer) endApplyOwnership(ctx context.Context) {
 		{"test", entry + "/operation", string(metav1.ManagedFieldsOperationApply)},
 		{"replace", entry + "/operation", string(metav1.ManagedFieldsOperationUpdate)},
 	})
-	_ = w.api.Try(ctx, func() error {
+	return w.api.Try(ctx, func() error {
 		answer, err := w.api.Patch(ctx, w.ref, types.JSONPatchType, patch, kube.WriteOptions{Manager: w.manager})
 		if err == nil {
 			w.live = answer.Object

@@ -2,6 +2,7 @@ package batch_test
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -131,6 +132,66 @@ func TestARefusedObjectOfANewKindIsWordedAsForAPost(t *testing.T) {
 	}
 }
 
+// wrapper hides its resource's declaration from the checks that a batch makes before it writes.
+type wrapper struct{ resources.Resource }
+
+// The server refuses a POST with any of these fields, and drops most of them from an apply without a word.
+func TestAnUnknownFieldOfANewKindIsNotDropped(t *testing.T) {
+	t.Parallel()
+	const port = "properties: {port: {type: object, properties: {number: {type: integer}}}}"
+	for name, c := range map[string]struct {
+		schema, spec, field string
+		isWrapped           bool
+	}{
+		"below an open object":     {"{type: object, x-kubernetes-preserve-unknown-fields: true, " + port + "}", "port: {nubmer: 1}", "spec.port.nubmer", true},
+		"with no properties":       {"{type: object}", "a: 1", "spec.a", true},
+		"below a value of no type": {"{x-kubernetes-preserve-unknown-fields: true, " + port + "}", "port: {nubmer: 1}", "spec.port.nubmer", false},
+		"in a map with no schema":  {"{type: object, additionalProperties: true}", "a: [{b: 1}]", "spec.a[0].b", false},
+		"in embedded metadata": {
+			"{type: object, x-kubernetes-embedded-resource: true, x-kubernetes-preserve-unknown-fields: true}",
+			"apiVersion: v1, kind: Pod, metadata: {lables: {a: b}}", "spec.metadata.lables", false,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s, queue := New(t), applier.New()
+			gadget := s.Read(Gadget("one", c.spec))[0]
+			if c.isWrapped {
+				gadget = wrapper{gadget}
+			}
+			queue.Apply(s.Read(CRD(c.schema))[0], gadget)
+			_, err := s.Run(queue, whileNew())
+			Mentions(t, err, "unknown field", c.field)
+		})
+	}
+}
+
+// The server stores this object only by leaving out its managedFields, which it does not do for an apply.
+func TestAnObjectOfANewKindMayBeAsLargeAsAPostedOne(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	var spec strings.Builder
+	for i := range 4000 {
+		fmt.Fprintf(&spec, "%s%d: 1, ", strings.Repeat("k", 40), i)
+	}
+	s.Apply(Join(CRD(AnySpec), Gadget("one", spec.String()+"text: "+strings.Repeat("x", 1250_000))), whileNew())
+	s.Present("gadgets.$NS.test/one")
+}
+
+func TestAnApplierThatComesBetweenLeavesDavitNoApplyEntry(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	isSecondPatch := func(r proxy.Request) bool { return writeOf("patch", "gadgets")(r) && !isApply(r) }
+	s.Via.SetHook(proxy.Nth(1, isSecondPatch, func(proxy.Request) proxy.Action {
+		// An earlier time puts this entry first, as an earlier name does within one second.
+		s.Patch("gadgets.$NS.test/one", types.JSONPatchType, `[{op: add, path: /metadata/managedFields/0, value: {manager: controller,
+			operation: Apply, apiVersion: $NS.test/v1, time: "2020-01-01T00:00:00Z", fieldsType: FieldsV1, fieldsV1: {"f:spec": {"f:a": {}}}}}]`)
+		return proxy.Pass()
+	}))
+	s.Apply(Join(CRD(AnySpec), Gadget("one", "a: 1")), whileNew())
+	s.Expect("gadgets.$NS.test/one", managersOf, "controller:Apply davit:Update ")
+}
+
 // Nothing holds a request to one API server, and another may not have heard of the CRD yet.
 func TestAnAPIServerThatLagsDoesNotHideANewObject(t *testing.T) {
 	t.Parallel()
@@ -175,4 +236,18 @@ func TestAChangeOfSchemasSeesAConcurrentWrite(t *testing.T) {
 
 	_, err := s.Try(strings.Replace(CRD(AnySpec), "scope:", "scop: Cluster, scope:", 1))
 	Mentions(t, err, "spec.scop")
+}
+
+// A webhook may refuse with the code that the server gives to a JSON patch whose test has failed.
+func TestARefusedChangeOfSchemasIsNoConflict(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Apply(CRD(AnySpec))
+	denial := metav1.Status{
+		Status: metav1.StatusFailure, Code: http.StatusUnprocessableEntity,
+		Message: `admission webhook "gate.example.test" denied the request: schemas are frozen`,
+	}
+	s.Via.SetHook(proxy.Every(writeOf("patch", "customresourcedefinitions"), proxy.Do(proxy.Answer(denial))))
+	_, err := s.Try(CRD("{type: object}"), quick())
+	Mentions(t, err, "schemas are frozen")
 }
