@@ -1,12 +1,14 @@
 # Needs Go, make and, for -race, a C compiler. The first target that boots a control plane installs
 # its programs; internal/controlplane/install.go says from where, and how to pick the Kubernetes version.
 
-MODULES := . test test/bench tools $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))
+TESTED := . test tools $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))
+# The benchmark's peers have no tests, and their own versions of Kubernetes' dependencies take minutes to compile.
+MODULES := $(TESTED) test/bench/peers
 
 # A package of cluster tests runs a control plane of its own, so few run side by side. Its tests mostly
 # wait for controllers, so more of them than there are cores can run at once. -count=1 because Go's test
-# cache knows nothing of the control plane's version or of the command's source.
-TESTFLAGS ?= -race -count=1 -p 2 -parallel 8 -timeout 30m
+# cache knows nothing of the control plane's version or of the command's source. -vet=off because make vet does that.
+TESTFLAGS ?= -race -vet=off -count=1 -p 2 -parallel 8 -timeout 30m
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
@@ -27,15 +29,18 @@ build:
 vet:
 	$(call each,go vet ./...)
 
+# A quarter of the time would go to garbage collection, and each test program would sleep for a second at its end.
+test: export GOGC ?= 300
+test: export GORACE ?= atexit_sleep_ms=0
+test: MODULES := $(TESTED)
 test: programs
 	$(call each,go test $(TESTFLAGS) ./...)
 
 demo:
 	cd test && go run ./cmd/demo $(ARGS)
 
-# A module of its own, so that the peers' dependencies do not change the versions that the tests use.
 bench:
-	@cd test/bench && go run . $(ARGS)
+	@cd test && go run ./bench $(ARGS)
 
 # For example: make cluster ARGS='-nodes 20'
 cluster:

@@ -32,6 +32,8 @@ type Options struct {
 	APIServerFlags []string
 	// ControllerManagerFlags come after the built-in flags in the same way.
 	ControllerManagerFlags []string
+	// Env holds variables for the programs, as NAME=value. They inherit none.
+	Env []string
 	// PickPorts chooses the ports for each attempt to boot. The default is [FreePorts].
 	PickPorts func() (Ports, error)
 }
@@ -100,6 +102,11 @@ func (p *Plane) ProcessGroup() int {
 	return p.group.leader.cmd.Process.Pid
 }
 
+// APIServerPID returns the process id of the API server, which must be running.
+func (p *Plane) APIServerPID() int {
+	return p.apiServer.cmd.Process.Pid
+}
+
 // Stop ends the programs and removes their data. A second call does nothing.
 func (p *Plane) Stop() error {
 	if p.group == nil {
@@ -125,6 +132,7 @@ func (p *Plane) boot(ctx context.Context) (err error) {
 	if p.group, err = newProcessGroup(); err != nil {
 		return err
 	}
+	p.group.env = p.options.Env
 	if p.ports, err = p.options.PickPorts(); err != nil {
 		return err
 	}

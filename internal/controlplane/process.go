@@ -32,7 +32,8 @@ const reaperScript = `trap '' HUP INT TERM; read -r _; kill -s KILL -- "-$1"; rm
 // processGroup is a set of programs and a temporary folder that end together, with this process at the latest.
 type processGroup struct {
 	dir       string
-	leader    *shell // holds the group's id, so that it is known before a program starts
+	env       []string // beyond HOME and TMPDIR
+	leader    *shell   // holds the group's id, so that it is known before a program starts
 	reaper    *shell
 	processes []*process
 	close     func() error
@@ -78,7 +79,7 @@ func (g *processGroup) start(program string, args []string) (*process, error) {
 
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = g.dir, log, log
-	cmd.Env = []string{"HOME=" + g.dir, "TMPDIR=" + g.dir}
+	cmd.Env = append([]string{"HOME=" + g.dir, "TMPDIR=" + g.dir}, g.env...)
 	cmd.SysProcAttr = inProcessGroup(g.leader.cmd.Process.Pid)
 	if err := cmd.Start(); err != nil {
 		return nil, err

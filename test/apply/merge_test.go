@@ -133,6 +133,7 @@ func TestResultEqualsAFreshCreate(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s, fresh := New(t), New(t)
+			skipWithoutLabelKeys(t, s, c.first)
 			s.Apply(c.first)
 			if c.other != "" {
 				s.Edit(c.object, c.other)

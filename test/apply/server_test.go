@@ -144,11 +144,19 @@ func TestAJobThatGainsParallelismDoesNotKeepItsDefaultCompletions(t *testing.T) 
 	s.Expect("job/web", "{.spec.parallelism}{.spec.completions}", "3")
 }
 
+// skipWithoutLabelKeys skips a test whose manifest has matchLabelKeys, where the server drops that field.
+func skipWithoutLabelKeys(t *testing.T, s *Story, manifest string) {
+	if strings.Contains(manifest, "matchLabelKeys") && !s.ServerAtLeast("1.31") {
+		t.Skip("matchLabelKeys in an affinity needs Kubernetes 1.31")
+	}
+}
+
 func TestAPodWithLabelKeysComesBackInAnUndo(t *testing.T) {
 	t.Parallel()
 	s := New(t)
 	pod := WithMetadata(object("v1", "Pod", "spec: {automountServiceAccountToken: false, "+Container("")+
 		", affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, matchLabelKeys: [rev], labelSelector: {}}]}}}"), "labels: {rev: a}")
+	skipWithoutLabelKeys(t, s, pod)
 	s.Apply(pod)
 	affinity := s.Field("pod/web", "{.spec.affinity}")
 	change, err := s.Read(pod)[0].Delete(t.Context(), s.Davit, resources.Namespace(s.Namespace))

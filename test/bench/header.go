@@ -48,7 +48,7 @@ func (l *lab) printHeader(ctx context.Context, w io.Writer) error {
 	}
 	rows := [][]string{
 		{"Command", "`" + command + "`"},
-		{"Repeats", strconv.Itoa(l.options.repeats)},
+		{"Repeats", fmt.Sprintf("%d, and %d for a peer", l.options.repeats, min(l.options.repeats, l.options.peerRepeats))},
 		{"Hardware", hardware()},
 		{"Go", runtime.Version()},
 		{"Kubernetes", server.GitVersion},

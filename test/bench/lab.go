@@ -51,7 +51,7 @@ func (l *lab) findPrograms(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	l.meter, err = built("meter")(ctx)
+	l.meter, err = built("cmd/meter")(ctx)
 	return err
 }
 

@@ -9,7 +9,8 @@
 //
 //	make bench ARGS='-tools davit,floor -scenarios loopback,slow -repeats 1'
 //
-// The peers' settings are in tools.go and in the programs under cmd.
+// The peers' settings are in tools.go and in the programs under peers. Those are a module of
+// their own, so that their dependencies do not change the versions that davit is built with.
 package main
 
 import (

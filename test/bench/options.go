@@ -15,8 +15,10 @@ type options struct {
 	tools     []tool
 	steps     []step
 	repeats   int
-	count     bool
-	profiles  string
+	// peerRepeats bounds the repeats of a peer, which takes most of the time.
+	peerRepeats int
+	count       bool
+	profiles    string
 }
 
 // sizes holds the numbers of generated objects.
@@ -29,6 +31,7 @@ func parseOptions(args []string) (options, error) {
 	toolNames := flags.String("tools", names(tools), "`list` of tools")
 	stepNames := flags.String("steps", names(allSteps), "`list` of steps; create and delete run even if not reported")
 	flags.IntVar(&o.repeats, "repeats", 5, "timed runs of each step")
+	flags.IntVar(&o.peerRepeats, "peer-repeats", 3, "the most timed runs of a peer, other than kubectl server-side on an application")
 	flags.IntVar(&n.loopback, "loopback-size", 1000, "objects in the loopback scenario")
 	flags.IntVar(&n.slow, "slow-size", 250, "objects in the slow scenario")
 	flags.IntVar(&n.scaleFrom, "scale-from", 1000, "objects in the scale scenario's small batch")
@@ -41,7 +44,7 @@ func parseOptions(args []string) (options, error) {
 	if flags.NArg() > 0 {
 		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
-	if min(o.repeats, n.loopback, n.slow, n.scaleFrom, n.scaleTo) < 1 {
+	if min(o.repeats, o.peerRepeats, n.loopback, n.slow, n.scaleFrom, n.scaleTo) < 1 {
 		return o, errors.New("repeats and sizes must be at least 1")
 	}
 	var problems [3]error

@@ -29,6 +29,7 @@ var metrics = []metric{
 	{"Client CPU seconds / peak MiB", func(c *cell) string {
 		return c.cpuSeconds.format(1, 3) + " / " + c.peakBytes.format(mebibyte, 0)
 	}},
+	{"API server CPU seconds while the tool runs", func(c *cell) string { return c.serverSeconds.format(1, 2) }},
 }
 
 func printComparison(w io.Writer, r *results, goals targets) {

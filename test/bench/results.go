@@ -1,6 +1,8 @@
 package main
 
 import (
+	"time"
+
 	"github.com/davit-k8s/davit/test/bench/internal/usage"
 	"github.com/davit-k8s/davit/test/proxy"
 )
@@ -19,7 +21,7 @@ type cellKey struct{ tool, step string }
 
 // cell holds the figures of one step of one tool.
 type cell struct {
-	seconds, cpuSeconds, peakBytes sample
+	seconds, cpuSeconds, serverSeconds, peakBytes sample
 	// sent and received count the bytes of bodies as they travelled, so perhaps compressed.
 	requests, writes, sent, received sample
 }
@@ -47,10 +49,11 @@ func (r *results) fastest(s step, among []tool) (best tool, seconds float64) {
 	return best, seconds
 }
 
-func (c *cell) record(p pass, cost usage.Usage, requests proxy.Requests) {
+func (c *cell) record(p pass, cost usage.Usage, serverCPU time.Duration, requests proxy.Requests) {
 	if p.timed {
 		c.seconds.add(cost.Wall.Seconds())
 		c.cpuSeconds.add(cost.CPU.Seconds())
+		c.serverSeconds.add(serverCPU.Seconds())
 		c.peakBytes.add(float64(cost.PeakBytes))
 	}
 	if p.proxied {

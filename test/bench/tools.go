@@ -37,9 +37,9 @@ type job struct {
 }
 
 var (
-	davit        = tool{name: "davit", title: "davit library", program: built("davitlib"), commands: libraryArgs, library: true}
+	davit        = tool{name: "davit", title: "davit library", program: built("cmd/davitlib"), commands: libraryArgs, library: true}
 	davitCommand = tool{name: "davit-command", title: "davit command", program: davitProgram, commands: davitArgs}
-	floor        = tool{name: "floor", title: "floor", program: built("floor"), commands: libraryArgs, library: true}
+	floor        = tool{name: "floor", title: "floor", program: built("cmd/floor"), commands: libraryArgs, library: true}
 
 	// --openapi-patch=false computes patches from the compiled-in types, and so saves reading schemas.
 	kubectlClient = tool{
@@ -54,8 +54,8 @@ var (
 	tools = []tool{
 		davit, davitCommand, floor, kubectlClient, kubectlServer,
 		{name: "helm", title: "Helm", program: controlplane.Helm, commands: helmArgs, peer: true},
-		{name: "flux", title: "Flux ssa", program: built("flux"), commands: libraryArgs, library: true, peer: true},
-		{name: "cli-utils", title: "cli-utils", program: built("cliutils"), commands: libraryArgs, library: true, peer: true},
+		{name: "flux", title: "Flux ssa", program: built("peers/flux"), commands: libraryArgs, library: true, peer: true},
+		{name: "cli-utils", title: "cli-utils", program: built("peers/cliutils"), commands: libraryArgs, library: true, peer: true},
 	}
 )
 
@@ -133,16 +133,17 @@ func davitProgram(context.Context) (string, error) {
 	return harness.BuildDavit()
 }
 
-// built builds a program under cmd into bin/bench, where Go leaves it alone while it is up to date.
-func built(name string) func(context.Context) (string, error) {
+// built builds the program in a folder of the benchmark into bin/bench, where Go leaves it alone while it is up to date.
+func built(folder string) func(context.Context) (string, error) {
 	return func(ctx context.Context) (string, error) {
 		root, err := controlplane.SourceDir(ctx)
 		if err != nil {
 			return "", err
 		}
+		name := filepath.Base(folder)
 		path := filepath.Join(root, "bin", "bench", name)
-		cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", path, "./cmd/"+name)
-		cmd.Dir = filepath.Join(root, "test", "bench")
+		cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", path, ".")
+		cmd.Dir = filepath.Join(root, "test", "bench", folder)
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("building %s: %w\n%s", name, err, out)
 		}

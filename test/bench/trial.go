@@ -125,12 +125,22 @@ func (t *trial) run(ctx context.Context, p pass, repeats int) error {
 	t.proxy.SetDelay(t.scenario.roundTrip)
 	for repeat := range repeats {
 		for i := range t.tools {
-			if err := t.turn(ctx, t.tools[(repeat+i)%len(t.tools)], p); err != nil {
+			tool := t.tools[(repeat+i)%len(t.tools)]
+			if t.hasRunEnough(tool, repeat) {
+				continue
+			}
+			if err := t.turn(ctx, tool, p); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// hasRunEnough is true for a peer that has had its repeats. kubectl has all of them on an application, whose ratios rest on it.
+func (t *trial) hasRunEnough(tool tool, done int) bool {
+	isBaseline := t.scenario.application != "" && tool.name == kubectlServer.name
+	return tool.peer && !isBaseline && done >= t.options.peerRepeats
 }
 
 func (t *trial) turn(ctx context.Context, tool tool, p pass) error {
@@ -171,13 +181,19 @@ func (t *trial) life(ctx context.Context, tool tool, p pass) error {
 }
 
 func (t *trial) measure(ctx context.Context, tool tool, j job, p pass) (usage.Usage, error) {
+	if t.scenario.application != "" {
+		if err := t.awaitQuiet(ctx); err != nil {
+			return usage.Usage{}, fmt.Errorf("waiting for the API server to be idle: %w", err)
+		}
+	}
 	t.proxy.Reset()
 	runtime.GC() // The garbage of the last check is not collected in the tool's time.
+	before := t.serverCPU()
 	cost, err := t.perform(ctx, tool, j)
 	if err != nil {
 		return cost, err
 	}
-	t.results.at(tool, j.step).record(p, cost, t.proxy.Requests())
+	t.results.at(tool, j.step).record(p, cost, t.serverCPU()-before, t.proxy.Requests())
 	if j.step == remove {
 		return cost, t.checker.awaitEmpty(ctx)
 	}

@@ -71,6 +71,8 @@ func run(m *testing.M, options Options) (err error) {
 
 // Start boots a cluster for a program, such as a demo or a benchmark. ctx bounds the boot only.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
+	// At Go's default pace, the API server spends nearly a third of its time on garbage collection.
+	options.Plane.Env = append([]string{"GOGC=300"}, options.Plane.Env...)
 	plane, err := controlplane.Start(ctx, options.Plane)
 	if err != nil {
 		return nil, err
