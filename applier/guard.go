@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	jujuerrors "github.com/juju/errors"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/kube"
@@ -51,7 +52,9 @@ func (b *batch) guardData(ctx context.Context) error {
 func (b *batch) guardByID(ctx context.Context, t *task, owners *guard.Owners) error {
 	live, err := b.findByID(ctx, t.key())
 	switch {
-	case err != nil && !b.AllowDataLoss:
+	case apierrors.IsForbidden(err) && b.AllowDataLoss:
+		return nil
+	case err != nil:
 		return t.refuse("", fmt.Errorf("reading whether it holds data: %w", err))
 	case live == nil || tree.Terminating(live):
 		return nil
