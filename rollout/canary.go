@@ -122,7 +122,7 @@ func (d *driver) resume(ctx context.Context, s *Snapshot, state canary.State) er
 	switch {
 	case state.Phase != canary.Paused && state.Phase != canary.Passed:
 		return nil
-	case canary.TemplateOf(s.raw) != state.Template:
+	case !state.IsOnTrial(s.raw):
 		return errOtherTemplate()
 	case state.Phase == canary.Paused:
 		state.Pause, state.Forgiven = nil, s.mostRestarts()
@@ -153,7 +153,7 @@ func Promote(ctx context.Context, client kubernetes.Interface, id resources.ID, 
 			return d.release(ctx, s, state.New, Promoted, "the rest is left to the controller")
 		case state.Phase == canary.Promoting:
 			return nil
-		case canary.TemplateOf(s.raw) != state.Template:
+		case !state.IsOnTrial(s.raw):
 			return errOtherTemplate()
 		case len(failures) > 0:
 			return conflict("the new revision is failing: %s; abort the canary, or promote it by force", describe(failures))

@@ -123,7 +123,7 @@ func (d *driver) next(ctx context.Context, s *Snapshot) step {
 // endedElsewhere tells by the template how someone else has ended the canary.
 func (d *driver) endedElsewhere(s *Snapshot) step {
 	aborting := d.state.Phase == canary.Aborting
-	hasNewTemplate, hasOwnStrategy := canary.TemplateOf(s.raw) == d.state.Template, d.state.New.OnDelete() || !heldByOnDelete(s.raw)
+	hasNewTemplate, hasOwnStrategy := d.state.IsOnTrial(s.raw), d.state.New.OnDelete() || !heldByOnDelete(s.raw)
 	switch {
 	case !aborting && hasNewTemplate && hasOwnStrategy:
 		d.end(Promoted, "someone else has promoted it")

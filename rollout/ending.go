@@ -26,7 +26,7 @@ func (d *driver) promoting(ctx context.Context, s *Snapshot) step {
 	live := s.where(Node.isUp)
 	behind := filter(live, func(n Node) bool { return !n.isUpToDate() })
 	switch {
-	case canary.TemplateOf(s.raw) != d.state.Template:
+	case !d.state.IsOnTrial(s.raw):
 		return finish(errOtherTemplate())
 	case d.state.New.OnDelete():
 		return d.releasing(s, d.state.New, Promoted,

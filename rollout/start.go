@@ -197,7 +197,7 @@ func (st *starter) begin(ctx context.Context, p preview, state canary.State, kee
 		return err
 	}
 	st.adopt(state)
-	if answer == nil || canary.TemplateOf(answer) == state.Template {
+	if answer == nil || state.IsOnTrial(answer) {
 		return nil
 	}
 	// A webhook has answered the write otherwise than the dry run.
@@ -229,7 +229,7 @@ func (st *starter) carryOn(ctx context.Context, s *Snapshot, p preview) error {
 	switch st.adopt(state); {
 	case state.Phase == canary.Aborting:
 		return errAborting()
-	case canary.TemplateOf(p.after) != state.Template:
+	case !state.IsOnTrial(p.after):
 		return conflict("a canary of another template is in progress; promote or abort it first")
 	case state.Phase == canary.Paused:
 		return pausedError(st.id, state)

@@ -54,7 +54,7 @@ func outdated(nodes []Node) []Pod {
 // judge returns why the canary must pause, or nil.
 func (d *driver) judge(ctx context.Context, s *Snapshot, chosen, awaited []Node) *PausedError {
 	switch {
-	case canary.TemplateOf(s.raw) != d.state.Template:
+	case !d.state.IsOnTrial(s.raw):
 		return &PausedError{Reason: ReasonSpecChanged, Message: "someone else has changed the template"}
 	case !heldByOnDelete(s.raw):
 		return &PausedError{Reason: ReasonSpecChanged, Message: "someone else changed the update strategy, so more nodes may have the new revision"}

@@ -99,9 +99,6 @@ func Digest(value any) string {
 	return record.Digest(data)
 }
 
-// TemplateOf returns the digest of a DaemonSet's pod template.
-func TemplateOf(ds tree.Object) string { return Digest(tree.At(ds, "spec", "template")) }
-
 // Encode returns the annotation's value.
 func (s State) Encode() string {
 	s.Version = Version

@@ -97,7 +97,11 @@ func TestAWorkloadThatKubectlRolledBackStaysAMemberAndIsExact(t *testing.T) {
 			s.Apply(Workload(c.kind, "web", "", Container("env: [{name: FIRST, value: a}]")), c.first...)
 			observed()
 			s.Apply(WithMetadata(Workload(c.kind, "web", "minReadySeconds: 1", Container("args: [second]")), "labels: {second: b}"), app)
-			s.Edit(object, "{metadata: {labels: {theirs: c}}, spec: {revisionHistoryLimit: 7}}")
+			limit := "7"
+			if c.kind == "StatefulSet" && !s.ServerAtLeast("1.34") {
+				limit = "10" // which is the default, since the field cannot change
+			}
+			s.Edit(object, "{metadata: {labels: {theirs: c}}, spec: {revisionHistoryLimit: "+limit+"}}")
 			observed()
 			harness.Kubectl(t, s.Kubeconfig, "rollout", "undo", object).MustSucceed(t)
 			observed()
@@ -108,7 +112,7 @@ func TestAWorkloadThatKubectlRolledBackStaysAMemberAndIsExact(t *testing.T) {
 
 			s.Apply(Workload(c.kind, "web", "", ""), app)
 			s.Expect(object, "{.spec.template.spec.containers[0]['env','args']}{.spec.minReadySeconds}{.metadata.labels.second}", "")
-			s.Expect(object, "{.metadata.labels.theirs} {.spec.revisionHistoryLimit}", "c 7")
+			s.Expect(object, "{.metadata.labels.theirs} {.spec.revisionHistoryLimit}", "c "+limit)
 
 			observed()
 			harness.Kubectl(t, s.Kubeconfig, "rollout", "undo", object).MustSucceed(t)
