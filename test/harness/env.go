@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -62,14 +64,14 @@ func (c *Cluster) Env(t testing.TB) *Env {
 	return e
 }
 
-// NewNamespace creates another namespace and returns when pods can be created in it. Its deletion
-// starts when the test ends.
+// NewNamespace creates another namespace and returns when pods can be created in it. The deletion
+// of its workloads and Services starts when the test ends.
 func (e *Env) NewNamespace() string {
 	e.t.Helper()
 	core := e.Client.CoreV1()
 	namespace, err := core.Namespaces().Create(e.t.Context(), &corev1.Namespace{ObjectMeta: e.generatedName()}, metav1.CreateOptions{})
 	must(e.t, err)
-	e.deleteAtEnd(core.Namespaces().Delete, namespace.Name)
+	e.deleteAtEnd(e.deleteWorkloads, namespace.Name)
 	if e.options.Plane.NoControllers {
 		account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
 		_, err := core.ServiceAccounts(namespace.Name).Create(e.t.Context(), account, metav1.CreateOptions{})
@@ -140,4 +142,19 @@ func (e *Env) deleteAtEnd(remove func(context.Context, string, metav1.DeleteOpti
 		defer cancel()
 		_ = remove(ctx, name, metav1.DeleteOptions{})
 	})
+}
+
+// deleteWorkloads removes what would keep controllers busy or hold a port. Deleting the namespace would take the namespace
+// controller hundreds of requests, and tests that need a namespace to go would wait behind those of all the others.
+func (e *Env) deleteWorkloads(ctx context.Context, namespace string, opts metav1.DeleteOptions) error {
+	opts.PropagationPolicy = new(metav1.DeletePropagationBackground)
+	var errs []error
+	for _, resource := range []string{
+		"deployments.v1.apps", "daemonsets.v1.apps", "statefulsets.v1.apps", "replicasets.v1.apps", "cronjobs.v1.batch", "jobs.v1.batch",
+		"replicationcontrollers.v1.", "pods.v1.", "services.v1.",
+	} {
+		parsed, _ := schema.ParseResourceArg(resource)
+		errs = append(errs, e.Dynamic.Resource(*parsed).Namespace(namespace).DeleteCollection(ctx, opts, metav1.ListOptions{}))
+	}
+	return errors.Join(errs...)
 }

@@ -42,9 +42,9 @@ func TestBadThenGoodCanaryOnTwentyNodes(t *testing.T) {
 	w.settledOn("v1", "50%")
 	same(t, "the touched nodes after the abort", w.touched(before), w.nodes[:2])
 
-	good := w.davit("canary", "-f", w.file(w.agent("v2", maxUnavailable("40%"))), "--nodes", "10%", "--soak", "1s", "-o", "json").MustSucceed(t)
+	good := w.davit("canary", "-f", w.file(w.agent("v2", maxUnavailable("40%"))), "--nodes", "10%", "--soak", "3s", "-o", "json").MustSucceed(t)
 	says(t, good.Stdout, `"kind": "DaemonSet"`, `"phase": "promoted"`, w.nodes[1])
-	says(t, good.Stderr, "soaking for 1s on "+w.nodes[0]+", "+w.nodes[1]+"\n")
+	says(t, good.Stderr, "soaking for 3s on "+w.nodes[0]+", "+w.nodes[1]+"\n")
 	w.settledOn("v2", "40%")
 	same(t, "a plain apply afterwards", w.write(w.agent("v2", maxUnavailable("40%"))).Action, resources.Unchanged)
 }
