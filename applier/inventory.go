@@ -29,19 +29,20 @@ func Members(ctx context.Context, client kubernetes.Interface, set string, opts 
 	if err != nil {
 		return nil, err
 	}
-	return s.getMembers(ctx)
+	return s.getMembers(ctx, func(kube.ID, tree.Object) bool { return false })
 }
 
 // Inventory returns what [Members] does, and also the IDs of the missing members, which the set lists and which do
 // not exist. It takes the same options as Members.
 //
-// A Job that has a time to live, or that runs with [UpdateOnce] or [UpdateAlways], never counts as missing. While
-// a run is under way, the members that it has yet to create or has just pruned do count as missing.
+// A Job that has a time to live, or that runs with [UpdateOnce] or [UpdateAlways], never counts as missing. Once
+// it has succeeded and is being deleted, it is left out of the members too. While a run is under way,
+// the members that it has yet to create or has just pruned do count as missing.
 func Inventory(ctx context.Context, client kubernetes.Interface, set string, opts ...Option) (members []resources.Resource, missing []resources.ID, err error) {
 	ctx = run.BeginCached(ctx, kube.CacheOf(client))
 	s, err := openSet(ctx, client, set, opts)
 	if err == nil {
-		members, err = s.getMembers(ctx)
+		members, err = s.getMembers(ctx, s.isDoneAndGoing)
 	}
 	if err == nil {
 		missing, err = s.findMissing(ctx)
@@ -75,7 +76,13 @@ func notFound(format string, args ...any) error {
 	return jujuerrors.WithType(fmt.Errorf(format, args...), jujuerrors.NotFound)
 }
 
-func (s *setRun) getMembers(ctx context.Context) ([]resources.Resource, error) {
+// isDoneAndGoing reports whether a member need not exist, has succeeded, and is being deleted or is about to be.
+func (s *setRun) isDoneAndGoing(id kube.ID, live tree.Object) bool {
+	isGoing := tree.Terminating(live) || tree.At(live, "spec", "ttlSecondsAfterFinished") == int64(0)
+	return isGoing && kube.HasSucceeded(live) && s.found.List.Of(id) == set.Optional
+}
+
+func (s *setRun) getMembers(ctx context.Context, isLeftOut func(kube.ID, tree.Object) bool) ([]resources.Resource, error) {
 	labelled, err := s.readMembers(ctx)
 	switch {
 	case err != nil:
@@ -87,6 +94,9 @@ func (s *setRun) getMembers(ctx context.Context) ([]resources.Resource, error) {
 	}
 	var members []resources.Resource
 	for _, id := range s.members.Where(set.Standing.IsMember) {
+		if isLeftOut(id, labelled[id]) {
+			continue
+		}
 		member := identityOf(labelled[id])
 		if err := member.Get(ctx, s.b.client, resources.Live{ID: resources.ID(id), Object: &unstructured.Unstructured{Object: labelled[id]}}); err != nil {
 			return nil, err

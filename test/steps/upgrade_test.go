@@ -95,6 +95,16 @@ func TestOnceAndAlways(t *testing.T) {
 	Same(t, "runs", []int{count(writes, "create jobs/once"), count(writes, "create pods/pod"), count(writes, "create jobs/always")}, []int{1, 1, 3})
 }
 
+func TestASucceededJobThatIsBeingDeletedFailsNoStatus(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	_, err := s.Try(Join(ConfigMap("settings", ""), annotated(job("once", "v1", ""), "update: once")), app, atOnce)
+	Must(t, err)
+	s.Edit("job/once", "{metadata: {finalizers: [example.test/hold]}}")
+	s.Remove("job/once")
+	davit(t, s, 0, "", "status", "--set", "app")
+}
+
 func TestAFailedJobIsRunAgain(t *testing.T) {
 	t.Parallel()
 	s := New(t)
