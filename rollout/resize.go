@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/write"
 	"github.com/davit-k8s/davit/resources"
@@ -160,18 +161,13 @@ func errReplaced(z *Sizing) error {
 
 // resizePatch holds to the pod's UID.
 func resizePatch(z *Sizing) ([]byte, error) {
-	type operation[T any] struct {
-		Op    string `json:"op"`
-		Path  string `json:"path"`
-		Value T      `json:"value"`
-	}
-	var operations []any
+	var operations []merge.Operation
 	if uid := z.object.UID; uid != "" {
-		operations = append(operations, operation[types.UID]{"test", "/metadata/uid", uid})
+		operations = append(operations, merge.Operation{Op: "test", Path: "/metadata/uid", Value: uid})
 	}
 	for _, c := range z.Containers {
 		_, path := containerIn(&z.object.Spec, c.Name)
-		operations = append(operations, operation[corev1.ResourceRequirements]{"add", path + "/resources", c.Want})
+		operations = append(operations, merge.Operation{Op: "add", Path: path + "/resources", Value: c.Want})
 	}
 	return json.Marshal(operations)
 }

@@ -196,21 +196,22 @@ const longestPollDelay = 500 * time.Millisecond
 // Poll asks done at growing intervals until it is true or fails. It returns
 // false when limit has passed on the API's clock.
 func (a *API) Poll(ctx context.Context, limit time.Duration, done func() (bool, error)) (bool, error) {
-	grow := func(last time.Duration) time.Duration {
-		return min(max(last*3/2, 10*time.Millisecond), longestPollDelay)
+	var delay time.Duration
+	grow := func() time.Duration {
+		delay = min(max(delay*3/2, 10*time.Millisecond), longestPollDelay)
+		return delay
 	}
 	return a.poll(ctx, limit, grow, done)
 }
 
-// poll is Poll with each delay given by next, from the one before it.
-func (a *API) poll(ctx context.Context, limit time.Duration, next func(last time.Duration) time.Duration, done func() (bool, error)) (bool, error) {
+// poll is Poll with each delay given by nextDelay.
+func (a *API) poll(ctx context.Context, limit time.Duration, nextDelay func() time.Duration, done func() (bool, error)) (bool, error) {
 	deadline := a.clock.Now().Add(limit)
-	for delay := time.Duration(0); ; {
+	for {
 		if ok, err := done(); ok || err != nil || !a.clock.Now().Before(deadline) {
 			return ok, err
 		}
-		delay = next(delay)
-		if err := a.Sleep(ctx, delay); err != nil {
+		if err := a.Sleep(ctx, nextDelay()); err != nil {
 			return false, err
 		}
 	}

@@ -72,7 +72,7 @@ type servedWait struct {
 }
 
 // nextDelay keeps the time that is lost to polling to a small share of the wait.
-func (w *servedWait) nextDelay(time.Duration) time.Duration {
+func (w *servedWait) nextDelay() time.Duration {
 	return min(max(w.api.clock.Now().Sub(w.start)/32, 3*time.Millisecond), longestPollDelay)
 }
 

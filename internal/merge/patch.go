@@ -91,14 +91,15 @@ func replaceList(patch tree.Object, f *schema.Field, name string, have, want []a
 	}
 }
 
-type operation struct {
+// Operation is one step of a JSON patch.
+type Operation struct {
 	Op    string `json:"op"`
 	Path  string `json:"path"`
 	Value any    `json:"value"`
 }
 
 // changesSchemas reports whether live is a CRD whose versions change. The server takes a third longer over a
-// merge patch that holds them than over a JSON patch, since it parses the patch again at each level of the schemas.
+// merge patch that holds them than over a JSON patch.
 func changesSchemas(live, target tree.Object) bool {
 	gvk := tree.GVK(live)
 	if gvk.Group != "apiextensions.k8s.io" || gvk.Kind != "CustomResourceDefinition" || tree.Version(live) == "" {
@@ -111,7 +112,7 @@ func changesSchemas(live, target tree.Object) bool {
 
 // memberPatch is Patch as a JSON patch that replaces each changed member of metadata and spec whole.
 func memberPatch(live, target tree.Object) (types.PatchType, []byte, error) {
-	operations := []operation{{"add", "/metadata/resourceVersion", tree.Version(live)}}
+	operations := []Operation{{"add", "/metadata/resourceVersion", tree.Version(live)}}
 	target = tree.With(target, tree.Version(live), "metadata", "resourceVersion")
 	for _, section := range []string{"metadata", "spec"} {
 		have, want := tree.Map(live, section), tree.Map(target, section)
@@ -124,14 +125,14 @@ func memberPatch(live, target tree.Object) (types.PatchType, []byte, error) {
 }
 
 // editOperations returns the operation that turns have into want at a path, or none.
-func editOperations(path string, have, want any) []operation {
+func editOperations(path string, have, want any) []Operation {
 	switch {
 	case tree.Equal(have, want):
 		return nil
 	case want == nil:
-		return []operation{{"remove", path, nil}}
+		return []Operation{{"remove", path, nil}}
 	}
-	return []operation{{"add", path, want}}
+	return []Operation{{"add", path, want}}
 }
 
 func namesInEither(a, b tree.Object) []string {
@@ -142,9 +143,9 @@ func namesInEither(a, b tree.Object) []string {
 // tests everything but status, so a busy status writer does not fail it. The
 // server answers a failed test with a 422 that has no causes.
 func TestedPatch(live, target tree.Object) (types.PatchType, []byte, error) {
-	var tests, edits []operation
+	var tests, edits []Operation
 	section := func(path string, have, want any) {
-		tests = append(tests, operation{"test", path, have}) // null also matches an absent field
+		tests = append(tests, Operation{"test", path, have}) // null also matches an absent field
 		edits = append(edits, editOperations(path, have, want)...)
 	}
 	for _, name := range []string{
@@ -163,19 +164,19 @@ func TestedPatch(live, target tree.Object) (types.PatchType, []byte, error) {
 
 // ownershipOperations replaces managedFields, if the target has others. It tests each entry
 // but those for status, which change with every write of it.
-func ownershipOperations(live, target tree.Object) []operation {
+func ownershipOperations(live, target tree.Object) []Operation {
 	const path = "/metadata/managedFields"
 	have, want := tree.List(live, "metadata", "managedFields"), tree.List(target, "metadata", "managedFields")
 	if want == nil || tree.Equal(have, want) {
 		return nil
 	}
-	var operations []operation
+	var operations []Operation
 	for i, entry := range managed.Of(live) {
 		if !entry.IsStatus() {
-			operations = append(operations, operation{"test", path + "/" + strconv.Itoa(i), have[i]})
+			operations = append(operations, Operation{"test", path + "/" + strconv.Itoa(i), have[i]})
 		}
 	}
-	return append(operations, operation{"add", path, want})
+	return append(operations, Operation{"add", path, want})
 }
 
 func pointerEscape(name string) string {

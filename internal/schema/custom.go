@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/tree"
@@ -10,23 +9,40 @@ import (
 // CheckCustom lists the unknown fields of a custom resource's intent, and the
 // numbers and booleans where its CRD wants a string. The server checks the rest.
 func CheckCustom(intent, crd tree.Object) []Problem {
-	var w walker
-	for _, version := range tree.Maps(crd, "spec", "versions") {
-		if version["name"] == tree.GVK(intent).Version {
-			w.custom(tree.Map(version, "schema", "openAPIV3Schema"), intent)
-		}
-	}
-	return w.sorted()
+	return walkCustom(intent, crd).sorted()
 }
 
-func (w *walker) sorted() []Problem {
-	slices.SortFunc(w.problems, func(a, b Problem) int { return cmp.Compare(a.Field, b.Field) })
-	return w.problems
+// MayBePruned reports whether the server may find an unknown field in a custom resource, outside its metadata. The server refuses
+// a POST that has one, but checks an apply against a looser form of the CRD's schema, and then drops the field without a word.
+func MayBePruned(obj, crd tree.Object) bool {
+	w := walkCustom(obj, crd)
+	return w.hasSkipped || slices.ContainsFunc(w.problems, func(p Problem) bool { return p.Unknown })
+}
+
+// customWalker holds a custom resource to its CRD's schema, by the rules of the server's pruning.
+type customWalker struct {
+	walker
+	// keepsAll is true for a CRD from before v1, whose objects the server never prunes.
+	keepsAll bool
+	// hasSkipped is true once the walk has met fields that the schema does not describe, and has left those to the server.
+	hasSkipped bool
+}
+
+func walkCustom(obj, crd tree.Object) *customWalker {
+	var root tree.Object
+	for _, version := range tree.Maps(crd, "spec", "versions") {
+		if version["name"] == tree.GVK(obj).Version {
+			root = tree.Map(version, "schema", "openAPIV3Schema")
+		}
+	}
+	w := &customWalker{keepsAll: tree.At(crd, "spec", "preserveUnknownFields") == true}
+	w.custom(root, obj)
+	return w
 }
 
 const preserves = "x-kubernetes-preserve-unknown-fields"
 
-func (w *walker) custom(spec tree.Object, v any) {
+func (w *customWalker) custom(spec tree.Object, v any) {
 	switch v := v.(type) {
 	case bool, int64, float64:
 		if spec["type"] == "string" {
@@ -43,27 +59,32 @@ func (w *walker) custom(spec tree.Object, v any) {
 			w.path = w.path[:len(w.path)-1]
 		}
 	case tree.Object:
-		if spec["type"] == "object" {
+		if spec["type"] == "object" || spec[preserves] == true {
 			w.customFields(spec, v)
+		} else if len(v) > 0 {
+			w.hasSkipped = true
 		}
 	}
 }
 
-func (w *walker) customFields(spec, obj tree.Object) {
-	isResource := len(w.path) == 0 || spec["x-kubernetes-embedded-resource"] == true
-	open := spec[preserves] == true || spec["additionalProperties"] != nil
+func (w *customWalker) customFields(spec, obj tree.Object) {
+	isRoot, isEmbedded := len(w.path) == 0, spec["x-kubernetes-embedded-resource"] == true
+	isMap := spec["additionalProperties"] != nil
+	if isEmbedded && obj["metadata"] != nil {
+		w.hasSkipped = true
+	}
 	for name, v := range obj {
-		if isResource && (name == "apiVersion" || name == "kind" || name == "metadata") {
+		if (isRoot || isEmbedded) && (name == "apiVersion" || name == "kind" || name == "metadata") {
 			continue
 		}
 		member := tree.Map(spec, "properties", name)
-		w.path = append(w.path, step{name: name, isKey: member == nil && open})
+		w.path = append(w.path, step{name: name, isKey: member == nil && isMap})
 		switch {
 		case member != nil:
 			w.custom(member, v)
-		case open:
+		case isMap:
 			w.custom(tree.Map(spec, "additionalProperties"), v)
-		default:
+		case spec[preserves] != true && !w.keepsAll:
 			w.report("unknown field", true)
 		}
 		w.path = w.path[:len(w.path)-1]

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"encoding/base64"
 	"maps"
 	"slices"
@@ -91,6 +92,11 @@ func (w *walker) report(message string, unknown bool) {
 		}
 	}
 	w.problems = append(w.problems, Problem{printable.Escape(strings.TrimPrefix(path.String(), ".")), message, unknown})
+}
+
+func (w *walker) sorted() []Problem {
+	slices.SortFunc(w.problems, func(a, b Problem) int { return cmp.Compare(a.Field, b.Field) })
+	return w.problems
 }
 
 // value returns what v declares, and whether that differs from v.

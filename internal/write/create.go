@@ -15,7 +15,9 @@ import (
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/managed"
+	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/record"
+	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -54,7 +56,7 @@ func (w *writer) createAsApply(obj tree.Object) (body []byte, ok bool) {
 	if w.dryRun || w.mustPost || !w.api.HoldsCreates(w.ref.Kind) {
 		return nil, false
 	}
-	if crd := w.createdDefinition(); crd == nil || mayBePruned(obj, crd) {
+	if crd := w.createdDefinition(); crd == nil || schema.MayBePruned(obj, crd) {
 		return nil, false
 	}
 	if len(managed.Of(obj)) > 0 || tree.HoldsNull(obj) { // An apply may not carry the first, and gives the second a meaning.
@@ -97,17 +99,12 @@ func (w *writer) endApplyOwnership(ctx context.Context) {
 
 // markAsUpdate changes the operation of the entry at an index, provided that this is still the manager's apply.
 func (w *writer) markAsUpdate(ctx context.Context, at int) error {
-	type operation struct {
-		Op    string `json:"op"`
-		Path  string `json:"path"`
-		Value string `json:"value"`
-	}
 	entry := "/metadata/managedFields/" + strconv.Itoa(at)
-	patch, _ := json.Marshal([]operation{ // Strings always encode.
-		{"test", "/metadata/uid", tree.UID(w.live)},
-		{"test", entry + "/manager", w.manager},
-		{"test", entry + "/operation", string(metav1.ManagedFieldsOperationApply)},
-		{"replace", entry + "/operation", string(metav1.ManagedFieldsOperationUpdate)},
+	patch, _ := json.Marshal([]merge.Operation{ // Strings always encode.
+		{Op: "test", Path: "/metadata/uid", Value: tree.UID(w.live)},
+		{Op: "test", Path: entry + "/manager", Value: w.manager},
+		{Op: "test", Path: entry + "/operation", Value: metav1.ManagedFieldsOperationApply},
+		{Op: "replace", Path: entry + "/operation", Value: metav1.ManagedFieldsOperationUpdate},
 	})
 	return w.api.Try(ctx, func() error {
 		answer, err := w.api.Patch(ctx, w.ref, types.JSONPatchType, patch, kube.WriteOptions{Manager: w.manager})
