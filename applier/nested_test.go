@@ -132,14 +132,63 @@ func (b *buffering) Run(ctx context.Context, client kubernetes.Interface, opts .
 	return b.targets[0].Run(ctx, client, opts...)
 }
 
+// routing keeps its queues in a map, and hands its deletes on only when it runs.
+type routing struct {
+	buffering
+	byCluster map[string]applier.Applier
+}
+
+func (r *routing) Run(ctx context.Context, client kubernetes.Interface, opts ...applier.Option) (applier.Result, error) {
+	r.byCluster["east"].Delete(r.deletes...)
+	return r.byCluster["east"].Run(ctx, client, opts...)
+}
+
 func TestSyncGuardsDataThroughAnyWrapper(t *testing.T) {
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data", Namespace: "default"}}
 	for name, wrapper := range map[string]applier.Applier{
 		"embedded": embedding{applier.New()}, "twice": &embedding{embedding{applier.New()}}, "in a list": &buffering{targets: []applier.Applier{applier.New()}},
+		"in a map": &routing{byCluster: map[string]applier.Applier{"east": applier.New()}},
 	} {
 		applier.Sync(wrapper, []resources.Resource{resources.New(claim)}, nil)
 		if _, err := wrapper.Run(t.Context(), fake.NewClientset(claim)); !errors.Is(err, resources.ErrHoldsData) {
 			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+// opaque is a Resource of an embedder's that shows no object, and counts its deletes.
+type opaque struct {
+	resources.Resource // nil
+	id                 resources.ID
+	deletes            *int
+}
+
+func (o opaque) ID() resources.ID          { return o.id }
+func (o opaque) Clone() resources.Resource { return o }
+
+func (o opaque) Delete(context.Context, kubernetes.Interface, ...resources.DeleteOption) (resources.Change, error) {
+	*o.deletes++
+	return resources.Change{}, nil
+}
+
+func TestSyncDeletesNothingThatItCouldNotRead(t *testing.T) {
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data", Namespace: "default"}}
+	forbidden := apierrors.NewForbidden(corev1.Resource("persistentvolumeclaims"), "data", errors.New("no rule allows it"))
+	for name, c := range map[string]struct {
+		answer                error
+		allowsLoss, isDeleted bool
+	}{
+		"forbidden":                 {answer: forbidden},
+		"forbidden, loss allowed":   {answer: forbidden, allowsLoss: true, isDeleted: true},
+		"other error, loss allowed": {answer: apierrors.NewBadRequest("unreadable"), allowsLoss: true},
+	} {
+		client := fake.NewClientset(claim)
+		client.PrependReactor("get", "persistentvolumeclaims", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, c.answer })
+		queue, deletes := applier.New(), 0
+		applier.Sync(queue, []resources.Resource{opaque{id: resources.New(claim).ID(), deletes: &deletes}}, nil)
+		_, err := queue.Run(t.Context(), client, applier.AllowDataLoss(c.allowsLoss))
+		if (deletes == 1) != c.isDeleted || errors.Is(err, c.answer) == c.isDeleted {
+			t.Errorf("%s: %d deletes, and the error %v", name, deletes, err)
 		}
 	}
 }

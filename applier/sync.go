@@ -15,8 +15,8 @@ import (
 // That is a prune, so deleting an object that holds data needs [AllowDataLoss].
 //
 // The guard also holds when a wraps an Applier. A wrapper is given the very values in current, with one exception.
-// If it has a function or a channel for a field and no Applier, it gets each claim, volume, StatefulSet,
-// Namespace and CRD inside another Resource, which keeps the guard however late it is handed on.
+// If it has a function, a channel or a map of Appliers for a field and no Applier, it gets each claim, volume,
+// StatefulSet, Namespace and CRD inside another Resource, which keeps the guard however late it is handed on.
 func Sync(a Applier, current, desired []resources.Resource) {
 	wanted := make(map[resources.ID]bool, len(desired))
 	for _, r := range desired {
@@ -121,10 +121,11 @@ func (q *queue) takeSynced(r resources.Resource) bool {
 // wrapperDepth bounds the search inside a wrapper, since wrappers may point at each other.
 const wrapperDepth = 24
 
-// queueSearch finds the queues that an Applier is or wraps. It reads only fields that can take a delete, and lists of those.
+// queueSearch finds the queues that an Applier is or wraps. It reads only fields that can take a delete, and collections of those.
 type queueSearch struct {
 	found []*queue
-	// mayBeHidden is true once it has met a function or a channel, which may lead to a queue.
+	// mayBeHidden is true once it has met a function, a channel or a map, which may lead to a queue.
+	// It does not read a map, since that would crash the program if another goroutine wrote to it.
 	mayBeHidden bool
 }
 
@@ -133,7 +134,7 @@ func (s *queueSearch) visit(v reflect.Value, depth int) {
 		return
 	}
 	switch v.Kind() {
-	case reflect.Func, reflect.Chan:
+	case reflect.Func, reflect.Chan, reflect.Map:
 		s.mayBeHidden = true
 	case reflect.Pointer, reflect.Interface:
 		if v.Type() != reflect.TypeFor[*queue]() {
@@ -157,6 +158,6 @@ func (s *queueSearch) visit(v reflect.Value, depth int) {
 
 func takesDeletes(t reflect.Type) bool {
 	deleter := reflect.TypeFor[interface{ Delete(...resources.Resource) }]()
-	isList := t.Kind() == reflect.Slice || t.Kind() == reflect.Array
-	return t.Implements(deleter) || reflect.PointerTo(t).Implements(deleter) || isList && t.Elem().Implements(deleter)
+	isCollection := t.Kind() == reflect.Slice || t.Kind() == reflect.Array || t.Kind() == reflect.Map
+	return t.Implements(deleter) || reflect.PointerTo(t).Implements(deleter) || isCollection && t.Elem().Implements(deleter)
 }
