@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/plan"
@@ -145,10 +146,11 @@ func (b *batch) prepare(ctx context.Context) error {
 	if b.Set != "" && len(problems) == 0 {
 		return b.prepareSet(ctx)
 	}
-	if err := b.readLive(ctx, nil); err != nil {
+	owners := &guard.Owners{}
+	if err := b.readLiveAndOwners(ctx, owners); err != nil {
 		return errors.Join(append(problems, err)...)
 	}
-	return errors.Join(append(problems, b.prepareApplies(ctx), b.prepareDeletes(ctx), b.scheduleHooks(ctx))...)
+	return errors.Join(append(problems, b.prepareApplies(ctx), b.prepareDeletes(ctx, owners), b.scheduleHooks(ctx))...)
 }
 
 // prepareApplies follows the read. It decides what each apply does to the object that it has found, and checks it.
@@ -161,9 +163,9 @@ func (b *batch) prepareApplies(ctx context.Context) error {
 }
 
 // prepareDeletes orders and guards the deletes, once the prunes are among them.
-func (b *batch) prepareDeletes(ctx context.Context) error {
+func (b *batch) prepareDeletes(ctx context.Context, owners *guard.Owners) error {
 	b.orderDeletes(ctx)
-	return b.guardData(ctx)
+	return b.guardData(ctx, owners)
 }
 
 func (b *batch) objects() []plan.Object {

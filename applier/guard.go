@@ -19,9 +19,8 @@ import (
 
 // guardData refuses the deletes that would destroy data, unless the caller has
 // asked for them by name or allows that. For the others it notes what an undo cannot bring back.
-func (b *batch) guardData(ctx context.Context) error {
+func (b *batch) guardData(ctx context.Context, owners *guard.Owners) error {
 	var problems []error
-	owners := &guard.Owners{}
 	for _, t := range where(b.tasks, (*task).deletesSomething) {
 		doing, g := b.guardedAs(t), guard.Guard{API: b.api, Owners: owners}
 		if doing != "" {
@@ -112,5 +111,10 @@ func (b *batch) guardedAs(t *task) string {
 // mayHaveToUndo reports whether a delete may take dependants along and then be undone.
 // The write engine itself reports what a deleted object held.
 func (b *batch) mayHaveToUndo(t *task) bool {
-	return len(b.tasks) > 1 && !b.DryRun && b.Propagation != resources.Orphan && !guard.IsHolder(t.object.Live)
+	return b.mayUndoDeletes() && !guard.IsHolder(t.object.Live)
+}
+
+// mayUndoDeletes reports whether the run may delete dependants with their owner, and fail after that.
+func (b *batch) mayUndoDeletes() bool {
+	return len(b.tasks) > 1 && !b.DryRun && b.Propagation != resources.Orphan
 }

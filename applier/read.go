@@ -3,17 +3,43 @@ package applier
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 
 	jujuerrors "github.com/juju/errors"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
+// readLiveAndOwners reads the live state of each task. For a teardown it reads alongside what the data guard will ask, which
+// saves up to five round trips. Any other batch may come again and again with nothing left to delete, so its guard reads only on need.
+func (b *batch) readLiveAndOwners(ctx context.Context, owners *guard.Owners) error {
+	guardShare := b.Concurrency / 8
+	if guardShare == 0 || !b.isTeardown() || !b.mayUndoDeletes() || !b.api.Real() || b.api.ReadsFromCache() {
+		return b.readLive(ctx, nil, b.Concurrency)
+	}
+	var ids []kube.ID
+	for _, t := range where(b.tasks, func(t *task) bool { return t.intent() != nil && t.unserved == nil }) {
+		ids = append(ids, t.key())
+	}
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	reading.Go(func() { owners.ReadAhead(ctx, b.api, ids, guardShare) })
+	return b.readLive(ctx, nil, b.Concurrency-guardShare)
+}
+
+// isTeardown reports whether the batch holds nothing but deletes that the caller has asked for by name.
+func (b *batch) isTeardown() bool {
+	return !slices.ContainsFunc(b.tasks, func(t *task) bool { return t.verb != plan.Delete || t.synced })
+}
+
 // readLive fetches the live state of each task, beyond what known holds.
-func (b *batch) readLive(ctx context.Context, known map[kube.ID]tree.Object) error {
+func (b *batch) readLive(ctx context.Context, known map[kube.ID]tree.Object, concurrency int) error {
 	var unread []*task
 	var refs []kube.Ref
 	for _, t := range b.tasks {
@@ -25,7 +51,7 @@ func (b *batch) readLive(ctx context.Context, known map[kube.ID]tree.Object) err
 			unread, refs = append(unread, t), append(refs, t.object.Ref())
 		}
 	}
-	for i, found := range observe.FindBatch(ctx, b.api, refs, b.Concurrency) {
+	for i, found := range observe.FindBatch(ctx, b.api, refs, concurrency) {
 		if err := b.takeFound(unread[i], found); err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 
 	jujuerrors "github.com/juju/errors"
 
+	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/lease"
 	"github.com/davit-k8s/davit/internal/plan"
@@ -75,14 +76,14 @@ func (b *batch) prepareSet(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := b.readLive(ctx, labelled); err != nil {
+	if err := b.readLive(ctx, labelled, b.Concurrency); err != nil {
 		return err
 	}
 	problems := []error{b.prepareApplies(ctx), s.checkRivals()}
 	if err := s.addPrunes(ctx, labelled); err != nil {
 		return errors.Join(append(problems, err)...)
 	}
-	if err := errors.Join(append(problems, b.prepareDeletes(ctx), b.scheduleHooks(ctx))...); err != nil {
+	if err := errors.Join(append(problems, b.prepareDeletes(ctx, &guard.Owners{}), b.scheduleHooks(ctx))...); err != nil {
 		return err
 	}
 	if err := s.findControllerScope(ctx); err != nil {

@@ -3,6 +3,7 @@ package guard
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -29,23 +31,44 @@ func (o *Owners) of(ctx context.Context, api *kube.API, collection kube.Ref) (by
 	return shared.(func() (byOwner, error))()
 }
 
-// owned returns the objects that hold data and that obj owns, directly or through other owners.
-// Of any but a claim, it returns only the metadata.
-func (g Guard) owned(ctx context.Context, obj tree.Object) ([]tree.Object, error) {
-	collections := []kube.Ref{kube.MustBuiltin("", kube.ClaimKind).Ref(tree.Namespace(obj), "")}
+// ReadAhead reads side by side what the guard needs to know to judge these objects. A read that
+// fails is remembered, and counts only if the guard comes to need it.
+func (o *Owners) ReadAhead(ctx context.Context, api *kube.API, ids []kube.ID, concurrency int) {
+	collections := map[kube.Ref]bool{}
+	for _, id := range ids {
+		if contents[id.GroupKind().String()] == "" {
+			for _, collection := range ownableFrom(api, id.Namespace) {
+				collections[collection] = true
+			}
+		}
+	}
+	parallel.Each(slices.Collect(maps.Keys(collections)), concurrency, func(_ int, collection kube.Ref) {
+		_, _ = o.of(ctx, api, collection)
+	})
+}
+
+// ownableFrom returns the collections whose objects hold data and may be owned by an object in a namespace, or by one in none.
+func ownableFrom(api *kube.API, namespace string) []kube.Ref {
+	collections := []kube.Ref{kube.MustBuiltin("", kube.ClaimKind).Ref(namespace, "")}
 	// The garbage collector lets only a cluster-scoped object own another.
-	if tree.Namespace(obj) == "" {
+	if namespace == "" {
 		for _, kind := range []kube.Kind{kube.MustBuiltin("", kube.NamespaceKind), kube.MustBuiltin("", kube.VolumeKind), kube.CRDs()} {
-			if g.API.Real() || kind != kube.CRDs() {
+			if api.Real() || kind != kube.CRDs() {
 				collections = append(collections, kind.Ref("", ""))
 			}
 		}
 	}
+	return collections
+}
+
+// owned returns the objects that hold data and that obj owns, directly or through other owners.
+// Of any but a claim, it returns only the metadata.
+func (g Guard) owned(ctx context.Context, obj tree.Object) ([]tree.Object, error) {
 	if makesClaims(obj) {
 		g.Owners = nil // it may have made one since they were read
 	}
 	var found []tree.Object
-	for _, collection := range collections {
+	for _, collection := range ownableFrom(g.API, tree.Namespace(obj)) {
 		owned, err := g.Owners.of(ctx, g.API, collection)
 		switch {
 		case err == nil:

@@ -91,6 +91,30 @@ func TestRequestCounts(t *testing.T) {
 	})
 }
 
+func TestATeardownReadsEverythingInOneRoundTrip(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	documents := Join(ConfigMap("settings", ""), "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}}")
+	s.Apply(documents)
+	// No read is answered until all have arrived: those of the two objects, and the guard's lists of
+	// the namespace's claims, all claims, volumes, Namespaces and CRDs.
+	const reads = 7
+	var arrived atomic.Int64
+	all := make(chan struct{})
+	s.Via.SetHook(proxy.Every(func(r proxy.Request) bool { return r.Resource != "" && !r.IsWrite() }, func(proxy.Request) proxy.Action {
+		if arrived.Add(1) == reads {
+			close(all)
+		}
+		return proxy.Block(all)
+	}))
+	queue := applier.New()
+	queue.Delete(s.Read(documents)...)
+	_, err := s.Run(queue)
+	Must(t, err)
+	Same(t, "reads", arrived.Load(), reads)
+	s.Absent("configmap/settings")
+}
+
 func TestConcurrencyIsBounded(t *testing.T) {
 	t.Parallel()
 	s := New(t)
