@@ -71,9 +71,11 @@ func (q *queue) add(verb plan.Verb, rs []resources.Resource) {
 	defer q.mu.Unlock()
 	for _, r := range rs {
 		e := entry{verb: verb, resource: r}
+		if isWithinSync {
+			heldPrunes.remove(r)
+		}
 		if verb == plan.Delete {
-			e.resource, e.synced = withoutPruneMark(r)
-			e.synced = q.takeSynced(e.resource) || e.synced || isWithinSync
+			e.synced = q.takeSynced(r) || isWithinSync || heldPrunes.has(r)
 		}
 		q.entries = append(q.entries, e)
 	}

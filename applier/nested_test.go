@@ -132,27 +132,47 @@ func (b *buffering) Run(ctx context.Context, client kubernetes.Interface, opts .
 	return b.targets[0].Run(ctx, client, opts...)
 }
 
-// routing keeps its queues in a map, and hands its deletes on only when it runs.
-type routing struct {
-	buffering
-	byCluster map[string]applier.Applier
-}
-
-func (r *routing) Run(ctx context.Context, client kubernetes.Interface, opts ...applier.Option) (applier.Result, error) {
-	r.byCluster["east"].Delete(r.deletes...)
-	return r.byCluster["east"].Run(ctx, client, opts...)
-}
-
 func TestSyncGuardsDataThroughAnyWrapper(t *testing.T) {
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data", Namespace: "default"}}
 	for name, wrapper := range map[string]applier.Applier{
 		"embedded": embedding{applier.New()}, "twice": &embedding{embedding{applier.New()}}, "in a list": &buffering{targets: []applier.Applier{applier.New()}},
-		"in a map": &routing{byCluster: map[string]applier.Applier{"east": applier.New()}},
 	} {
 		applier.Sync(wrapper, []resources.Resource{resources.New(claim)}, nil)
 		if _, err := wrapper.Run(t.Context(), fake.NewClientset(claim)); !errors.Is(err, resources.ErrHoldsData) {
 			t.Errorf("%s: got %v", name, err)
 		}
+	}
+}
+
+// named is a wrapper around a resource that has no address of its own.
+type named struct{ resources.Resource }
+
+func TestSyncGuardsDataThatAWrapperPassesOnLateToAnyQueue(t *testing.T) {
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data", Namespace: "default"}}
+	remove := func(r resources.Resource) error {
+		queue := applier.New()
+		queue.Delete(r)
+		_, err := queue.Run(t.Context(), fake.NewClientset(claim))
+		return err
+	}
+	given, wrapper := resources.New(claim), &buffering{}
+	applier.Sync(wrapper, []resources.Resource{given}, nil)
+	if len(wrapper.deletes) != 1 || wrapper.deletes[0] != resources.Resource(given) {
+		t.Fatalf("the wrapper got %#v, not the caller's value", wrapper.deletes)
+	}
+	for name, r := range map[string]resources.Resource{"once": given, "again": given, "wrapped": named{given}} {
+		if err := remove(r); !errors.Is(err, resources.ErrHoldsData) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	if err := remove(given.Clone()); err != nil {
+		t.Errorf("a clone: got %v", err)
+	}
+
+	passedOn := resources.New(claim)
+	applier.Sync(embedding{applier.New()}, []resources.Resource{passedOn}, nil)
+	if err := remove(passedOn); err != nil {
+		t.Errorf("a value that the wrapper has passed on at once: got %v", err)
 	}
 }
 

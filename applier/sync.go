@@ -5,8 +5,6 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/davit-k8s/davit/internal/guard"
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/resources"
 )
@@ -14,9 +12,8 @@ import (
 // Sync queues an apply of desired and a delete of what is only in current.
 // That is a prune, so deleting an object that holds data needs [AllowDataLoss].
 //
-// The guard also holds when a wraps an Applier. A wrapper is given the very values in current, with one exception.
-// If it has a function, a channel or a map of Appliers for a field and no Applier, it gets each claim, volume,
-// StatefulSet, Namespace and CRD inside another Resource, which keeps the guard however late it is handed on.
+// The guard also holds when a wraps an Applier. A wrapper is given the very values in current. If it does not pass
+// one on at once, any Applier that is later given that value takes its delete for a prune. Delete a Clone to ask for it by name.
 func Sync(a Applier, current, desired []resources.Resource) {
 	wanted := make(map[resources.ID]bool, len(desired))
 	for _, r := range desired {
@@ -31,20 +28,18 @@ func Sync(a Applier, current, desired []resources.Resource) {
 	if len(gone) == 0 {
 		return
 	}
-	var search queueSearch
-	search.visit(reflect.ValueOf(a), wrapperDepth)
-	for _, q := range search.found {
+	for _, q := range queuesIn(reflect.ValueOf(a), wrapperDepth) {
 		q.announceSynced(gone)
 	}
-	if len(search.found) == 0 && search.mayBeHidden {
-		markDataPrunes(gone)
+	if _, isQueue := a.(*queue); !isQueue {
+		heldPrunes.add(gone)
 	}
 	queuePrunes(a, gone)
 }
 
 // The interface cannot gain a method to say that a delete is a prune, and a wrapper or a mock must be given
 // the very values that the caller gave. So a queue learns it in one of three ways: the delete arrives while
-// Sync is calling the wrapper, or Sync has found the queue in the wrapper's fields, or the value is marked.
+// Sync is calling the wrapper, or Sync has found the queue in the wrapper's fields, or the value is in heldPrunes.
 
 // queuePrunes is the call that isCalledBySync looks for.
 func queuePrunes(a Applier, rs []resources.Resource) { a.Delete(rs...) }
@@ -60,34 +55,6 @@ func isCalledBySync() bool {
 			return frame.Function == name
 		}
 	}
-}
-
-// pruneMark carries a delete of Sync's to a queue that Sync cannot find.
-type pruneMark struct{ resources.Resource }
-
-func (m pruneMark) Clone() resources.Resource { return pruneMark{m.Resource.Clone()} }
-
-// markDataPrunes marks, in place, the resources whose kind holds data.
-func markDataPrunes(rs []resources.Resource) {
-	for i, r := range rs {
-		if !run.IsNil(r) && guard.IsDataKind(kube.ID(r.ID()).GroupKind().String()) {
-			rs[i] = pruneMark{r}
-		}
-	}
-}
-
-// withoutPruneMark returns the resource to queue, and whether it is marked or wraps one that is.
-func withoutPruneMark(r resources.Resource) (_ resources.Resource, isMarked bool) {
-	if mark, ok := r.(pruneMark); ok {
-		return mark.Resource, true
-	}
-	if run.IsNil(r) || !isWrapper(r) {
-		return r, false
-	}
-	return r, slices.ContainsFunc(resourcesIn(r), func(inner resources.Resource) bool {
-		_, ok := inner.(pruneMark)
-		return ok
-	})
 }
 
 // announceSynced tells the queue that its next delete of each of these objects comes from Sync.
@@ -121,43 +88,35 @@ func (q *queue) takeSynced(r resources.Resource) bool {
 // wrapperDepth bounds the search inside a wrapper, since wrappers may point at each other.
 const wrapperDepth = 24
 
-// queueSearch finds the queues that an Applier is or wraps. It reads only fields that can take a delete, and collections of those.
-type queueSearch struct {
-	found []*queue
-	// mayBeHidden is true once it has met a function, a channel or a map, which may lead to a queue.
-	// It does not read a map, since that would crash the program if another goroutine wrote to it.
-	mayBeHidden bool
-}
-
-func (s *queueSearch) visit(v reflect.Value, depth int) {
+// queuesIn finds the queues that an Applier is or wraps. It reads only fields that can take a delete, and lists of those.
+func queuesIn(v reflect.Value, depth int) (found []*queue) {
 	if !v.IsValid() || depth == 0 {
-		return
+		return nil
 	}
 	switch v.Kind() {
-	case reflect.Func, reflect.Chan, reflect.Map:
-		s.mayBeHidden = true
 	case reflect.Pointer, reflect.Interface:
 		if v.Type() != reflect.TypeFor[*queue]() {
-			s.visit(v.Elem(), depth-1)
-		} else if !v.IsNil() {
-			s.found = append(s.found, (*queue)(v.UnsafePointer())) // Interface would refuse an unexported field
+			return queuesIn(v.Elem(), depth-1)
+		}
+		if !v.IsNil() {
+			return []*queue{(*queue)(v.UnsafePointer())} // Interface would refuse an unexported field
 		}
 	case reflect.Slice, reflect.Array:
 		for _, element := range v.Seq2() {
-			s.visit(element, depth-1)
+			found = append(found, queuesIn(element, depth-1)...)
 		}
 	case reflect.Struct:
 		for field, value := range v.Fields() {
-			kind := field.Type.Kind()
-			if field.Anonymous && kind == reflect.Struct || kind == reflect.Func || kind == reflect.Chan || takesDeletes(field.Type) {
-				s.visit(value, depth-1)
+			if field.Anonymous && field.Type.Kind() == reflect.Struct || takesDeletes(field.Type) {
+				found = append(found, queuesIn(value, depth-1)...)
 			}
 		}
 	}
+	return found
 }
 
 func takesDeletes(t reflect.Type) bool {
 	deleter := reflect.TypeFor[interface{ Delete(...resources.Resource) }]()
-	isCollection := t.Kind() == reflect.Slice || t.Kind() == reflect.Array || t.Kind() == reflect.Map
-	return t.Implements(deleter) || reflect.PointerTo(t).Implements(deleter) || isCollection && t.Elem().Implements(deleter)
+	isList := t.Kind() == reflect.Slice || t.Kind() == reflect.Array
+	return t.Implements(deleter) || reflect.PointerTo(t).Implements(deleter) || isList && t.Elem().Implements(deleter)
 }

@@ -184,6 +184,3 @@ func (g Guard) firstOf(ctx context.Context, kind kube.Kind, namespace string, ma
 
 // IsHolder reports whether obj is of a kind that holds data itself.
 func IsHolder(obj tree.Object) bool { return contents[kindOf(obj)] != "" }
-
-// IsDataKind reports whether objects of a kind hold data, or make claims that may go with them.
-func IsDataKind(kind string) bool { return contents[kind] != "" || kind == kube.StatefulSetKind }
