@@ -146,11 +146,12 @@ func (b *batch) prepare(ctx context.Context) error {
 	if b.Set != "" && len(problems) == 0 {
 		return b.prepareSet(ctx)
 	}
-	owners := &guard.Owners{}
-	if err := b.readLiveAndOwners(ctx, owners); err != nil {
+	ahead := b.readOwnersAhead(ctx)
+	defer ahead.stop()
+	if err := b.readLive(ctx, nil, b.Concurrency-ahead.requests); err != nil {
 		return errors.Join(append(problems, err)...)
 	}
-	return errors.Join(append(problems, b.prepareApplies(ctx), b.prepareDeletes(ctx, owners), b.scheduleHooks(ctx))...)
+	return errors.Join(append(problems, b.prepareApplies(ctx), b.prepareDeletes(ctx, ahead.Owners), b.scheduleHooks(ctx))...)
 }
 
 // prepareApplies follows the read. It decides what each apply does to the object that it has found, and checks it.

@@ -16,25 +16,37 @@ import (
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// readLiveAndOwners reads the live state of each task. For a teardown it reads alongside what the data guard will ask, which
-// saves up to five round trips. Any other batch may come again and again with nothing left to delete, so its guard reads only on need.
-func (b *batch) readLiveAndOwners(ctx context.Context, owners *guard.Owners) error {
-	guardShare := b.Concurrency / 8
-	if guardShare == 0 || !b.isTeardown() || !b.mayUndoDeletes() || !b.api.Real() || b.api.ReadsFromCache() {
-		return b.readLive(ctx, nil, b.Concurrency)
+// ownersAhead is the data guard's reading, which may have begun ahead of need.
+type ownersAhead struct {
+	*guard.Owners
+	// requests is how many of the run's concurrent requests it takes.
+	requests int
+	// stop ends the reads that the guard has not needed.
+	stop func()
+}
+
+// readOwnersAhead starts to read what the data guard will ask about a teardown, which saves up to five round trips after the
+// read of its objects. Any other batch may come again and again with nothing left to delete, so its guard reads only on need.
+func (b *batch) readOwnersAhead(ctx context.Context) ownersAhead {
+	owners, requests := &guard.Owners{}, b.Concurrency/8
+	if requests == 0 || !b.deletesOnlyByName() || !b.mayUndoDeletes() || !b.api.Real() {
+		return ownersAhead{Owners: owners, stop: func() {}}
 	}
 	var ids []kube.ID
 	for _, t := range where(b.tasks, func(t *task) bool { return t.intent() != nil && t.unserved == nil }) {
 		ids = append(ids, t.key())
 	}
+	ctx, cancel := context.WithCancel(ctx)
 	var reading sync.WaitGroup
-	defer reading.Wait()
-	reading.Go(func() { owners.ReadAhead(ctx, b.api, ids, guardShare) })
-	return b.readLive(ctx, nil, b.Concurrency-guardShare)
+	reading.Go(func() { owners.ReadAhead(ctx, b.api, ids, requests) })
+	return ownersAhead{Owners: owners, requests: requests, stop: func() {
+		cancel()
+		reading.Wait()
+	}}
 }
 
-// isTeardown reports whether the batch holds nothing but deletes that the caller has asked for by name.
-func (b *batch) isTeardown() bool {
+// deletesOnlyByName reports whether the batch holds nothing but deletes that the caller has asked for by name.
+func (b *batch) deletesOnlyByName() bool {
 	return !slices.ContainsFunc(b.tasks, func(t *task) bool { return t.verb != plan.Delete || t.synced })
 }
 

@@ -1,10 +1,13 @@
 package batch_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -113,6 +116,18 @@ func TestATeardownReadsEverythingInOneRoundTrip(t *testing.T) {
 	Must(t, err)
 	Same(t, "reads", arrived.Load(), reads)
 	s.Absent("configmap/settings")
+}
+
+func TestATeardownDoesNotWaitForAListThatItDoesNotNeed(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Via.SetHook(proxy.Every(func(r proxy.Request) bool { return r.Resource == "persistentvolumeclaims" }, proxy.Do(proxy.Block(nil))))
+	queue := applier.New()
+	queue.Delete(s.Read(ConfigMap("absent", ""), ConfigMap("gone", ""))...)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	_, err := queue.Run(ctx, s.Davit, applier.Namespace(s.Namespace))
+	Must(t, errors.Join(err, ctx.Err()))
 }
 
 func TestConcurrencyIsBounded(t *testing.T) {
