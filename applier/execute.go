@@ -37,6 +37,7 @@ func (b *batch) walk(g plan.Graph, do func(node int, tasks []*task) bool) {
 // an object of that kind brings about, and only the next plan can write that object.
 func (b *batch) execute(ctx context.Context, g plan.Graph) error {
 	b.protectDependants()
+	b.noteCustomResources()
 	waitCtx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	failed, scope := make(chan struct{}), b.scope()
@@ -118,6 +119,16 @@ func (c *caused) Unwrap() []error { return []error{c.cause, c.err} }
 func (b *batch) protectDependants() {
 	for _, t := range where(b.tasks, (*task).outlivesRun) {
 		b.journal.Protect(t.object.Ref(), t.object.Live)
+	}
+}
+
+// noteCustomResources keeps for an undo the objects whose CRD the batch applies. A later read shows them as the new schema has them.
+func (b *batch) noteCustomResources() {
+	if len(b.definitions) == 0 {
+		return
+	}
+	for _, t := range where(b.tasks, func(t *task) bool { return b.definitions[t.key().GroupKind()] != nil }) {
+		b.journal.NoteFirstRead(t.key(), t.object.Live)
 	}
 }
 

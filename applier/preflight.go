@@ -75,7 +75,7 @@ func (b *batch) checkCustom(ctx context.Context, t *task, crds map[kube.Kind]tre
 	}
 	crd, known := crds[t.object.Kind]
 	if definition := b.definitions[t.key().GroupKind()]; definition != nil {
-		crd = definition.intent()
+		crd = definition.schemasToBe()
 	} else if !known && !b.isUnchanged(ctx, t) {
 		crd, _ = b.api.Find(ctx, kube.CRDs().Ref("", t.object.Ref().Containers()[1].Name))
 		crds[t.object.Kind] = crd
@@ -85,6 +85,19 @@ func (b *batch) checkCustom(ctx context.Context, t *task, crds map[kube.Kind]tre
 		problems = append(problems, t.refuse(p.Field, notValid("%s", p.Message)))
 	}
 	return problems
+}
+
+// schemasToBe returns a CRD with the schemas that a task will leave it with, or nil if only its write will show them.
+func (t *task) schemasToBe() tree.Object {
+	switch {
+	case t.object.Live == nil:
+		return t.intent()
+	case t.update == policy.Never || t.object.Verb == plan.Keep:
+		return t.object.Live
+	case len(t.policy.Ignore) > 0:
+		return nil
+	}
+	return t.intent()
 }
 
 // isUnchanged reports whether a task is sure to write nothing, going by what was read.

@@ -52,6 +52,8 @@ type Journal struct {
 	dependants map[string][]kube.Ref
 	// detached holds the owner references that wait for a deleted owner to come back.
 	detached map[kube.ID][]Detached
+	// firstReads holds the custom resources whose CRD the run applies, as they were before its first write.
+	firstReads map[kube.ID]tree.Object
 }
 
 func (j *Journal) lock() (unlock func()) {
@@ -59,6 +61,7 @@ func (j *Journal) lock() (unlock func()) {
 	if j.entries == nil {
 		j.entries, j.deleted, j.successors = map[kube.ID][]Entry{}, map[string]kube.ID{}, map[kube.ID]string{}
 		j.dependants, j.detached = map[string][]kube.Ref{}, map[kube.ID][]Detached{}
+		j.firstReads = map[kube.ID]tree.Object{}
 	}
 	return j.mu.Unlock
 }
@@ -79,6 +82,20 @@ func (j *Journal) Add(e Entry) {
 func (j *Journal) Of(id kube.ID) []Entry {
 	defer j.lock()()
 	return slices.Clone(j.entries[id])
+}
+
+// NoteFirstRead keeps an object as the run has found it, unless it has been noted already.
+func (j *Journal) NoteFirstRead(id kube.ID, obj tree.Object) {
+	defer j.lock()()
+	if j.firstReads[id] == nil {
+		j.firstReads[id] = obj
+	}
+}
+
+// FirstRead returns what NoteFirstRead has kept, or nil.
+func (j *Journal) FirstRead(id kube.ID) tree.Object {
+	defer j.lock()()
+	return j.firstReads[id]
 }
 
 // Outdates reports whether the run's writes may have changed an object since

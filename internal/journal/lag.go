@@ -15,6 +15,9 @@ type lag struct {
 	follows func(e Entry, refused kube.Ref) bool
 }
 
+// SchemaLag is how long the server may go on with the earlier schema of a CRD.
+const SchemaLag = 3 * time.Second
+
 var lags = map[kube.Refuser]lag{
 	kube.Quota:          {15 * time.Second, freesQuota},
 	kube.Admission:      {5 * time.Second, loosensAdmission},
@@ -23,7 +26,7 @@ var lags = map[kube.Refuser]lag{
 	kube.Authorizer:     {5 * time.Second, func(e Entry, _ kube.Ref) bool { return e.Ref.Group == "rbac.authorization.k8s.io" && !e.IsDelete() }},
 	kube.Reference:      {5 * time.Second, suppliesReference},
 	kube.Allocator:      {5 * time.Second, changes("Service")},
-	kube.Schema:         {3 * time.Second, redefines},
+	kube.Schema:         {SchemaLag, redefines},
 }
 
 // Explains reports whether the server may have refused a write of the object

@@ -9,35 +9,50 @@ import (
 // CheckCustom lists the unknown fields of a custom resource's intent, and the
 // numbers and booleans where its CRD wants a string. The server checks the rest.
 func CheckCustom(intent, crd tree.Object) []Problem {
-	return walkCustom(intent, crd).sorted()
+	return newCustomWalker(crd).walk(intent).sorted()
 }
 
 // MayBePruned reports whether the server may find an unknown field in a custom resource, outside its metadata. The server refuses
 // a POST that has one, but checks an apply against a looser form of the CRD's schema, and then drops the field without a word.
 func MayBePruned(obj, crd tree.Object) bool {
-	w := walkCustom(obj, crd)
+	w := newCustomWalker(crd).walk(obj)
 	return w.hasSkipped || slices.ContainsFunc(w.problems, func(p Problem) bool { return p.Unknown })
+}
+
+// Pruned returns a copy of a custom resource without the fields that CheckCustom calls unknown.
+func Pruned(obj, crd tree.Object) tree.Object {
+	obj, w := tree.Copy(obj), newCustomWalker(crd)
+	w.prunes = true
+	w.walk(obj)
+	return obj
 }
 
 // customWalker holds a custom resource to its CRD's schema, by the rules of the server's pruning.
 type customWalker struct {
 	walker
-	// keepsAll is true for a CRD from before v1, whose objects the server never prunes.
-	keepsAll bool
+	crd tree.Object
+	// prunes makes the walk delete each unknown field.
+	prunes bool
 	// hasSkipped is true once the walk has met fields that the schema does not describe, and has left those to the server.
 	hasSkipped bool
 }
 
-func walkCustom(obj, crd tree.Object) *customWalker {
+func newCustomWalker(crd tree.Object) *customWalker { return &customWalker{crd: crd} }
+
+func (w *customWalker) walk(obj tree.Object) *customWalker {
 	var root tree.Object
-	for _, version := range tree.Maps(crd, "spec", "versions") {
+	for _, version := range tree.Maps(w.crd, "spec", "versions") {
 		if version["name"] == tree.GVK(obj).Version {
 			root = tree.Map(version, "schema", "openAPIV3Schema")
 		}
 	}
-	w := &customWalker{keepsAll: tree.At(crd, "spec", "preserveUnknownFields") == true}
 	w.custom(root, obj)
 	return w
+}
+
+// keepsAll is true for a CRD from before v1, whose objects the server never prunes.
+func (w *customWalker) keepsAll() bool {
+	return tree.At(w.crd, "spec", "preserveUnknownFields") == true
 }
 
 const preserves = "x-kubernetes-preserve-unknown-fields"
@@ -84,7 +99,10 @@ func (w *customWalker) customFields(spec, obj tree.Object) {
 			w.custom(member, v)
 		case isMap:
 			w.custom(tree.Map(spec, "additionalProperties"), v)
-		case spec[preserves] != true && !w.keepsAll:
+		case spec[preserves] == true || w.keepsAll():
+		case w.prunes:
+			delete(obj, name)
+		default:
 			w.report("unknown field", true)
 		}
 		w.path = w.path[:len(w.path)-1]

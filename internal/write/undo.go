@@ -51,7 +51,7 @@ func (w *writer) undo(ctx context.Context, e journal.Entry) error {
 	case e.CutOff && isAsBefore:
 		return errors.New("it is as it was, but its write got no answer and may still land")
 	case e.IsDelete():
-		return w.withOwnership(ctx, e, w.restore(ctx, e))
+		return w.complete(ctx, e, w.restore(ctx, e))
 	case e.Unanswered && mayBeOwnCreate(e, w.live) && (e.Token != "" || e.ByApply):
 		return errors.New("spared, since its create got no answer and someone else may have made it")
 	case e.Unanswered:
@@ -63,7 +63,15 @@ func (w *writer) undo(ctx context.Context, e journal.Entry) error {
 	if e.IsCreate() {
 		return w.uncreate(ctx, e)
 	}
-	return w.withOwnership(ctx, e, w.revert(ctx, e))
+	return w.complete(ctx, e, w.revert(ctx, e))
+}
+
+// complete follows the undo of a patch or a delete, which has ended with err.
+func (w *writer) complete(ctx context.Context, e journal.Entry, err error) error {
+	if err = w.withOwnership(ctx, e, err); err != nil {
+		return err
+	}
+	return w.shedDefaults(ctx, e)
 }
 
 // isSameObject reports whether live is obj, or what the run has made in its place.
