@@ -8,7 +8,11 @@ MODULES := $(TESTED) test/bench/peers
 # A package of cluster tests runs a control plane of its own, so few run side by side. Its tests mostly
 # wait for controllers, so more of them than there are cores can run at once. -count=1 because Go's test
 # cache knows nothing of the control plane's version or of the command's source. -vet=off because make vet does that.
-TESTFLAGS ?= -race -vet=off -count=1 -p 2 -parallel 8 -timeout 30m
+TESTFLAGS ?= -race -vet=off -count=1 -p 2 -parallel 8 -timeout 30m $(TEST_GCFLAGS)
+
+# A third of a first run goes to the compiler. Stack traces need no debug information, and client-go's generated clients compile
+# much faster without inlining. The YAML parsers share nothing between goroutines, and the race detector makes them very slow.
+TEST_GCFLAGS := -gcflags=all=-dwarf=false -gcflags="k8s.io/client-go/...=-dwarf=false -l" -gcflags="go.yaml.in/...=-dwarf=false -race=false"
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
@@ -18,7 +22,7 @@ LINT_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/davit-test/golangci-lint-$(LI
 LINT := $(LINT_DIR)/golangci-lint
 
 # each runs a command in every module, and fails at the end if it failed in any.
-each = @failed=0; for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)) || failed=1; done; exit $$failed
+each = @failed=0; for module in $(MODULES); do echo "$$module:" '$(1)'; (cd $$module && $(1)) || failed=1; done; exit $$failed
 
 .PHONY: build vet test demo bench cluster programs generate check-generated api apicheck dist lint
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -37,8 +38,17 @@ type credentials struct {
 	tokens      map[user]string
 }
 
-func (p *Plane) writeCredentials() error {
+// keyPair holds a certificate and its key as PEM.
+type keyPair struct{ certificate, key []byte }
+
+// servingKeyPair is shared by the control planes of one process, since RSA keys take long to generate. Each plane has tokens of its own.
+var servingKeyPair = sync.OnceValues(func() (keyPair, error) {
 	certificate, key, err := cert.GenerateSelfSignedCertKey(loopback, nil, nil)
+	return keyPair{certificate, key}, err
+})
+
+func (p *Plane) writeCredentials() error {
+	serving, err := servingKeyPair()
 	if err != nil {
 		return fmt.Errorf("generating the serving certificate: %w", err)
 	}
@@ -46,7 +56,7 @@ func (p *Plane) writeCredentials() error {
 	if err != nil {
 		return fmt.Errorf("generating the service account key: %w", err)
 	}
-	p.credentials = credentials{certificate: certificate, tokens: map[user]string{}}
+	p.credentials = credentials{certificate: serving.certificate, tokens: map[user]string{}}
 	var tokens []byte
 	for _, u := range []user{adminUser, controllerManagerUser, schedulerUser} {
 		p.credentials.tokens[u] = rand.Text()
@@ -56,8 +66,8 @@ func (p *Plane) writeCredentials() error {
 		}
 	}
 	return errors.Join(
-		os.WriteFile(p.path(certificateFile), certificate, 0o600),
-		os.WriteFile(p.path(keyFile), key, 0o600),
+		os.WriteFile(p.path(certificateFile), serving.certificate, 0o600),
+		os.WriteFile(p.path(keyFile), serving.key, 0o600),
 		os.WriteFile(p.path(signingKeyFile), signingKey, 0o600),
 		os.WriteFile(p.path(tokenFile), tokens, 0o600),
 	)
