@@ -34,7 +34,7 @@ func TestCustomResourceAgainstItsSchema(t *testing.T) {
 		},
 		{
 			name: "metadata of an embedded resource", schema: `{type: object, x-kubernetes-embedded-resource: true, ` + preserves + `: true}`,
-			spec: `{kind: Pod, metadata: {nmae: a}}`, mayBePruned: true,
+			spec: `{kind: Pod, metadata: {nickname: a}}`, mayBePruned: true,
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {

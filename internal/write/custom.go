@@ -56,23 +56,21 @@ func (w *writer) shedDefaults(ctx context.Context, e journal.Entry) error {
 		return nil
 	}
 	oldCRD, written := changes[0].Before, w.storedUnderNewSchema(e)
-	goal := func(live tree.Object) (tree.Object, error) {
+	// withoutDefaults returns nil if there is nothing to remove.
+	withoutDefaults := func(live tree.Object) tree.Object {
 		if live == nil || tree.UID(live) != tree.UID(written) {
-			return nil, nil
+			return nil
 		}
 		target := tree.With(merge.Revert(e.Before, written, live), live["metadata"], "metadata")
 		if tree.Equal(schema.Pruned(target, oldCRD), schema.Pruned(live, oldCRD)) { // The old schema hides a field that is new.
-			return nil, nil
+			return nil
 		}
-		return target, nil
+		return target
 	}
-	hasShed := func() bool {
-		target, _ := goal(w.live)
-		return target == nil
-	}
+	hasShed := func() bool { return withoutDefaults(w.live) == nil }
 	if isCRDRestored := len(changes) > 1; isCRDRestored {
 		_, err := w.api.Poll(ctx, journal.SchemaLag, func() (bool, error) {
-			err := w.converge(ctx, nil, goal)
+			err := w.converge(ctx, nil, func(live tree.Object) (tree.Object, error) { return withoutDefaults(live), nil })
 			return hasShed(), err
 		})
 		if err != nil {
