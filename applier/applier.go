@@ -71,9 +71,6 @@ func (q *queue) add(verb plan.Verb, rs []resources.Resource) {
 	defer q.mu.Unlock()
 	for _, r := range rs {
 		e := entry{verb: verb, resource: r}
-		if isWithinSync {
-			heldPrunes.remove(r)
-		}
 		if verb == plan.Delete {
 			e.synced = q.takeSynced(r) || isWithinSync || heldPrunes.has(r)
 		}

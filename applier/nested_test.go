@@ -147,6 +147,22 @@ func TestSyncGuardsDataThroughAnyWrapper(t *testing.T) {
 // named is a wrapper around a resource that has no address of its own.
 type named struct{ resources.Resource }
 
+// claimByName is a Resource of an embedder's that is no pointer, and holds none.
+type claimByName struct {
+	resources.Resource // nil
+	name               string
+}
+
+func (c claimByName) ID() resources.ID {
+	return resources.ID{Kind: "PersistentVolumeClaim", Namespace: "default", Name: c.name}
+}
+
+func (c claimByName) Clone() resources.Resource { return c }
+
+func (c claimByName) Delete(context.Context, kubernetes.Interface, ...resources.DeleteOption) (resources.Change, error) {
+	return resources.Change{Action: resources.Deleted}, nil
+}
+
 func TestSyncGuardsDataThatAWrapperPassesOnLateToAnyQueue(t *testing.T) {
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data", Namespace: "default"}}
 	remove := func(r resources.Resource) error {
@@ -171,8 +187,21 @@ func TestSyncGuardsDataThatAWrapperPassesOnLateToAnyQueue(t *testing.T) {
 
 	passedOn := resources.New(claim)
 	applier.Sync(embedding{applier.New()}, []resources.Resource{passedOn}, nil)
-	if err := remove(passedOn); err != nil {
-		t.Errorf("a value that the wrapper has passed on at once: got %v", err)
+	applier.Sync(applier.New(), []resources.Resource{passedOn}, nil)
+	if err := remove(passedOn); !errors.Is(err, resources.ErrHoldsData) {
+		t.Errorf("a value that has reached other queues at once: got %v", err)
+	}
+
+	unwrapped := resources.New(claim)
+	applier.Sync(applier.New(), []resources.Resource{unwrapped}, nil)
+	if err := remove(unwrapped); err != nil {
+		t.Errorf("a value that no wrapper has seen: got %v", err)
+	}
+
+	byValue := claimByName{name: claim.Name}
+	applier.Sync(&buffering{}, []resources.Resource{byValue}, nil)
+	if err := remove(byValue); !errors.Is(err, resources.ErrHoldsData) {
+		t.Errorf("a value that is no pointer: got %v", err)
 	}
 }
 

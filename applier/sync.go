@@ -12,8 +12,8 @@ import (
 // Sync queues an apply of desired and a delete of what is only in current.
 // That is a prune, so deleting an object that holds data needs [AllowDataLoss].
 //
-// The guard also holds when a wraps an Applier. A wrapper is given the very values in current. If it does not pass
-// one on at once, any Applier that is later given that value takes its delete for a prune. Delete a Clone to ask for it by name.
+// The guard also holds when a wraps an Applier. A wrapper is given the very values in current, and may pass them on at any time.
+// So any Applier that is later given such a value takes its delete for a prune. Delete a Clone to ask for it by name.
 func Sync(a Applier, current, desired []resources.Resource) {
 	wanted := make(map[resources.ID]bool, len(desired))
 	for _, r := range desired {
@@ -28,11 +28,15 @@ func Sync(a Applier, current, desired []resources.Resource) {
 	if len(gone) == 0 {
 		return
 	}
-	for _, q := range queuesIn(reflect.ValueOf(a), wrapperDepth) {
+	queues := queuesIn(reflect.ValueOf(a), wrapperDepth)
+	for _, q := range queues {
 		q.announceSynced(gone)
 	}
 	if _, isQueue := a.(*queue); !isQueue {
-		heldPrunes.add(gone)
+		heldPrunes.addByAddress(gone)
+	}
+	if len(queues) == 0 {
+		heldPrunes.addByName(gone)
 	}
 	queuePrunes(a, gone)
 }

@@ -11,37 +11,55 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// heldPrunes has the values that Sync has given to a wrapper to delete, and that the wrapper has not passed on at once.
-// A value stays in it after it has reached a queue, since the wrapper may pass it on again for each run or each cluster.
+// heldPrunes has the values that Sync has given to a wrapper to delete. A value stays in it after
+// it has reached a queue, since the wrapper may pass it on again for each run or each cluster.
 var heldPrunes valueSet
 
-// valueSet is a set of resources by their addresses, which keeps none of them alive. It is safe for concurrent use.
+// valueSet is a set of resources, which keeps none of them alive. It is safe for concurrent use.
 type valueSet struct {
-	// members maps a weak.Pointer[byte] to whether that value is in the set now. A key lasts as long as its value.
-	members sync.Map
+	// addresses has a weak.Pointer[byte] for each value, as long as that value lasts.
+	addresses sync.Map
+	// names has a typedName for each value without an address. Nothing tells when such a value is gone, so it stays.
+	names sync.Map
 }
 
-func (s *valueSet) add(rs []resources.Resource) {
+// typedName is all that tells one resource from another if neither has an address.
+type typedName struct {
+	goType reflect.Type
+	id     resources.ID
+}
+
+func typedNameOf(r resources.Resource) typedName { return typedName{reflect.TypeOf(r), r.ID()} }
+
+// addByAddress adds the resources that have an address.
+func (s *valueSet) addByAddress(rs []resources.Resource) {
 	for _, r := range rs {
 		for _, address := range addressesOf(r) {
 			key := weak.Make(address)
-			if _, isKnown := s.members.Swap(key, true); !isKnown {
-				runtime.AddCleanup(address, func(key weak.Pointer[byte]) { s.members.Delete(key) }, key)
+			if _, isKnown := s.addresses.LoadOrStore(key, struct{}{}); !isKnown {
+				runtime.AddCleanup(address, func(key weak.Pointer[byte]) { s.addresses.Delete(key) }, key)
 			}
 		}
 	}
 }
 
-func (s *valueSet) remove(r resources.Resource) {
-	for _, address := range addressesOf(r) {
-		s.members.CompareAndSwap(weak.Make(address), true, false)
+// addByName adds the resources that have no address.
+func (s *valueSet) addByName(rs []resources.Resource) {
+	for _, r := range rs {
+		if !run.IsNil(r) && len(addressesOf(r)) == 0 {
+			s.names.Store(typedNameOf(r), struct{}{})
+		}
 	}
 }
 
 func (s *valueSet) has(r resources.Resource) bool {
-	return slices.ContainsFunc(addressesOf(r), func(address *byte) bool {
-		isMember, _ := s.members.Load(weak.Make(address))
-		return isMember == true
+	if run.IsNil(r) {
+		return false
+	}
+	_, isNamed := s.names.Load(typedNameOf(r))
+	return isNamed || slices.ContainsFunc(addressesOf(r), func(address *byte) bool {
+		_, isMember := s.addresses.Load(weak.Make(address))
+		return isMember
 	})
 }
 
