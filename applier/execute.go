@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/plan"
@@ -124,11 +125,14 @@ func (b *batch) protectDependants() {
 
 // noteCustomResources keeps for an undo the objects whose CRD the batch applies. A later read shows them as the new schema has them.
 func (b *batch) noteCustomResources() {
-	if len(b.definitions) == 0 {
+	if len(b.definitions) == 0 || b.DryRun {
 		return
 	}
-	for _, t := range where(b.tasks, func(t *task) bool { return b.definitions[t.key().GroupKind()] != nil }) {
-		b.journal.NoteFirstRead(t.key(), t.object.Live)
+	for _, t := range b.tasks {
+		crd := b.definitions[t.key().GroupKind()]
+		if served, ok := t.anyVersion(); ok && crd != nil && crd.written == nil && t.role.Previous < 0 {
+			b.journal.NoteSnapshot(journal.Snapshot{Ref: served.Ref(t.key().Namespace, t.key().Name), Object: t.object.Live})
+		}
 	}
 }
 

@@ -32,6 +32,10 @@ type Entry struct {
 	// Claims holds the UIDs, by name, of the claims that a StatefulSet's
 	// controller may delete because of the write. A UID is empty if it could not be read.
 	Claims map[string]string
+	// SchemaEffect is what the write has also made of a custom resource because the run had changed its CRD, or nil.
+	SchemaEffect *SchemaEffect
+	// IsReverted says that an undo has taken back the write itself, and that only its SchemaEffect is left.
+	IsReverted bool
 }
 
 // IsCreate reports whether the write made the object.
@@ -52,8 +56,8 @@ type Journal struct {
 	dependants map[string][]kube.Ref
 	// detached holds the owner references that wait for a deleted owner to come back.
 	detached map[kube.ID][]Detached
-	// firstReads holds the custom resources whose CRD the run applies, as they were before its first write.
-	firstReads map[kube.ID]tree.Object
+	// snapshots holds the batch's custom resources whose CRD the run applies.
+	snapshots map[kube.ID]Snapshot
 }
 
 func (j *Journal) lock() (unlock func()) {
@@ -61,7 +65,7 @@ func (j *Journal) lock() (unlock func()) {
 	if j.entries == nil {
 		j.entries, j.deleted, j.successors = map[kube.ID][]Entry{}, map[string]kube.ID{}, map[kube.ID]string{}
 		j.dependants, j.detached = map[string][]kube.Ref{}, map[kube.ID][]Detached{}
-		j.firstReads = map[kube.ID]tree.Object{}
+		j.snapshots = map[kube.ID]Snapshot{}
 	}
 	return j.mu.Unlock
 }
@@ -82,20 +86,6 @@ func (j *Journal) Add(e Entry) {
 func (j *Journal) Of(id kube.ID) []Entry {
 	defer j.lock()()
 	return slices.Clone(j.entries[id])
-}
-
-// NoteFirstRead keeps an object as the run has found it, unless it has been noted already.
-func (j *Journal) NoteFirstRead(id kube.ID, obj tree.Object) {
-	defer j.lock()()
-	if j.firstReads[id] == nil {
-		j.firstReads[id] = obj
-	}
-}
-
-// FirstRead returns what NoteFirstRead has kept, or nil.
-func (j *Journal) FirstRead(id kube.ID) tree.Object {
-	defer j.lock()()
-	return j.firstReads[id]
 }
 
 // Outdates reports whether the run's writes may have changed an object since

@@ -3,6 +3,8 @@ package schema
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -27,12 +29,22 @@ func Pruned(obj, crd tree.Object) tree.Object {
 	return obj
 }
 
+// AsStored returns a copy of a custom resource as the server would keep it under a CRD, which is pruned and then defaulted.
+func AsStored(obj, crd tree.Object) tree.Object {
+	obj, w := tree.Copy(obj), newCustomWalker(crd)
+	w.prunes, w.defaults = true, true
+	w.walk(obj)
+	return obj
+}
+
 // customWalker holds a custom resource to its CRD's schema, by the rules of the server's pruning.
 type customWalker struct {
 	walker
 	crd tree.Object
 	// prunes makes the walk delete each unknown field.
 	prunes bool
+	// defaults makes the walk give each absent field its default.
+	defaults bool
 	// hasSkipped is true once the walk has met fields that the schema does not describe, and has left those to the server.
 	hasSkipped bool
 }
@@ -88,6 +100,9 @@ func (w *customWalker) customFields(spec, obj tree.Object) {
 	if isEmbedded && obj["metadata"] != nil {
 		w.hasSkipped = true
 	}
+	if w.defaults {
+		addDefaults(tree.Map(spec, "properties"), obj)
+	}
 	for name, v := range obj {
 		if (isRoot || isEmbedded) && (name == "apiVersion" || name == "kind" || name == "metadata") {
 			continue
@@ -106,5 +121,16 @@ func (w *customWalker) customFields(spec, obj tree.Object) {
 			w.report("unknown field", true)
 		}
 		w.path = w.path[:len(w.path)-1]
+	}
+}
+
+// addDefaults fills in the members that are absent, or null where the schema allows no null.
+func addDefaults(properties, obj tree.Object) {
+	for name := range properties {
+		member := tree.Map(properties, name)
+		v, isPresent := obj[name]
+		if isUnset := !isPresent || v == nil && member["nullable"] != true; isUnset && member["default"] != nil {
+			obj[name] = runtime.DeepCopyJSONValue(member["default"])
+		}
 	}
 }

@@ -55,6 +55,38 @@ func TestCustomResourceAgainstItsSchema(t *testing.T) {
 	}
 }
 
+func TestCustomResourceAsStored(t *testing.T) {
+	const sized = `{type: object, properties: {size: {type: string, default: small}}}`
+	for _, c := range []struct{ name, schema, spec, want string }{
+		{"absent field", sized, `{}`, `{size: small}`},
+		{"set field", sized, `{size: big}`, `{size: big}`},
+		{"unknown field", sized, `{size: big, shape: round}`, `{size: big}`},
+		{"null", sized, `{size: null}`, `{size: small}`},
+		{"allowed null", `{type: object, properties: {size: {type: string, default: small, nullable: true}}}`, `{size: null}`, `{size: null}`},
+		{"list entry", `{type: array, items: ` + sized + `}`, `[{}, {size: big}]`, `[{size: small}, {size: big}]`},
+		{"map value", `{type: object, additionalProperties: ` + sized + `}`, `{k: {}}`, `{k: {size: small}}`},
+		{"absent parent", `{type: object, properties: {box: ` + sized + `}}`, `{}`, `{}`},
+		{
+			"default within a default", `{type: object, properties: {box: {type: object, default: {}, properties: {size: {type: string, default: small}}}}}`,
+			`{}`, `{box: {size: small}}`,
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			crd := fromYAML(t, `{spec: {versions: [{name: v1, schema: {openAPIV3Schema: {type: object, properties: {spec: `+c.schema+`}}}}]}}`)
+			widget := func(spec string) tree.Object {
+				return fromYAML(t, `{apiVersion: example.com/v1, kind: Widget, spec: `+spec+`}`)
+			}
+			obj, crdBefore := widget(c.spec), tree.Copy(crd)
+			if got := AsStored(obj, crd); !tree.Equal(got, widget(c.want)) {
+				t.Errorf("got %v, want %s", got["spec"], c.want)
+			}
+			if !tree.Equal(obj, widget(c.spec)) || !tree.Equal(crd, crdBefore) {
+				t.Error("an argument has changed")
+			}
+		})
+	}
+}
+
 func TestCustomResourceWithoutASchemaIsLeftToTheServer(t *testing.T) {
 	crd := fromYAML(t, `{spec: {versions: [{name: v1, schema: {openAPIV3Schema: {type: object}}}]}}`)
 	obj := fromYAML(t, `{apiVersion: example.com/v2, kind: Widget, spec: {a: b}}`)

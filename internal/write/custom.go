@@ -2,96 +2,175 @@ package write
 
 import (
 	"context"
-	"maps"
+	"errors"
+	"fmt"
 	"slices"
+
+	jujuerrors "github.com/juju/errors"
 
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// This file keeps an undo exact for a custom resource whose CRD the run has changed. The server prunes and
-// defaults each answer by the present schema, and a write stores the object in that form.
+// This file keeps an undo exact for a custom resource whose CRD the run has changed. The server prunes and defaults
+// each answer by the present schema, and a write stores the object in that form. So the undo has two parts. The write
+// itself is reverted like any other. What the schema did can be taken back only later, once the CRD is restored.
 
-// definitionChanges returns the run's writes of the object's CRD, oldest first, or none if the run has created that CRD.
-func (w *writer) definitionChanges() []journal.Entry {
-	if w.ref.ID().IsBuiltin() {
+// snapshotReads bounds the requests in flight for the snapshots of one CRD.
+const snapshotReads = 4
+
+// refreshSnapshots reads the batch's objects of a CRD again, just before the run first changes its schemas. The
+// run's own read may be minutes old by then, and afterwards no read shows a field that the new schema drops.
+func (w *writer) refreshSnapshots(ctx context.Context, target tree.Object) {
+	id := w.ref.ID()
+	if !id.Is(kube.CRDKind) || w.live == nil || w.dryRun || len(w.run.Journal.Of(id)) > 0 {
+		return
+	}
+	refs := w.run.Journal.SnapshotRefs(id)
+	if len(refs) == 0 || tree.Equal(tree.At(w.live, "spec"), tree.At(target, "spec")) {
+		return
+	}
+	for i, found := range observe.FindBatch(ctx, w.api.Uncached(), refs, snapshotReads) {
+		if found.Err == nil { // The write may be what mends their conversion webhook. The earlier read then has to do.
+			w.run.Journal.NoteSnapshot(journal.Snapshot{Ref: refs[i], Object: found.Object})
+		}
+	}
+}
+
+// writtenCRD returns the object's CRD as the run has last written it, or nil.
+func (w *writer) writtenCRD() tree.Object {
+	if writes := w.run.Journal.Of(w.ref.Containers()[1]); len(writes) > 0 {
+		return writes[len(writes)-1].After
+	}
+	return nil
+}
+
+// schemaEffect returns what the run's change of the CRD does to an object that a write has found. It is nil if
+// that does nothing, or if an earlier write has brought it about.
+func (w *writer) schemaEffect(found tree.Object) *journal.SchemaEffect {
+	snapshot := w.run.Journal.Snapshot(w.ref.ID())
+	if snapshot.Object == nil || tree.UID(snapshot.Object) != tree.UID(found) {
 		return nil
 	}
-	if writes := w.run.Journal.Of(w.ref.Containers()[1]); len(writes) > 0 && !writes[0].IsCreate() {
-		return writes
-	}
-	return nil
-}
-
-// underEarlierSchema returns what the run's first write of an object has found, with the fields that the run's
-// own change of the CRD has hidden from that read. It returns any other object as it is.
-func (w *writer) underEarlierSchema(found tree.Object) tree.Object {
-	first := w.run.Journal.FirstRead(w.ref.ID())
-	if first == nil || tree.UID(first) != tree.UID(found) || tree.GVK(first) != tree.GVK(found) {
-		return found
-	}
-	changes := w.definitionChanges()
-	if len(changes) == 0 || len(w.run.Journal.Of(w.ref.ID())) > 0 {
-		return found
-	}
-	if isEditedSince := tree.At(first, "metadata", "generation") != tree.At(found, "metadata", "generation"); isEditedSince {
-		return merge.Revert(first, schema.Pruned(first, changes[0].After), found)
-	}
-	earlier := maps.Clone(first)
-	earlier["metadata"] = found["metadata"]
-	if status, ok := found["status"]; ok {
-		earlier["status"] = status
-	}
-	return earlier
-}
-
-// shedDefaults completes the undo of a patch or a delete, by removing the defaults that the run's schema has put
-// into the object. That works only once the CRD is restored. Until then it refuses, so that the run tries again.
-func (w *writer) shedDefaults(ctx context.Context, e journal.Entry) error {
-	changes := w.definitionChanges()
-	if len(changes) == 0 {
+	crd := w.writtenCRD()
+	if crd == nil || slices.ContainsFunc(w.run.Journal.Of(w.ref.ID()), func(e journal.Entry) bool { return e.SchemaEffect != nil }) {
 		return nil
 	}
-	oldCRD, written := changes[0].Before, w.storedUnderNewSchema(e)
-	// withoutDefaults returns nil if there is nothing to remove.
-	withoutDefaults := func(live tree.Object) tree.Object {
-		if live == nil || tree.UID(live) != tree.UID(written) {
-			return nil
-		}
-		target := tree.With(merge.Revert(e.Before, written, live), live["metadata"], "metadata")
-		if tree.Equal(schema.Pruned(target, oldCRD), schema.Pruned(live, oldCRD)) { // The old schema hides a field that is new.
-			return nil
-		}
-		return target
+	stored := snapshot.Object
+	wasEdited := tree.Int(found, "metadata", "generation") != tree.Int(snapshot.Object, "metadata", "generation")
+	if !wasEdited && snapshot.Ref == w.ref { // The server's own answer also shows what a conversion does.
+		stored = tree.With(found, snapshot.Object["metadata"], "metadata")
 	}
-	hasShed := func() bool { return withoutDefaults(w.live) == nil }
-	if isCRDRestored := len(changes) > 1; isCRDRestored {
-		_, err := w.api.Poll(ctx, journal.SchemaLag, func() (bool, error) {
-			err := w.converge(ctx, nil, func(live tree.Object) (tree.Object, error) { return withoutDefaults(live), nil })
-			return hasShed(), err
-		})
-		if err != nil {
-			return err
+	effect := &journal.SchemaEffect{
+		Snapshot: snapshot, Stored: w.asStored(stored, crd),
+		MayBeStale:  wasEdited && !isSameContent(schema.Pruned(snapshot.Object, crd), snapshot.Object),
+		IsConverted: snapshot.Ref != w.ref && hasConversionWebhook(crd),
+	}
+	if isSameContent(effect.Stored, snapshot.Object) && !effect.IsConverted {
+		return nil
+	}
+	return effect
+}
+
+func hasConversionWebhook(crd tree.Object) bool {
+	return tree.String(crd, "spec", "conversion", "strategy") == "Webhook"
+}
+
+// asStored returns an object as a CRD has it after a write in w's version. Without a conversion
+// webhook, the versions of an object differ in name alone, so the schemas of all that it passes through apply.
+func (w *writer) asStored(obj, crd tree.Object) tree.Object {
+	if hasConversionWebhook(crd) {
+		return schema.AsStored(obj, crd)
+	}
+	own := obj["apiVersion"]
+	for _, version := range tree.Maps(crd, "spec", "versions") {
+		if name := tree.String(version, "name"); name == w.ref.Version || version["storage"] == true {
+			obj = schema.AsStored(tree.With(obj, w.ref.Group+"/"+name, "apiVersion"), crd)
 		}
 	}
-	if !hasShed() {
-		return kube.NotValid("restored, except for the defaults that the run's version of its CRD has added")
+	return tree.With(obj, own, "apiVersion")
+}
+
+func isSameContent(a, b tree.Object) bool { return tree.Equal(schema.Writable(a), schema.Writable(b)) }
+
+// withinPresentSchema leaves out of an entry the fields that the server would refuse to take back now.
+func (w *writer) withinPresentSchema(e journal.Entry) journal.Entry {
+	if e.SchemaEffect != nil {
+		e.Before = schema.Pruned(e.Before, w.writtenCRD())
+	}
+	return e
+}
+
+// undoSchemaEffect gives an object back the fields that the run's schema has dropped, and removes the defaults that
+// it has added. That works only once the CRD is restored. Until then it refuses, so that the run tries again.
+func undoSchemaEffect(ctx context.Context, api *kube.API, e journal.Entry) error {
+	effect := e.SchemaEffect
+	if effect == nil {
+		return nil
+	}
+	w, err := start(ctx, api, effect.Ref, Options{Manager: e.Manager, Conflicts: Force, WasRead: true})
+	if err != nil {
+		return err
+	}
+	isDone := false
+	if crd := w.writtenCRD(); w.canHold(crd, effect.Object) {
+		isDone, err = w.api.Poll(ctx, journal.SchemaLag, func() (bool, error) { return w.storeAgain(ctx, effect, crd) })
+	}
+	switch {
+	case err != nil:
+		return err
+	case !isDone:
+		return kube.NotValid("restored, except for the fields that the run's version of its CRD has dropped or defaulted")
+	case effect.IsConverted && w.isSameObject(w.live, effect.Object) && !isSameBody(w.live, effect.Object):
+		return fmt.Errorf("restored in version %s, but it is not as it was in version %s", e.Ref.Version, w.ref.Version)
+	case effect.MayBeStale:
+		w.note("someone else has edited it during the run, and the fields that the new schema hid are as they were just before the CRD changed")
 	}
 	return nil
 }
 
-// storedUnderNewSchema returns the answer to a patch or, for a delete, to the create that has undone it. That may be nil.
-func (w *writer) storedUnderNewSchema(e journal.Entry) tree.Object {
-	if !e.IsDelete() {
-		return e.After
+// isSameBody reports whether two objects agree outside their metadata and their status.
+func isSameBody(a, b tree.Object) bool {
+	return isSameContent(tree.Without(a, "metadata"), tree.Without(b, "metadata"))
+}
+
+// canHold reports whether a CRD serves an object's version, and would store the object unchanged.
+func (w *writer) canHold(crd, obj tree.Object) bool {
+	return slices.Contains(kube.ServedKinds(crd), w.ref.Kind) && isSameContent(w.asStored(obj, crd), obj)
+}
+
+// storeAgain is one try at undoing a schema's effect. It reports false while the server still goes by that schema.
+func (w *writer) storeAgain(ctx context.Context, effect *journal.SchemaEffect, crd tree.Object) (isDone bool, err error) {
+	if err := w.reread(ctx); kube.IsKindAbsent(err) || errors.Is(err, jujuerrors.NotSupported) {
+		return false, nil
+	} else if err != nil {
+		return false, err
 	}
-	for _, later := range slices.Backward(w.run.Journal.Of(w.ref.ID())) {
-		if later.IsCreate() {
-			return later.After
+	if !w.isSameObject(w.live, effect.Object) {
+		return true, nil // someone else has deleted it, and that stands
+	}
+	// The old schema hides the default of a field that it lacks. That would show again at the next upgrade, unless a write drops it.
+	stored := schema.Pruned(effect.Stored, crd)
+	mustWrite, target := !isSameContent(stored, effect.Stored), w.live
+	err = w.converge(ctx, nil, func(live tree.Object) (tree.Object, error) {
+		if !w.isSameObject(live, effect.Object) {
+			return nil, nil
 		}
+		if target = merge.Revert(effect.Object, stored, live); mustWrite || !tree.Equal(target, live) {
+			return target, nil
+		}
+		return nil, nil
+	})
+	if err != nil || !w.isSameObject(w.live, effect.Object) {
+		return err == nil, err
 	}
-	return nil
+	if isLagging := !tree.Equal(schema.Pruned(merge.Revert(effect.Object, stored, w.live), crd), w.live); isLagging {
+		return false, nil
+	}
+	// The target still names the managers that the dropped fields had before this write claimed them.
+	return true, w.withOwnership(ctx, journal.Entry{Before: target, Manager: w.manager}, nil)
 }

@@ -20,20 +20,30 @@ import (
 func Undo(ctx context.Context, api *kube.API, entries []journal.Entry) (left []journal.Entry, err error) {
 	ctx = run.Begin(ctx)
 	for i, e := range slices.Backward(entries) {
-		// Each goal yields to other writers by itself, so no race is a conflict.
-		w, err := start(ctx, api, e.Ref, Options{Manager: e.Manager, Conflicts: Force})
-		if err == nil {
-			e.Orphaned = e.Orphaned || i > 0 && entries[i-1].Orphaned
-			err = w.undo(ctx, e)
-			w.note(w.warnings...)
-		} else if kube.IsKindAbsent(err) && !e.IsDelete() { // it has gone with its CRD
-			err = api.ConfirmAbsent(ctx, e.Ref.GroupKind())
+		e.Orphaned = e.Orphaned || i > 0 && entries[i-1].Orphaned
+		if !e.IsReverted {
+			if err := undoWrite(ctx, api, e); err != nil {
+				return entries[:i+1], err
+			}
 		}
-		if err != nil {
-			return entries[:i+1], err
+		if err := undoSchemaEffect(ctx, api, e); err != nil {
+			e.IsReverted = true
+			return append(slices.Clone(entries[:i]), e), err
 		}
 	}
 	return nil, nil
+}
+
+func undoWrite(ctx context.Context, api *kube.API, e journal.Entry) error {
+	// Each goal yields to other writers by itself, so no race is a conflict.
+	w, err := start(ctx, api, e.Ref, Options{Manager: e.Manager, Conflicts: Force})
+	if err == nil {
+		err = w.undo(ctx, w.withinPresentSchema(e))
+		w.note(w.warnings...)
+	} else if kube.IsKindAbsent(err) && !e.IsDelete() { // it has gone with its CRD
+		err = api.ConfirmAbsent(ctx, e.Ref.GroupKind())
+	}
+	return err
 }
 
 // note tells the run something about an undo that is no error.
@@ -51,7 +61,7 @@ func (w *writer) undo(ctx context.Context, e journal.Entry) error {
 	case e.CutOff && isAsBefore:
 		return errors.New("it is as it was, but its write got no answer and may still land")
 	case e.IsDelete():
-		return w.complete(ctx, e, w.restore(ctx, e))
+		return w.withOwnership(ctx, e, w.restore(ctx, e))
 	case e.Unanswered && mayBeOwnCreate(e, w.live) && (e.Token != "" || e.ByApply):
 		return errors.New("spared, since its create got no answer and someone else may have made it")
 	case e.Unanswered:
@@ -63,15 +73,7 @@ func (w *writer) undo(ctx context.Context, e journal.Entry) error {
 	if e.IsCreate() {
 		return w.uncreate(ctx, e)
 	}
-	return w.complete(ctx, e, w.revert(ctx, e))
-}
-
-// complete follows the undo of a patch or a delete, which has ended with err.
-func (w *writer) complete(ctx context.Context, e journal.Entry, err error) error {
-	if err = w.withOwnership(ctx, e, err); err != nil {
-		return err
-	}
-	return w.shedDefaults(ctx, e)
+	return w.withOwnership(ctx, e, w.revert(ctx, e))
 }
 
 // isSameObject reports whether live is obj, or what the run has made in its place.

@@ -143,6 +143,7 @@ func (w *writer) send(ctx context.Context, target tree.Object, tested bool) (rac
 	if err := w.mayWrite(ctx); err != nil {
 		return false, err
 	}
+	w.refreshSnapshots(ctx, target)
 	w.sent = target
 	entry := journal.Entry{Before: w.live, After: target}
 	if entry.Claims, err = w.claimsAtRisk(ctx, target); err != nil {

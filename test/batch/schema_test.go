@@ -3,6 +3,8 @@ package batch_test
 import (
 	"errors"
 	"net/http"
+	"slices"
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -18,7 +20,7 @@ var (
 	defaultingCRD = CRD("{type: object, properties: {a: {type: string}, b: {type: string}, c: {type: string, default: new}}}")
 )
 
-const gadget = "gadgets.$NS.test/one"
+const gadget = "gadgets.v1.$NS.test/one"
 
 func annotated(document, annotation string) string {
 	return WithMetadata(document, "annotations: {davit-k8s.github.io/"+annotation+"}")
@@ -58,6 +60,147 @@ func TestUndoRestoresACustomResourceAsItsOldSchemaHadIt(t *testing.T) {
 			s.Await(gadget, "{.spec}", c.want)
 		})
 	}
+}
+
+func specOf(properties string) string { return CRD("{type: object, properties: {" + properties + "}}") }
+
+func listOf(properties string) string {
+	return specOf("a: {type: string}, l: {type: array, items: {type: object, properties: {" + properties + "}}}")
+}
+
+// failsAndIsUndone applies a failing upgrade, whose undo must be complete.
+func failsAndIsUndone(t *testing.T, s *Story, crd, object string) applier.Result {
+	t.Helper()
+	result, err := s.Try(failingUpgrade(crd, object))
+	Mentions(t, err, "refused")
+	if errors.Is(err, applier.ErrPartial) {
+		t.Errorf("the undo is incomplete: %v", err)
+	}
+	return result
+}
+
+func TestUndoOfACustomResourceWhoseOwnEditMeetsTheNewSchema(t *testing.T) {
+	t.Parallel()
+	const key, plain, defaulted, name = "k: {type: string}", ", b: {type: string}", ", b: {type: string, default: new}", ", name: {type: string}"
+	for title, c := range map[string]struct{ oldCRD, newCRD, from, to string }{
+		"a field that gains a default":       {wideCRD, defaultingCRD, "a: x", "a: x, c: mine"},
+		"a list that loses a field":          {listOf(key + plain), listOf(key), "l: [{k: one, b: kept}]", "l: [{k: two}]"},
+		"a list that gains a default":        {listOf(key + plain), listOf(key + defaulted), "l: [{k: one}]", "l: [{k: two}]"},
+		"a list that gains a field":          {listOf(key), listOf(key + defaulted), "l: [{k: one}]", "l: [{k: two}]"},
+		"a named entry that the run removes": {listOf(key + plain + name), listOf(key + name), "l: [{name: p, b: kept}, {name: q}]", "l: [{name: q}]"},
+		"a list that the run removes":        {listOf(key + plain), listOf(key), "a: x, l: [{k: one, b: kept}]", "a: x"},
+		"a field of another type":            {wideCRD, specOf("a: {type: integer}, b: {type: string}"), "a: x", "a: 1"},
+		"a schema that closes":               {CRD(AnySpec), narrowCRD, "a: x, o: {p: q}", "a: z"},
+	} {
+		t.Run(title, func(t *testing.T) {
+			t.Parallel()
+			s := New(t)
+			s.Apply(Join(c.oldCRD, Gadget("one", c.from)))
+			want := s.Field(gadget, "{.spec}")
+			failsAndIsUndone(t, s, c.newCRD, Gadget("one", c.to))
+			s.Await(gadget, "{.spec}", want)
+		})
+	}
+}
+
+func TestUndoKeepsWhatSomeoneWritesBeforeTheSchemaChanges(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ crd, patch, want string }{
+		"a dropped field that is changed": {narrowCRD, "{spec: {b: theirs}}", `{"a":"x","b":"theirs"}`},
+		"a dropped field that is removed": {narrowCRD, "{spec: {b: null}}", `{"a":"x"}`},
+		"an edit and a new default":       {defaultingCRD, "{spec: {b: theirs}}", `{"a":"x","b":"theirs"}`},
+		"the value of a new default":      {defaultingCRD, "{spec: {c: new}}", `{"a":"x","b":"kept","c":"new"}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := New(t)
+			s.Apply(Join(wideCRD, Gadget("one", "a: x")))
+			s.Patch(gadget, types.MergePatchType, "{spec: {b: kept}}")
+			s.Via.SetHook(proxy.Nth(1, writeOf("create", "configmaps"), func(proxy.Request) proxy.Action {
+				s.Patch(gadget, types.MergePatchType, c.patch)
+				return proxy.Pass()
+			}))
+			failsAndIsUndone(t, s, c.crd, Join(annotated(ConfigMap("first", ""), "step: '-2'"), Gadget("one", "a: z")))
+			s.Await(gadget, "{.spec}", c.want)
+		})
+	}
+}
+
+func TestUndoSaysWhenAnEditRacesWithASchemaThatDropsAField(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Apply(Join(wideCRD, Gadget("one", "a: x, b: kept")))
+	s.Via.SetHook(proxy.Nth(1, writeOf("patch", "customresourcedefinitions"), func(proxy.Request) proxy.Action {
+		s.Patch(gadget, types.MergePatchType, "{spec: {c: theirs}}")
+		return proxy.Pass()
+	}))
+	result := failsAndIsUndone(t, s, narrowCRD, Gadget("one", "a: z"))
+	s.Await(gadget, "{.spec}", `{"a":"x","b":"kept","c":"theirs"}`)
+	isNoted := slices.ContainsFunc(result.Items, func(item applier.Item) bool {
+		return item.ID.Name == "one" && strings.Contains(item.Message, "someone else has edited it")
+	})
+	Same(t, "noted", isNoted, true)
+}
+
+func TestUndoOfACustomResourceThatTheRunMovesToANewVersion(t *testing.T) {
+	t.Parallel()
+	for name, crd := range map[string]string{"a dropped field": narrowCRD, "a new default": defaultingCRD} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := New(t)
+			s.Apply(Join(strings.Replace(wideCRD, "name: v2, served: true", "name: v2, served: false", 1), Gadget("one", "a: x, b: kept")))
+			failsAndIsUndone(t, s, crd, strings.Replace(Gadget("one", "a: z"), "/v1", "/v2", 1))
+			s.Await(gadget, "{.spec}", `{"a":"x","b":"kept"}`)
+		})
+	}
+}
+
+func TestUndoRevertsACustomResourceOnlyOnce(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Apply(Join(wideCRD, Gadget("one", "a: x, b: kept")))
+	s.Via.SetHook(proxy.Nth(2, writeOf("patch", "customresourcedefinitions"), func(proxy.Request) proxy.Action {
+		s.Expect(gadget, "{.spec.a}", "x")
+		s.Patch(gadget, types.MergePatchType, "{spec: {a: z}}")
+		return proxy.Pass()
+	}))
+	failsAndIsUndone(t, s, defaultingCRD, Gadget("one", "a: z"))
+	s.Await(gadget, "{.spec}", `{"a":"z","b":"kept"}`)
+}
+
+func TestUndoLeavesNoDefaultForTheNextUpgradeToShow(t *testing.T) {
+	t.Parallel()
+	withDefault := func(value string) string {
+		return specOf("a: {type: string}, d: {type: string, default: " + value + "}")
+	}
+	s := New(t)
+	s.Apply(Join(specOf("a: {type: string}"), Gadget("one", "a: x")))
+	failsAndIsUndone(t, s, withDefault("bad"), Gadget("one", "a: z"))
+	s.Apply(withDefault("good"))
+	s.Await(gadget, "{.spec}", `{"a":"x","d":"good"}`)
+}
+
+func TestUndoGivesADroppedFieldBackToItsManager(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Apply(Join(wideCRD, Gadget("one", "a: x")))
+	s.Patch(gadget, types.MergePatchType, "{spec: {b: kept}}")
+	const owned = "{.metadata.managedFields[?(@.manager!='davit')].fieldsV1} {.metadata.managedFields[?(@.manager=='davit')].fieldsV1.f:spec}"
+	want := s.Field(gadget, owned)
+	Same(t, "b has a manager", strings.Contains(want, "f:b"), true)
+	failsAndIsUndone(t, s, narrowCRD, Gadget("one", "a: z"))
+	s.Expect(gadget, owned, want)
+}
+
+func TestUndoIsPartialWhileTheCRDKeepsItsNewSchema(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Apply(Join(wideCRD, Gadget("one", "a: x, b: kept")))
+	s.Via.SetHook(proxy.Nth(2, writeOf("patch", "customresourcedefinitions"), proxy.Do(proxy.Fail(http.StatusMethodNotAllowed))))
+	_, err := s.Try(failingUpgrade(narrowCRD, Gadget("one", "a: z")))
+	Same(t, "partial", errors.Is(err, applier.ErrPartial), true)
+	Mentions(t, err, "has dropped or defaulted")
+	s.Expect(gadget, "{.spec}", `{"a":"x"}`)
 }
 
 func TestUndoMakesADeletedCustomResourceAgainAsItsOldSchemaHadIt(t *testing.T) {
