@@ -101,6 +101,8 @@ func (b *batch) executeUndo(ctx context.Context, g plan.Graph) {
 			parallel.Each(where(tasks, b.mayRevertNow), b.Concurrency, func(_ int, t *task) { b.revert(ctx, scope, t) })
 		case plan.Rescue:
 			b.rescue(ctx, scope, tasks[0])
+		case plan.UndoSideEffects:
+			b.undoSideEffects(ctx, scope, tasks[0])
 		case plan.Abandon:
 			b.set.noteSparedNamespace(ctx)
 			b.set.abandon(ctx)
@@ -183,6 +185,14 @@ func (b *batch) rescue(ctx context.Context, scope run.Run, t *task) {
 	}
 }
 
+// undoSideEffects takes back what a new schema did to a task's object when the run detached that from its owner.
+func (b *batch) undoSideEffects(ctx context.Context, scope run.Run, t *task) {
+	ctx, notes := noting(ctx, scope)
+	if wasAffected, err := write.UndoSideEffects(ctx, b.api, t.key()); wasAffected {
+		b.finishUndo(ctx, t, *notes, errors.Join(t.UndoErr, err))
+	}
+}
+
 func (b *batch) finishUndo(ctx context.Context, t *task, notes []string, err error) {
 	b.update(t, func() {
 		if t.UndoErr = err; err == nil {
@@ -215,7 +225,7 @@ func partial(left []*task) error {
 		}
 		what := cmp.Or(string(t.Change.Action), "written")
 		if !t.mayHaveWritten() {
-			what = "deleted with its owner"
+			what = "affected by the deletion of its owner"
 		}
 		why := strings.TrimPrefix(t.UndoErr.Error(), t.ID.String()+": ")
 		errs = append(errs, &caused{fmt.Errorf("  %s: %s, not undone: %s", t.ID, what, why), t.UndoErr})

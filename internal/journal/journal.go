@@ -34,6 +34,8 @@ type Entry struct {
 	Claims map[string]string
 	// SchemaEffect is what the write has also made of a custom resource because the run had changed its CRD, or nil.
 	SchemaEffect *SchemaEffect
+	// IsSideWrite says that the object was written along with another, as a dependant is when its owner is deleted.
+	IsSideWrite bool
 	// IsReverted says that an undo has taken back the write itself, and that only its SchemaEffect is left.
 	IsReverted bool
 }

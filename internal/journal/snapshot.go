@@ -20,6 +20,8 @@ type SchemaEffect struct {
 	Stored tree.Object
 	// MayBeStale says that someone else has edited the object since the snapshot, which the dropped fields cannot show.
 	MayBeStale bool
+	// Lost names the fields that such an edit has written and the schema drops. No read has shown their values.
+	Lost []string
 	// IsConverted says that a conversion webhook stands between the snapshot's version and the write's, so Stored may not tell all.
 	IsConverted bool
 }

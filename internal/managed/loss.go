@@ -8,7 +8,7 @@ import (
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// Loss names the fields that a write takes from server-side appliers, and those appliers.
+// Loss names the fields that a write takes from other managers, and those managers.
 type Loss struct{ Fields, Managers []string }
 
 // IsEmpty reports whether nothing is taken.
@@ -49,6 +49,19 @@ func Lost(appliers Entries, live, answer tree.Object) Loss {
 			// An applier that declares an empty map, as in "labels: {}", loses nothing when others empty it.
 			isOthersMap := path[len(path)-1].FieldName != nil && e.Owned().along(path).IsLeaf() && all.along(path).HasMembers()
 			return !isOthersMap
+		})
+	})
+}
+
+// Hidden returns the fields that someone has come to own between two reads of an object, and that the later read does not show.
+// That is how a write looks whose fields a newer schema prunes from the answer.
+func Hidden(earlier, later tree.Object) Loss {
+	known := Of(earlier)
+	inSameVersion := Of(later).Where(func(e *Entry) bool { return !e.IsStatus() && e.APIVersion == later["apiVersion"] })
+	return lossOf(inSameVersion, func(e *Entry) *fieldpath.Set {
+		return filter(e.Fields().Difference(known.FieldsOf(e.ID)), func(path fieldpath.Path) bool {
+			_, isShown := valueAt(later, path)
+			return !isShown
 		})
 	})
 }

@@ -54,6 +54,25 @@ func TestWhatAWriteTakesFromAnApplier(t *testing.T) {
 	}
 }
 
+func TestWhatSomeoneHasWrittenAndAReadHides(t *testing.T) {
+	const app = "spec.containers[name=app]"
+	earlier := managedtest.Update(t, nil, pod(t, "image: a, workingDir: /a"), "davit")
+	for name, c := range map[string]struct {
+		written, shown string
+		want           []string
+	}{
+		"a field that shows":               {"image: b, workingDir: /a, tty: true", "image: b, workingDir: /a, tty: true", nil},
+		"a hidden field that is as it was": {"image: b, workingDir: /a", "image: b", nil},
+		"a hidden field that is changed":   {"image: a, workingDir: /b", "image: a", []string{app + ".workingDir"}},
+		"a hidden field that is new":       {"image: a, workingDir: /a, tty: true", "image: a", []string{app + ".tty"}},
+	} {
+		later := tree.With(edit(t, earlier, c.written, "other"), pod(t, c.shown)["spec"], "spec")
+		if diff := cmp.Diff(c.want, managed.Hidden(earlier, later).Fields); diff != "" {
+			t.Errorf("%s:\n%s", name, diff)
+		}
+	}
+}
+
 func TestOwnershipReturnsAfterARevert(t *testing.T) {
 	const old = "image: a, tty: true, env: [{name: A, value: a}]"
 	before := managedtest.Apply(t, nil, pod(t, old), "helm")

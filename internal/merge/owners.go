@@ -75,3 +75,6 @@ func Managers(live tree.Object, changes []Change, manager string) []string {
 		return slices.ContainsFunc(changes, func(c Change) bool { return c.Path.in(e.Owned()).Any() })
 	}).Managers()
 }
+
+// IsManaged reports whether any field manager owns the value that a change concerns.
+func IsManaged(live tree.Object, c Change) bool { return len(Managers(live, []Change{c}, "")) > 0 }

@@ -20,6 +20,17 @@ type Path []Step
 // Field returns the path of a member of the value at p.
 func (p Path) Field(name string) Path { return append(slices.Clip(p), Step{Field: name}) }
 
+// FieldNames returns the name of each step, or nil if the path leads through a list.
+func (p Path) FieldNames() (names []string) {
+	for _, step := range p {
+		if step.Field == "" {
+			return nil
+		}
+		names = append(names, step.Field)
+	}
+	return names
+}
+
 // String gives a form such as spec.containers[name=app].image.
 func (p Path) String() string {
 	var text strings.Builder

@@ -86,7 +86,7 @@ var actionNames = map[plan.Action]string{
 	plan.AwaitServed: "served", plan.AwaitVacant: "vacant", plan.AwaitActive: "active", plan.AwaitFinalizers: "finalized", plan.AwaitGone: "gone",
 	plan.Commit: "commit", plan.UndoAdmission: "undo", plan.Revert: "undo", plan.AwaitAdmission: "admission", plan.RetryRefused: "retry",
 	plan.Rescue: "rescue", plan.Abandon: "abandon", plan.AwaitOpen: "open", plan.AwaitOutside: "outside", plan.AwaitSuccess: "succeeded",
-	plan.AwaitKind: "kind", plan.CleanUp: "clean",
+	plan.AwaitKind: "kind", plan.CleanUp: "clean", plan.UndoSideEffects: "side",
 }
 
 // order answers which nodes of a graph wait for which.

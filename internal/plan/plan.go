@@ -124,6 +124,8 @@ const (
 	RetryRefused
 	// Rescue brings back its object, if that was deleted along with an owner.
 	Rescue
+	// UndoSideEffects takes back what a new schema did to its object, if the run wrote that only to edit its owners.
+	UndoSideEffects
 	// Abandon puts the set's parent back and releases its Lease.
 	Abandon
 )

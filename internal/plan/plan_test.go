@@ -115,6 +115,10 @@ func TestTheOrderOfAnUndo(t *testing.T) {
 			options: plan.Options{SetNamespace: "ns"},
 			rules:   []string{"undo s < abandon < undo ns"},
 		},
+		"a dependant is checked for what a new schema did to it, once that is restored": {
+			objects: []plan.Object{apply(crd), apply(gadget, ownedBy("s")), apply("Gadget.a.test/two"), prune("Secret/s")},
+			rules:   []string{"undo gadgets.a.test < retry < rescue one < side one", "no side two"},
+		},
 		"nothing is rescued where nothing was deleted": {
 			objects: []plan.Object{apply("ConfigMap/c"), apply("Secret/s", ownedBy("c"))},
 			rules:   []string{"undo s < undo c", "no rescue", "no abandon"},

@@ -45,6 +45,7 @@ func Undo(objects []Object, o Options, written Written) Graph {
 	for _, generation := range group(endangered, ownerDepths(objects, endangered)) {
 		end = u.sideBySide(Rescue, generation, end)
 	}
+	end = u.sideBySide(UndoSideEffects, u.dependantsOfAChangedKind(), end)
 	end = u.sideBySide(Revert, last, end)
 	if o.SetNamespace != "" {
 		u.sideBySide(Revert, afterSet, u.graph.add(Abandon, nil, end))
@@ -180,5 +181,17 @@ func (u *undoPlanner) endangered() []int {
 	return where(indexesOf(u.objects), func(i int) bool {
 		o := u.objects[i]
 		return o.Verb != Keep && o.Verb != RunHook && len(journal.OwnerUIDs(o.Live)) > 0 && !tree.Terminating(o.Live)
+	})
+}
+
+// dependantsOfAChangedKind returns the custom resources that have an owner, and whose CRD the run has written.
+func (u *undoPlanner) dependantsOfAChangedKind() []int {
+	isWrittenCRD := map[kube.ID]bool{}
+	for i := range u.written {
+		isWrittenCRD[u.objects[i].ID] = u.objects[i].ID.Is(kube.CRDKind)
+	}
+	return where(indexesOf(u.objects), func(i int) bool {
+		o := u.objects[i]
+		return len(journal.OwnerUIDs(o.Live)) > 0 && u.roles[i].Previous < 0 && isWrittenCRD[o.Ref().Containers()[1]]
 	})
 }

@@ -21,7 +21,7 @@ func MayBePruned(obj, crd tree.Object) bool {
 	return w.hasSkipped || slices.ContainsFunc(w.problems, func(p Problem) bool { return p.Unknown })
 }
 
-// Pruned returns a copy of a custom resource without the fields that CheckCustom calls unknown.
+// Pruned returns a copy of a custom resource without the fields that the server would drop under a CRD.
 func Pruned(obj, crd tree.Object) tree.Object {
 	obj, w := tree.Copy(obj), newCustomWalker(crd)
 	w.prunes = true
@@ -52,14 +52,18 @@ type customWalker struct {
 func newCustomWalker(crd tree.Object) *customWalker { return &customWalker{crd: crd} }
 
 func (w *customWalker) walk(obj tree.Object) *customWalker {
-	var root tree.Object
-	for _, version := range tree.Maps(w.crd, "spec", "versions") {
-		if version["name"] == tree.GVK(obj).Version {
-			root = tree.Map(version, "schema", "openAPIV3Schema")
+	w.custom(rootSchema(w.crd, tree.GVK(obj).Version), obj)
+	return w
+}
+
+// rootSchema returns the schema of one version of a CRD, or nil.
+func rootSchema(crd tree.Object, name string) tree.Object {
+	for _, version := range tree.Maps(crd, "spec", "versions") {
+		if version["name"] == name {
+			return tree.Map(version, "schema", "openAPIV3Schema")
 		}
 	}
-	w.custom(root, obj)
-	return w
+	return nil
 }
 
 // keepsAll is true for a CRD from before v1, whose objects the server never prunes.
@@ -90,6 +94,9 @@ func (w *customWalker) custom(spec tree.Object, v any) {
 			w.customFields(spec, v)
 		} else if len(v) > 0 {
 			w.hasSkipped = true
+			if isRoot := len(w.path) == 0; w.prunes && !isRoot && !w.keepsAll() {
+				clear(v) // The schema wants another type here, so it knows none of these fields.
+			}
 		}
 	}
 }

@@ -38,8 +38,7 @@ func TestCustomResourceAgainstItsSchema(t *testing.T) {
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			crd := fromYAML(t, `{spec: {versions: [{name: v1, schema: {openAPIV3Schema: {type: object, properties: {spec: `+c.schema+`}}}}]}}`)
-			crd = tree.With(crd, c.isLegacy, "spec", "preserveUnknownFields")
+			crd := tree.With(crdWithSpec(t, c.schema), c.isLegacy, "spec", "preserveUnknownFields")
 			obj := fromYAML(t, `{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}, spec: `+c.spec+`}`)
 			var fields []string
 			for _, p := range CheckCustom(obj, crd) {
@@ -65,6 +64,8 @@ func TestCustomResourceAsStored(t *testing.T) {
 		{"allowed null", `{type: object, properties: {size: {type: string, default: small, nullable: true}}}`, `{size: null}`, `{size: null}`},
 		{"list entry", `{type: array, items: ` + sized + `}`, `[{}, {size: big}]`, `[{size: small}, {size: big}]`},
 		{"map value", `{type: object, additionalProperties: ` + sized + `}`, `{k: {}}`, `{k: {size: small}}`},
+		{"object where a string belongs", sized, `{size: {a: b}}`, `{size: {}}`},
+		{"objects where no list belongs", sized, `[{size: big}]`, `[{}]`},
 		{"absent parent", `{type: object, properties: {box: ` + sized + `}}`, `{}`, `{}`},
 		{
 			"default within a default", `{type: object, properties: {box: {type: object, default: {}, properties: {size: {type: string, default: small}}}}}`,
@@ -72,15 +73,12 @@ func TestCustomResourceAsStored(t *testing.T) {
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			crd := fromYAML(t, `{spec: {versions: [{name: v1, schema: {openAPIV3Schema: {type: object, properties: {spec: `+c.schema+`}}}}]}}`)
-			widget := func(spec string) tree.Object {
-				return fromYAML(t, `{apiVersion: example.com/v1, kind: Widget, spec: `+spec+`}`)
-			}
-			obj, crdBefore := widget(c.spec), tree.Copy(crd)
-			if got := AsStored(obj, crd); !tree.Equal(got, widget(c.want)) {
+			crd := crdWithSpec(t, c.schema)
+			obj, crdBefore := widgetWithSpec(t, c.spec), tree.Copy(crd)
+			if got := AsStored(obj, crd); !tree.Equal(got, widgetWithSpec(t, c.want)) {
 				t.Errorf("got %v, want %s", got["spec"], c.want)
 			}
-			if !tree.Equal(obj, widget(c.spec)) || !tree.Equal(crd, crdBefore) {
+			if !tree.Equal(obj, widgetWithSpec(t, c.spec)) || !tree.Equal(crd, crdBefore) {
 				t.Error("an argument has changed")
 			}
 		})

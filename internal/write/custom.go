@@ -10,8 +10,10 @@ import (
 
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -66,14 +68,33 @@ func (w *writer) schemaEffect(found tree.Object) *journal.SchemaEffect {
 		stored = tree.With(found, snapshot.Object["metadata"], "metadata")
 	}
 	effect := &journal.SchemaEffect{
-		Snapshot: snapshot, Stored: w.asStored(stored, crd),
-		MayBeStale:  wasEdited && !isSameContent(schema.Pruned(snapshot.Object, crd), snapshot.Object),
+		Snapshot: snapshot, Stored: w.withChangedDefaults(w.asStored(stored, crd), found, crd),
+		MayBeStale:  wasEdited && schema.MayDropFields(w.run.Journal.Of(kube.IDOf(crd))[0].Before, crd),
 		IsConverted: snapshot.Ref != w.ref && hasConversionWebhook(crd),
 	}
-	if isSameContent(effect.Stored, snapshot.Object) && !effect.IsConverted {
+	if effect.MayBeStale {
+		effect.Lost = managed.Hidden(snapshot.Object, found).Fields
+	}
+	if isSameContent(effect.Stored, snapshot.Object) && !effect.IsConverted && !effect.MayBeStale {
 		return nil
 	}
 	return effect
+}
+
+// withChangedDefaults gives stored the new default of each field that found shows with it, and that no manager has set.
+// Such a field was never stored, so its value in the snapshot was only the old schema's default.
+func (w *writer) withChangedDefaults(stored, found, crd tree.Object) tree.Object {
+	for _, change := range merge.Changes(stored, found) {
+		path := change.Path.FieldNames()
+		if path == nil || tree.At(stored, path...) == nil || tree.At(found, path...) == nil {
+			continue
+		}
+		defaulted := w.asStored(tree.With(stored, nil, path...), crd)
+		if tree.Equal(tree.At(defaulted, path...), tree.At(found, path...)) && !merge.IsManaged(found, change) {
+			stored = defaulted
+		}
+	}
+	return stored
 }
 
 func hasConversionWebhook(crd tree.Object) bool {
@@ -105,6 +126,31 @@ func (w *writer) withinPresentSchema(e journal.Entry) journal.Entry {
 	return e
 }
 
+// revertedUnderPresentSchema is merge.Revert for an object whose CRD may have been restored since the write. That hides some of what was
+// written, which mustWrite then reports: a hidden field stays stored, and shows again at the next upgrade, unless a write drops it.
+func (w *writer) revertedUnderPresentSchema(before, after, live tree.Object) (target tree.Object, mustWrite bool) {
+	target = merge.Revert(before, after, live)
+	crd := w.writtenCRD()
+	if crd == nil {
+		return target, false
+	}
+	if shown := w.asStored(after, crd); !isSameContent(shown, after) {
+		return merge.Revert(w.asStored(before, crd), shown, target), true
+	}
+	return target, false
+}
+
+// UndoSideEffects takes back what a new schema did to a custom resource when the run wrote it only to edit its owners.
+// Call it once the CRD is restored. It reports whether there was such a write.
+func UndoSideEffects(ctx context.Context, api *kube.API, id kube.ID) (bool, error) {
+	for _, e := range run.From(ctx).Journal.Of(id) {
+		if e.IsSideWrite && e.SchemaEffect != nil {
+			return true, undoSchemaEffect(ctx, api, e)
+		}
+	}
+	return false, nil
+}
+
 // undoSchemaEffect gives an object back the fields that the run's schema has dropped, and removes the defaults that
 // it has added. That works only once the CRD is restored. Until then it refuses, so that the run tries again.
 func undoSchemaEffect(ctx context.Context, api *kube.API, e journal.Entry) error {
@@ -127,6 +173,8 @@ func undoSchemaEffect(ctx context.Context, api *kube.API, e journal.Entry) error
 		return kube.NotValid("restored, except for the fields that the run's version of its CRD has dropped or defaulted")
 	case effect.IsConverted && w.isSameObject(w.live, effect.Object) && !isSameBody(w.live, effect.Object):
 		return fmt.Errorf("restored in version %s, but it is not as it was in version %s", e.Ref.Version, w.ref.Version)
+	case len(effect.Lost) > 0 && w.isSameObject(w.live, effect.Object):
+		return fmt.Errorf("restored, except for %s, which someone else wrote just before the run's version of its CRD dropped it", someOf(effect.Lost))
 	case effect.MayBeStale:
 		w.note("someone else has edited it during the run, and the fields that the new schema hid are as they were just before the CRD changed")
 	}
@@ -154,13 +202,15 @@ func (w *writer) storeAgain(ctx context.Context, effect *journal.SchemaEffect, c
 		return true, nil // someone else has deleted it, and that stands
 	}
 	// The old schema hides the default of a field that it lacks. That would show again at the next upgrade, unless a write drops it.
-	stored := schema.Pruned(effect.Stored, crd)
-	mustWrite, target := !isSameContent(stored, effect.Stored), w.live
+	mustWrite, target := !isSameContent(schema.Pruned(effect.Stored, crd), effect.Stored), w.live
+	restored := func(live tree.Object) (tree.Object, []string) {
+		return schema.WithoutEffect(effect.Object, schema.AsStored(effect.Stored, crd), schema.AsStored(live, crd), crd)
+	}
 	err = w.converge(ctx, nil, func(live tree.Object) (tree.Object, error) {
 		if !w.isSameObject(live, effect.Object) {
 			return nil, nil
 		}
-		if target = merge.Revert(effect.Object, stored, live); mustWrite || !tree.Equal(target, live) {
+		if target, _ = restored(live); mustWrite || !tree.Equal(target, live) {
 			return target, nil
 		}
 		return nil, nil
@@ -168,9 +218,13 @@ func (w *writer) storeAgain(ctx context.Context, effect *journal.SchemaEffect, c
 	if err != nil || !w.isSameObject(w.live, effect.Object) {
 		return err == nil, err
 	}
-	if isLagging := !tree.Equal(schema.Pruned(merge.Revert(effect.Object, stored, w.live), crd), w.live); isLagging {
+	wanted, unmatched := restored(w.live)
+	if isLagging := !tree.Equal(schema.AsStored(wanted, crd), w.live); isLagging {
 		return false, nil
 	}
+	if len(unmatched) > 0 {
+		err = fmt.Errorf("restored, except for the fields that the run's version of its CRD has dropped or defaulted in %s, whose entries someone else has changed", someOf(unmatched))
+	}
 	// The target still names the managers that the dropped fields had before this write claimed them.
-	return true, w.withOwnership(ctx, journal.Entry{Before: target, Manager: w.manager}, nil)
+	return true, w.withOwnership(ctx, journal.Entry{Before: target, Manager: w.manager}, err)
 }

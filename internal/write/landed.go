@@ -13,7 +13,7 @@ import (
 // record notes a write, here and in the run's journal.
 func (w *writer) record(e journal.Entry) {
 	e.Ref, e.Manager, e.At = w.ref, w.manager, w.api.Clock().Now()
-	e.SchemaEffect = w.schemaEffect(e.Before)
+	e.IsSideWrite, e.SchemaEffect = w.isSideWriter, w.schemaEffect(e.Before)
 	w.landed, w.inDoubt = append(w.landed, e), nil
 	if !w.dryRun {
 		w.run.Journal.Add(e)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
-	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -21,14 +20,17 @@ func (w *writer) revert(ctx context.Context, e journal.Entry) error {
 	after, _ := w.withSuccessors(e.After)
 	var oneWay []string // the fields that the server will not take back
 	var unrestored error
-	goal := unlessEqual(func(live tree.Object) (tree.Object, error) {
+	goal := func(live tree.Object) (tree.Object, error) {
 		if !w.isSameObject(live, e.Before) {
 			return nil, nil // someone else has deleted it, and that stands
 		}
-		target := keepFields(merge.Revert(before, after, live), live, oneWay)
-		target, unrestored = keepStoredVersions(target, live)
+		target, mustWrite := w.revertedUnderPresentSchema(before, after, live)
+		target, unrestored = keepStoredVersions(keepFields(target, live, oneWay), live)
+		if !mustWrite && tree.Equal(target, live) {
+			return nil, nil
+		}
 		return target, nil
-	})
+	}
 	refusal := w.converge(ctx, nil, goal)
 	for err := refusal; err != nil; err = w.converge(ctx, nil, goal) {
 		more := slices.DeleteFunc(blamedFields(err), func(field string) bool { return slices.Contains(oneWay, field) })

@@ -24,6 +24,8 @@ type writer struct {
 	policy  Policy
 	dryRun  bool
 	run     run.Run
+	// isSideWriter is true when the call is for another object, so that its undo does not cover these writes.
+	isSideWriter bool
 
 	live     tree.Object // the latest that is known; nil when absent
 	sent     tree.Object // the target of the latest create or patch
@@ -52,7 +54,7 @@ func start(ctx context.Context, api *kube.API, ref kube.Ref, o Options) (*writer
 
 // other returns a writer for an object that has to be written along with w's. It has not read it.
 func (w *writer) other(ref kube.Ref) *writer {
-	return &writer{api: w.api, ref: ref, manager: w.manager, policy: Force, dryRun: w.dryRun, run: w.run}
+	return &writer{api: w.api, ref: ref, manager: w.manager, policy: Force, dryRun: w.dryRun, run: w.run, isSideWriter: true}
 }
 
 func (w *writer) guard() guard.Guard {

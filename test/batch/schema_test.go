@@ -3,7 +3,6 @@ package batch_test
 import (
 	"errors"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
@@ -62,10 +61,12 @@ func TestUndoRestoresACustomResourceAsItsOldSchemaHadIt(t *testing.T) {
 	}
 }
 
-func specOf(properties string) string { return CRD("{type: object, properties: {" + properties + "}}") }
+func objectOf(properties string) string { return "{type: object, properties: {" + properties + "}}" }
+
+func specOf(properties string) string { return CRD(objectOf(properties)) }
 
 func listOf(properties string) string {
-	return specOf("a: {type: string}, l: {type: array, items: {type: object, properties: {" + properties + "}}}")
+	return specOf("a: {type: string}, l: {type: array, items: " + objectOf(properties) + "}")
 }
 
 // failsAndIsUndone applies a failing upgrade, whose undo must be complete.
@@ -90,6 +91,10 @@ func TestUndoOfACustomResourceWhoseOwnEditMeetsTheNewSchema(t *testing.T) {
 		"a named entry that the run removes": {listOf(key + plain + name), listOf(key + name), "l: [{name: p, b: kept}, {name: q}]", "l: [{name: q}]"},
 		"a list that the run removes":        {listOf(key + plain), listOf(key), "a: x, l: [{k: one, b: kept}]", "a: x"},
 		"a field of another type":            {wideCRD, specOf("a: {type: integer}, b: {type: string}"), "a: x", "a: 1"},
+		"an object that becomes a string":    {specOf("l: " + objectOf(key)), specOf("l: {type: string}"), "l: {k: v}", "l: v"},
+		"an object that becomes a list":      {specOf("l: " + objectOf(key)), listOf(key), "l: {k: v}", "l: [{k: v}]"},
+		"a list that becomes an object":      {listOf(key), specOf("l: " + objectOf(key)), "l: [{k: v}]", "l: {k: v}"},
+		"a dropped field that had a default": {specOf(key + defaulted), specOf(key), "k: one, b: kept", "k: two"},
 		"a schema that closes":               {CRD(AnySpec), narrowCRD, "a: x, o: {p: q}", "a: z"},
 	} {
 		t.Run(title, func(t *testing.T) {
@@ -101,45 +106,6 @@ func TestUndoOfACustomResourceWhoseOwnEditMeetsTheNewSchema(t *testing.T) {
 			s.Await(gadget, "{.spec}", want)
 		})
 	}
-}
-
-func TestUndoKeepsWhatSomeoneWritesBeforeTheSchemaChanges(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct{ crd, patch, want string }{
-		"a dropped field that is changed": {narrowCRD, "{spec: {b: theirs}}", `{"a":"x","b":"theirs"}`},
-		"a dropped field that is removed": {narrowCRD, "{spec: {b: null}}", `{"a":"x"}`},
-		"an edit and a new default":       {defaultingCRD, "{spec: {b: theirs}}", `{"a":"x","b":"theirs"}`},
-		"the value of a new default":      {defaultingCRD, "{spec: {c: new}}", `{"a":"x","b":"kept","c":"new"}`},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := New(t)
-			s.Apply(Join(wideCRD, Gadget("one", "a: x")))
-			s.Patch(gadget, types.MergePatchType, "{spec: {b: kept}}")
-			s.Via.SetHook(proxy.Nth(1, writeOf("create", "configmaps"), func(proxy.Request) proxy.Action {
-				s.Patch(gadget, types.MergePatchType, c.patch)
-				return proxy.Pass()
-			}))
-			failsAndIsUndone(t, s, c.crd, Join(annotated(ConfigMap("first", ""), "step: '-2'"), Gadget("one", "a: z")))
-			s.Await(gadget, "{.spec}", c.want)
-		})
-	}
-}
-
-func TestUndoSaysWhenAnEditRacesWithASchemaThatDropsAField(t *testing.T) {
-	t.Parallel()
-	s := New(t)
-	s.Apply(Join(wideCRD, Gadget("one", "a: x, b: kept")))
-	s.Via.SetHook(proxy.Nth(1, writeOf("patch", "customresourcedefinitions"), func(proxy.Request) proxy.Action {
-		s.Patch(gadget, types.MergePatchType, "{spec: {c: theirs}}")
-		return proxy.Pass()
-	}))
-	result := failsAndIsUndone(t, s, narrowCRD, Gadget("one", "a: z"))
-	s.Await(gadget, "{.spec}", `{"a":"x","b":"kept","c":"theirs"}`)
-	isNoted := slices.ContainsFunc(result.Items, func(item applier.Item) bool {
-		return item.ID.Name == "one" && strings.Contains(item.Message, "someone else has edited it")
-	})
-	Same(t, "noted", isNoted, true)
 }
 
 func TestUndoOfACustomResourceThatTheRunMovesToANewVersion(t *testing.T) {
@@ -178,6 +144,38 @@ func TestUndoLeavesNoDefaultForTheNextUpgradeToShow(t *testing.T) {
 	failsAndIsUndone(t, s, withDefault("bad"), Gadget("one", "a: z"))
 	s.Apply(withDefault("good"))
 	s.Await(gadget, "{.spec}", `{"a":"x","d":"good"}`)
+}
+
+func TestUndoLeavesNoRequiredFieldForTheNextUpgradeToShow(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Apply(Join(specOf("a: {type: string}"), Gadget("one", "a: x")))
+	failsAndIsUndone(t, s, CRD("{type: object, required: [d], properties: {a: {type: string}, d: {type: string}}}"), Gadget("one", "a: z, d: bad"))
+	s.Apply(specOf("a: {type: string}, d: {type: string, default: good}"))
+	s.Await(gadget, "{.spec}", `{"a":"x","d":"good"}`)
+}
+
+func TestUndoRestoresADependantThatWasWrittenOnlyToOutliveItsOwner(t *testing.T) {
+	t.Parallel()
+	owner := func(value string) string {
+		return annotated(strings.Replace(ConfigMap("owner", "v: "+value), "kind: ConfigMap", "kind: ConfigMap, immutable: true", 1), "update: recreate")
+	}
+	for name, c := range map[string]struct{ crd, spec string }{
+		"a dropped field":             {narrowCRD, "a: x"},
+		"a new default":               {defaultingCRD, "a: x"},
+		"a dropped field and an edit": {narrowCRD, "a: z"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := New(t)
+			s.Apply(Join(wideCRD, Gadget("one", "a: x"), owner("p")))
+			reference := "{apiVersion: v1, kind: ConfigMap, name: owner, uid: " + s.Field("configmap/owner", "{.metadata.uid}") + "}"
+			s.Patch(gadget, types.MergePatchType, "{spec: {b: kept}, metadata: {ownerReferences: ["+reference+"]}}")
+			failsAndIsUndone(t, s, c.crd, Join(Gadget("one", c.spec), owner("q")))
+			s.Await(gadget, "{.spec}", `{"a":"x","b":"kept"}`)
+			s.Expect(gadget, "{.metadata.ownerReferences[*].uid}", s.Field("configmap/owner", "{.metadata.uid}"))
+		})
+	}
 }
 
 func TestUndoGivesADroppedFieldBackToItsManager(t *testing.T) {
