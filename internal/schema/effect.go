@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -93,16 +94,14 @@ func (e *effectWalker) list(spec tree.Object, path []string, was, stored, live [
 }
 
 // listKeys returns the fields that tell the entries of a list apart, or nil. Without keys in the schema, a name serves if each entry has one.
-func listKeys(spec tree.Object, entries []any) (keys []string) {
-	for _, key := range tree.List(spec, "x-kubernetes-list-map-keys") {
-		if name, ok := key.(string); ok {
-			keys = append(keys, name)
-		}
+func listKeys(spec tree.Object, entries []any) []string {
+	if keys, _, _ := unstructured.NestedStringSlice(spec, "x-kubernetes-list-map-keys"); len(keys) > 0 {
+		return keys
 	}
-	if keys == nil && !slices.ContainsFunc(entries, func(entry any) bool { return memberOf(entry, "name") == nil }) {
-		return []string{"name"}
+	if slices.ContainsFunc(entries, func(entry any) bool { return memberOf(entry, "name") == nil }) {
+		return nil
 	}
-	return keys
+	return []string{"name"}
 }
 
 // entryMatchers returns the ways to recognise an entry in a list that others may have edited, the surest first.

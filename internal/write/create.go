@@ -72,7 +72,7 @@ func (w *writer) createAsApply(obj tree.Object) (body []byte, ok bool) {
 // createdDefinition returns the CRD of the object as the run has last written it, or nil unless the run has
 // created it. Only one run can have, so no other run of davit creates objects of that kind by an apply.
 func (w *writer) createdDefinition() tree.Object {
-	writes := w.run.Journal.Of(w.ref.Containers()[1])
+	writes := w.crdWrites()
 	if !slices.ContainsFunc(writes, func(e journal.Entry) bool { return e.IsCreate() && !e.Unanswered }) {
 		return nil
 	}

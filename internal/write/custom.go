@@ -43,9 +43,12 @@ func (w *writer) refreshSnapshots(ctx context.Context, target tree.Object) {
 	}
 }
 
+// crdWrites returns the run's writes to the object's CRD, the oldest first.
+func (w *writer) crdWrites() []journal.Entry { return w.run.Journal.Of(w.ref.Containers()[1]) }
+
 // writtenCRD returns the object's CRD as the run has last written it, or nil.
 func (w *writer) writtenCRD() tree.Object {
-	if writes := w.run.Journal.Of(w.ref.Containers()[1]); len(writes) > 0 {
+	if writes := w.crdWrites(); len(writes) > 0 {
 		return writes[len(writes)-1].After
 	}
 	return nil
@@ -69,7 +72,7 @@ func (w *writer) schemaEffect(found tree.Object) *journal.SchemaEffect {
 	}
 	effect := &journal.SchemaEffect{
 		Snapshot: snapshot, Stored: w.withChangedDefaults(w.asStored(stored, crd), found, crd),
-		MayBeStale:  wasEdited && schema.MayDropFields(w.run.Journal.Of(kube.IDOf(crd))[0].Before, crd),
+		MayBeStale:  wasEdited && schema.MayDropFields(w.crdWrites()[0].Before, crd),
 		IsConverted: snapshot.Ref != w.ref && hasConversionWebhook(crd),
 	}
 	if effect.MayBeStale {
@@ -203,8 +206,9 @@ func (w *writer) storeAgain(ctx context.Context, effect *journal.SchemaEffect, c
 	}
 	// The old schema hides the default of a field that it lacks. That would show again at the next upgrade, unless a write drops it.
 	mustWrite, target := !isSameContent(schema.Pruned(effect.Stored, crd), effect.Stored), w.live
+	stored := schema.AsStored(effect.Stored, crd)
 	restored := func(live tree.Object) (tree.Object, []string) {
-		return schema.WithoutEffect(effect.Object, schema.AsStored(effect.Stored, crd), schema.AsStored(live, crd), crd)
+		return schema.WithoutEffect(effect.Object, stored, schema.AsStored(live, crd), crd)
 	}
 	err = w.converge(ctx, nil, func(live tree.Object) (tree.Object, error) {
 		if !w.isSameObject(live, effect.Object) {

@@ -28,10 +28,7 @@ func TestUndoKeepsWhatSomeoneWritesBeforeTheSchemaChanges(t *testing.T) {
 			s := New(t)
 			s.Apply(Join(wideCRD, Gadget("one", "a: x")))
 			s.Patch(gadget, types.MergePatchType, "{spec: {b: kept}}")
-			s.Via.SetHook(proxy.Nth(1, writeOf("create", "configmaps"), func(proxy.Request) proxy.Action {
-				s.Patch(gadget, types.MergePatchType, c.patch)
-				return proxy.Pass()
-			}))
+			before(s, "create", "configmaps", func() { s.Patch(gadget, types.MergePatchType, c.patch) })
 			failsAndIsUndone(t, s, c.crd, Join(annotated(ConfigMap("first", ""), "step: '-2'"), Gadget("one", "a: z")))
 			s.Await(gadget, "{.spec}", c.want)
 		})
@@ -42,10 +39,7 @@ func TestUndoSaysWhenAnEditRacesWithASchemaThatDropsAField(t *testing.T) {
 	t.Parallel()
 	s := New(t)
 	s.Apply(Join(wideCRD, Gadget("one", "a: x, b: kept")))
-	s.Via.SetHook(proxy.Nth(1, writeOf("patch", "customresourcedefinitions"), func(proxy.Request) proxy.Action {
-		s.Patch(gadget, types.MergePatchType, "{spec: {c: theirs}}")
-		return proxy.Pass()
-	}))
+	before(s, "patch", "customresourcedefinitions", func() { s.Patch(gadget, types.MergePatchType, "{spec: {c: theirs}}") })
 	result := failsAndIsUndone(t, s, narrowCRD, Gadget("one", "a: z"))
 	s.Await(gadget, "{.spec}", `{"a":"x","b":"kept","c":"theirs"}`)
 	isNoted := slices.ContainsFunc(result.Items, func(item applier.Item) bool {

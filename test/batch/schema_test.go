@@ -134,25 +134,24 @@ func TestUndoRevertsACustomResourceOnlyOnce(t *testing.T) {
 	s.Await(gadget, "{.spec}", `{"a":"z","b":"kept"}`)
 }
 
-func TestUndoLeavesNoDefaultForTheNextUpgradeToShow(t *testing.T) {
+func TestUndoLeavesNoHiddenFieldForTheNextUpgradeToShow(t *testing.T) {
 	t.Parallel()
 	withDefault := func(value string) string {
 		return specOf("a: {type: string}, d: {type: string, default: " + value + "}")
 	}
-	s := New(t)
-	s.Apply(Join(specOf("a: {type: string}"), Gadget("one", "a: x")))
-	failsAndIsUndone(t, s, withDefault("bad"), Gadget("one", "a: z"))
-	s.Apply(withDefault("good"))
-	s.Await(gadget, "{.spec}", `{"a":"x","d":"good"}`)
-}
-
-func TestUndoLeavesNoRequiredFieldForTheNextUpgradeToShow(t *testing.T) {
-	t.Parallel()
-	s := New(t)
-	s.Apply(Join(specOf("a: {type: string}"), Gadget("one", "a: x")))
-	failsAndIsUndone(t, s, CRD("{type: object, required: [d], properties: {a: {type: string}, d: {type: string}}}"), Gadget("one", "a: z, d: bad"))
-	s.Apply(specOf("a: {type: string}, d: {type: string, default: good}"))
-	s.Await(gadget, "{.spec}", `{"a":"x","d":"good"}`)
+	for name, c := range map[string]struct{ crd, spec string }{
+		"a default":        {withDefault("bad"), "a: z"},
+		"a required field": {CRD("{type: object, required: [d], properties: {a: {type: string}, d: {type: string}}}"), "a: z, d: bad"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := New(t)
+			s.Apply(Join(specOf("a: {type: string}"), Gadget("one", "a: x")))
+			failsAndIsUndone(t, s, c.crd, Gadget("one", c.spec))
+			s.Apply(withDefault("good"))
+			s.Await(gadget, "{.spec}", `{"a":"x","d":"good"}`)
+		})
+	}
 }
 
 func TestUndoRestoresADependantThatWasWrittenOnlyToOutliveItsOwner(t *testing.T) {
