@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/revision"
@@ -15,7 +15,7 @@ import (
 // for it as for any other object would last for ever, or end on what an earlier run has left.
 func (b *batch) resolveAfterHooks() error {
 	b.hooks.passed = b.replay.passedHooks()
-	hooks := map[kube.ID]*task{}
+	hooks := map[meta.ID]*task{}
 	for _, t := range where(b.queued, func(t *task) bool { return t.hook != nil }) {
 		hooks[t.key()] = t
 	}
@@ -35,7 +35,7 @@ func (b *batch) resolveAfterHooks() error {
 				b.hooks.passed = append(b.hooks.passed, id) // it succeeds before the first step, or does not run this time
 			}
 		}
-		t.object.After = slices.DeleteFunc(t.object.After, func(id kube.ID) bool { return slices.Contains(b.hooks.passed, id) })
+		t.object.After = slices.DeleteFunc(t.object.After, func(id meta.ID) bool { return slices.Contains(b.hooks.passed, id) })
 	}
 	return errors.Join(problems...)
 }
@@ -60,25 +60,25 @@ func (b *batch) whyNeverFirst(t *task) string {
 }
 
 // runsToSuccess reports whether a hook of this kind has to succeed before the next one starts.
-func runsToSuccess(id kube.ID) bool { return id.Is(kube.JobKind) || id.Is("Pod") }
+func runsToSuccess(id meta.ID) bool { return id.Is(meta.JobKind) || id.Is("Pod") }
 
 // stored returns the passed hooks for a revision, in an order that the queue's does not change.
 func (h hookRun) stored() []revision.ObjectID {
 	var ids []revision.ObjectID
-	for _, id := range slices.SortedFunc(slices.Values(h.passed), kube.ID.Compare) {
+	for _, id := range slices.SortedFunc(slices.Values(h.passed), meta.ID.Compare) {
 		ids = append(ids, revision.ObjectID(id))
 	}
 	return ids
 }
 
 // passedHooks returns the hooks that the revision's objects come after. A rollback runs none. r may be nil.
-func (r *replay) passedHooks() []kube.ID {
+func (r *replay) passedHooks() []meta.ID {
 	if r == nil {
 		return nil
 	}
-	var ids []kube.ID
+	var ids []meta.ID
 	for _, id := range r.content.Options.Hooks {
-		ids = append(ids, kube.ID(id))
+		ids = append(ids, meta.ID(id))
 	}
 	return ids
 }

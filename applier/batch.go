@@ -17,6 +17,7 @@ import (
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/resources"
@@ -49,7 +50,7 @@ type batch struct {
 
 	queued      []*task                    // one for each entry of the queue
 	tasks       []*task                    // those that the plan refers to, with the objects that have left the set
-	applied     map[kube.ID]*task          // the first apply of each object
+	applied     map[meta.ID]*task          // the first apply of each object
 	definitions map[schema.GroupKind]*task // the CRD that the batch applies, by the kind that it defines
 
 	mu       sync.Mutex // guards the rest, and each Item once writes have begun
@@ -188,9 +189,9 @@ func (b *batch) planOptions() plan.Options {
 	return o
 }
 
-func (owner Owner) id() kube.ID {
+func (owner Owner) id() meta.ID {
 	kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)
-	return kube.ID{Group: kind.Group, Kind: kind.Kind, Namespace: owner.Namespace, Name: owner.Name}
+	return meta.ID{Group: kind.Group, Kind: kind.Kind, Namespace: owner.Namespace, Name: owner.Name}
 }
 
 // scope returns what the batch tells the write engine through the context.
@@ -206,7 +207,7 @@ func (b *batch) scope() run.Run {
 }
 
 // autoscaled reports whether an autoscaler in the batch targets an object.
-func (b *batch) autoscaled(ref kube.Ref) bool {
+func (b *batch) autoscaled(ref meta.Ref) bool {
 	return slices.ContainsFunc(b.tasks, func(t *task) bool {
 		return t.isApply() && t.key().Namespace == ref.Namespace && run.Scales(t.intent(), ref)
 	})

@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/marks"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
@@ -48,7 +48,7 @@ func isTeardown(entries []entry, o Options) bool {
 
 // areDeletesAbsent asks the server whether all that the queue deletes is absent. The cache may not have seen an object yet.
 func (b *batch) areDeletesAbsent(ctx context.Context) bool {
-	var refs []kube.Ref
+	var refs []meta.Ref
 	for _, t := range where(b.tasks, func(t *task) bool { return t.verb == plan.Delete }) {
 		refs = append(refs, t.object.Ref())
 	}

@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/health"
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
@@ -17,7 +17,7 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-func notValid(format string, args ...any) error { return kube.NotValid(format, args...) }
+func notValid(format string, args ...any) error { return errkind.NotValid(format, args...) }
 
 func (o Options) check() []error {
 	problems := o.checkHistory()

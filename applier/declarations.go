@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/internal/write"
@@ -25,14 +25,14 @@ type declarations struct {
 
 	mu sync.Mutex
 	// wrapped has a key for each wrapped entry. Its value is what the wrapper has asked to store, once it has.
-	wrapped map[kube.ID]tree.Object
+	wrapped map[meta.ID]tree.Object
 }
 
 // declarations returns what the batch declares. A rollback declares all that its target did, also what it cannot replay.
 func (b *batch) declarations() (*declarations, error) {
 	content := revision.Content{Options: b.revisionOptions(), InOrder: b.InOrder}
 	content.Options.Hooks = b.hooks.stored()
-	d := &declarations{wrapped: map[kube.ID]tree.Object{}}
+	d := &declarations{wrapped: map[meta.ID]tree.Object{}}
 	if b.replay != nil {
 		content = b.replay.content
 	} else {
@@ -73,7 +73,7 @@ func (o Options) revisionOptions() revision.Options {
 		})
 	}
 	// Only the order of one object's policies matters, so that of a map does not make a new revision.
-	slices.SortStableFunc(stored.Policies, func(a, b revision.Policy) int { return kube.ID(a.ID).Compare(kube.ID(b.ID)) })
+	slices.SortStableFunc(stored.Policies, func(a, b revision.Policy) int { return meta.ID(a.ID).Compare(meta.ID(b.ID)) })
 	return stored
 }
 
@@ -128,7 +128,7 @@ func resourceOf(e revision.Entry) resources.Resource {
 }
 
 // noteTarget is told what each apply is about to store. d may be nil.
-func (d *declarations) noteTarget(id kube.ID, target tree.Object) {
+func (d *declarations) noteTarget(id meta.ID, target tree.Object) {
 	if d == nil {
 		return
 	}

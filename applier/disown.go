@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/run"
@@ -69,7 +69,7 @@ func (d *disowning) managerOf(live tree.Object) string {
 }
 
 // addDisowns adds a task for each member. It applies an observation with no edits, and unmark makes the change.
-func (s *setRun) addDisowns(ctx context.Context, labelled map[kube.ID]tree.Object) error {
+func (s *setRun) addDisowns(ctx context.Context, labelled map[meta.ID]tree.Object) error {
 	if !s.existed {
 		return s.errAbsent()
 	}
@@ -99,7 +99,7 @@ func (s *setRun) addDisowns(ctx context.Context, labelled map[kube.ID]tree.Objec
 }
 
 // unmark returns a member without the marks of its set and of davit.
-func (b *batch) unmark(_ kube.Ref, live, target tree.Object) (tree.Object, error) {
+func (b *batch) unmark(_ meta.Ref, live, target tree.Object) (tree.Object, error) {
 	if !b.set.IsLabelled(live) {
 		return target, nil // an earlier try has landed, or someone has freed it
 	}

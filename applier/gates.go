@@ -12,7 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/status"
@@ -88,13 +88,13 @@ func (b *batch) notYetOpen(tasks []*task) []*task {
 func (b *batch) stillAwaited(tasks []*task) []*task {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return where(tasks, func(t *task) bool { return !t.isOpen || !t.key().Is(kube.JobKind) })
+	return where(tasks, func(t *task) bool { return !t.isOpen || !t.key().Is(meta.JobKind) })
 }
 
 // awaitOutside is awaitOpen for an object that the run does not apply. Its kind may still have to be installed.
-func (b *batch) awaitOutside(ctx context.Context, id kube.ID) error {
+func (b *batch) awaitOutside(ctx context.Context, id meta.ID) error {
 	t := &task{Item: Item{ID: resources.ID(id), Action: Waiting, Message: id.String() + " is outside the batch, and has to be active"}}
-	var kind kube.Kind
+	var kind meta.Kind
 	err := b.pollForKind(ctx, func() (err error) {
 		kind, err = b.kindNamed(ctx, id.GroupKind().String())
 		return err
@@ -135,11 +135,11 @@ func (b *batch) pollForKind(ctx context.Context, resolve func() error) error {
 
 // locateInstalled gives the tasks whose kinds have been installed their real scope. No write may be under way.
 func (b *batch) locateInstalled() {
-	installed := map[schema.GroupVersionKind]kube.Kind{}
+	installed := map[schema.GroupVersionKind]meta.Kind{}
 	for _, t := range where(b.tasks, func(t *task) bool { return t.installed.Resource != "" }) {
 		installed[tree.GVK(t.intent())] = t.installed
 	}
-	moved := map[kube.ID]kube.ID{}
+	moved := map[meta.ID]meta.ID{}
 	for _, t := range b.tasks {
 		kind, isInstalled := installed[tree.GVK(t.intent())]
 		if !t.awaitsKind || !isInstalled {

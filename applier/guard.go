@@ -11,6 +11,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -61,7 +62,7 @@ func (b *batch) guardByID(ctx context.Context, t *task, owners *guard.Owners) er
 		t.object.Verb = plan.Keep
 		t.keep("it is shared")
 		return nil
-	case b.applied[kube.IDOf(live)] != nil:
+	case b.applied[meta.IDOf(live)] != nil:
 		t.object.Verb = plan.Keep
 		t.keep("the batch applies it")
 		return nil
@@ -77,7 +78,7 @@ func (b *batch) guardByID(ctx context.Context, t *task, owners *guard.Owners) er
 }
 
 // findByID returns nil if the object is absent, and also if the ID is of something that no cluster has.
-func (b *batch) findByID(ctx context.Context, id kube.ID) (live tree.Object, err error) {
+func (b *batch) findByID(ctx context.Context, id meta.ID) (live tree.Object, err error) {
 	if b.client == nil || id.Kind == "" || id.Name == "" || kube.CheckName(id.Namespace, id.Name) != nil {
 		return nil, nil
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/marks"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/stored"
@@ -87,7 +88,7 @@ func (b *batch) helmRecords(ctx context.Context, release marks.Release) []tree.O
 // That is how to know a release whose marks an earlier take-over has removed, before it was cut short.
 func (b *batch) sharesObjectWith(helmRecord tree.Object) bool {
 	return slices.ContainsFunc(marks.RecordedObjects(helmRecord), func(obj tree.Object) bool {
-		asWritten := kube.IDOf(obj)
+		asWritten := meta.IDOf(obj)
 		inReleaseNamespace := asWritten
 		inReleaseNamespace.Namespace = cmp.Or(asWritten.Namespace, tree.Namespace(helmRecord))
 		t := cmp.Or(b.applied[asWritten], b.applied[inReleaseNamespace])
@@ -111,7 +112,7 @@ func (h helmSurvey) isRest(live tree.Object) bool {
 
 // restOfRelease searches every kind for the objects of the replaced release. Helm's
 // marks on them are what is true now, whatever its record says and wherever that is stored.
-func (b *batch) restOfRelease(ctx context.Context) map[kube.ID]tree.Object {
+func (b *batch) restOfRelease(ctx context.Context) map[meta.ID]tree.Object {
 	if b.helm.release.Name == "" {
 		return nil
 	}
@@ -120,15 +121,15 @@ func (b *batch) restOfRelease(ctx context.Context) map[kube.ID]tree.Object {
 		b.helm.unlisted = append(b.helm.unlisted, "the API groups that do not answer")
 	}
 	found, errs := make([][]tree.Object, len(served)), make([]error, len(served))
-	parallel.Each(served, b.Concurrency, func(i int, kind kube.Kind) { found[i], errs[i] = b.listHelmObjects(ctx, kind) })
-	rest := map[kube.ID]tree.Object{}
+	parallel.Each(served, b.Concurrency, func(i int, kind meta.Kind) { found[i], errs[i] = b.listHelmObjects(ctx, kind) })
+	rest := map[meta.ID]tree.Object{}
 	for i, kind := range served {
 		if errs[i] != nil && !kube.IsKindAbsent(errs[i]) {
 			b.helm.unlisted = append(b.helm.unlisted, kind.Resource)
 		}
 		for _, obj := range found[i] {
 			if b.helm.isRest(obj) {
-				rest[kube.IDOf(obj)] = obj
+				rest[meta.IDOf(obj)] = obj
 			}
 		}
 	}
@@ -141,7 +142,7 @@ func (b *batch) restOfRelease(ctx context.Context) map[kube.ID]tree.Object {
 
 // onlyBorrows reports whether a set that is not named after the release takes a small part of it, such as a
 // shared Secret, and none of its workloads. The release is then another application, however small the batch is.
-func (b *batch) onlyBorrows(rest map[kube.ID]tree.Object) bool {
+func (b *batch) onlyBorrows(rest map[meta.ID]tree.Object) bool {
 	if b.helm.release == b.namesake() {
 		return false
 	}
@@ -155,7 +156,7 @@ func (b *batch) onlyBorrows(rest map[kube.ID]tree.Object) bool {
 	return len(left) >= b.helm.sizes[b.helm.release] && slices.ContainsFunc(slices.Collect(maps.Keys(left)), isWorkload)
 }
 
-func isWorkload(id kube.ID) bool {
+func isWorkload(id meta.ID) bool {
 	return id.Group == appsv1.GroupName || id.Group == batchv1.GroupName
 }
 
@@ -168,7 +169,7 @@ func (h helmSurvey) whyKept(live tree.Object, takenOver []string) string {
 }
 
 // listHelmObjects lists a kind in every namespace or, without the right to, in the release's own.
-func (b *batch) listHelmObjects(ctx context.Context, kind kube.Kind) ([]tree.Object, error) {
+func (b *batch) listHelmObjects(ctx context.Context, kind meta.Kind) ([]tree.Object, error) {
 	options := metav1.ListOptions{LabelSelector: marks.HelmSelector}
 	page, err := b.api.List(ctx, kind, "", options)
 	if apierrors.IsForbidden(err) && kind.Namespaced {

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/guard"
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/run"
@@ -35,7 +35,7 @@ type hookRun struct {
 	isUninstall bool
 	pre, post   []plan.Hook
 	// passed holds the hooks that an after names, and that nothing has to wait for.
-	passed []kube.ID
+	passed []meta.ID
 }
 
 // isHook reports whether an inspection, which may be nil, shows one of Helm's hooks.
@@ -126,7 +126,7 @@ func (b *batch) checkHook(ctx context.Context, t *task) []error {
 	if err := b.checkHookRival(t); err != nil {
 		return []error{t.refuse("", err)}
 	}
-	return b.checkApply(ctx, t, map[kube.Kind]tree.Object{})
+	return b.checkApply(ctx, t, map[meta.Kind]tree.Object{})
 }
 
 func (b *batch) checkHookRival(t *task) error {
@@ -164,7 +164,7 @@ func (b *batch) cleanUp(ctx context.Context, t *task) error {
 // cleanUpPropagation makes the delete of a hook that was cut short last until its pods have stopped.
 func (b *batch) cleanUpPropagation(ctx context.Context, t *task) resources.Propagation {
 	if t.object.MustSucceed && !t.isOpen {
-		if live, err := b.api.Find(ctx, t.object.Ref()); err != nil || kube.IsAtWork(live) {
+		if live, err := b.api.Find(ctx, t.object.Ref()); err != nil || meta.IsAtWork(live) {
 			return resources.Foreground
 		}
 	}

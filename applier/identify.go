@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -19,7 +20,7 @@ import (
 
 // resolution is the server's answer about one kind.
 type resolution struct {
-	kind     kube.Kind
+	kind     meta.Kind
 	unserved error
 }
 
@@ -30,10 +31,10 @@ func (b *batch) identify(ctx context.Context) (problems []error, err error) {
 	if err != nil {
 		return nil, err
 	}
-	b.definitions, b.applied = map[schema.GroupKind]*task{}, make(map[kube.ID]*task, len(b.queued))
+	b.definitions, b.applied = map[schema.GroupKind]*task{}, make(map[meta.ID]*task, len(b.queued))
 	for _, t := range b.queued {
-		if t.isApply() && kube.ID(t.declared).Is(kube.CRDKind) {
-			b.definitions[kube.Defines(t.intent())] = t
+		if t.isApply() && meta.ID(t.declared).Is(meta.CRDKind) {
+			b.definitions[meta.Defines(t.intent())] = t
 		}
 	}
 	for _, t := range b.queued {
@@ -73,7 +74,7 @@ func (b *batch) resolveKinds(ctx context.Context) (map[schema.GroupVersionKind]*
 
 // locate starts a task's survey. found is nil for a resource that shows nothing.
 func (b *batch) locate(t *task, found *resolution) {
-	t.survey = survey{object: plan.Object{ID: kube.ID(t.declared), Verb: t.verb, Intent: t.intent()}}
+	t.survey = survey{object: plan.Object{ID: meta.ID(t.declared), Verb: t.verb, Intent: t.intent()}}
 	if found != nil {
 		t.object.Kind, t.object.Observation = found.kind, t.inspection.Observation
 		b.noteUnserved(t, found.unserved)
@@ -96,9 +97,9 @@ func (b *batch) noteUnserved(t *task, err error) {
 		return
 	}
 	gvk := tree.GVK(t.intent())
-	t.unserved, t.object.Kind = err, kube.Kind{}
+	t.unserved, t.object.Kind = err, meta.Kind{}
 	if crd := b.definitions[gvk.GroupKind()]; crd != nil {
-		for _, kind := range kube.ServedKinds(crd.intent()) {
+		for _, kind := range meta.ServedKinds(crd.intent()) {
 			if kind.GroupVersionKind == gvk {
 				t.object.Kind = kind
 			}
@@ -107,14 +108,14 @@ func (b *batch) noteUnserved(t *task, err error) {
 }
 
 // anyVersion returns the task's kind in some version, which is enough to tell its scope.
-func (t *task) anyVersion() (kube.Kind, bool) {
+func (t *task) anyVersion() (meta.Kind, bool) {
 	if unserved, ok := errors.AsType[*kube.UnservedError](t.unserved); ok && len(unserved.Served) > 0 {
 		return unserved.Served[0], true
 	}
 	if t.object.Kind.Resource != "" {
 		return t.object.Kind, true
 	}
-	return kube.Builtin(t.key().GroupKind().WithVersion(""))
+	return meta.Builtin(t.key().GroupKind().WithVersion(""))
 }
 
 func isOtherVersionServed(err error) bool {

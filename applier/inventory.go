@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/set"
@@ -29,7 +30,7 @@ func Members(ctx context.Context, client kubernetes.Interface, set string, opts 
 	if err != nil {
 		return nil, err
 	}
-	return s.getMembers(ctx, func(kube.ID, tree.Object) bool { return false })
+	return s.getMembers(ctx, func(meta.ID, tree.Object) bool { return false })
 }
 
 // Inventory returns what [Members] does, and also the IDs of the missing members, which the set lists and which do
@@ -77,12 +78,12 @@ func notFound(format string, args ...any) error {
 }
 
 // isDoneAndGoing reports whether a member need not exist, has succeeded, and is being deleted or is about to be.
-func (s *setRun) isDoneAndGoing(id kube.ID, live tree.Object) bool {
+func (s *setRun) isDoneAndGoing(id meta.ID, live tree.Object) bool {
 	isGoing := tree.Terminating(live) || tree.At(live, "spec", "ttlSecondsAfterFinished") == int64(0)
-	return isGoing && kube.HasSucceeded(live) && s.found.List.Of(id) == set.Optional
+	return isGoing && meta.HasSucceeded(live) && s.found.List.Of(id) == set.Optional
 }
 
-func (s *setRun) getMembers(ctx context.Context, isLeftOut func(kube.ID, tree.Object) bool) ([]resources.Resource, error) {
+func (s *setRun) getMembers(ctx context.Context, isLeftOut func(meta.ID, tree.Object) bool) ([]resources.Resource, error) {
 	labelled, err := s.readMembers(ctx)
 	switch {
 	case err != nil:
@@ -107,7 +108,7 @@ func (s *setRun) getMembers(ctx context.Context, isLeftOut func(kube.ID, tree.Ob
 }
 
 // unseen returns the objects that a list expects, and that were not found among the members.
-func (s *setRun) unseen(list set.List) []kube.ID {
+func (s *setRun) unseen(list set.List) []meta.ID {
 	rest := maps.Clone(list)
 	for id := range s.members {
 		rest.Remove(id)
@@ -121,13 +122,13 @@ func (s *setRun) findMissing(ctx context.Context) ([]resources.ID, error) {
 		return nil, nil
 	}
 	ids := s.unseen(s.found.List)
-	var refs []kube.Ref
+	var refs []meta.Ref
 	for _, id := range ids {
 		if kind, isServed := s.kinds[id.GroupKind()]; isServed && !set.IsShortened(id) {
 			refs = append(refs, kind.Ref(id.Namespace, id.Name))
 		}
 	}
-	existing := map[kube.ID]tree.Object{}
+	existing := map[meta.ID]tree.Object{}
 	for i, found := range observe.FindAll(ctx, s.b.api, refs, s.b.Concurrency) {
 		if found.Err != nil {
 			return nil, fmt.Errorf("%s: %w", refs[i], found.Err)

@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -18,7 +18,7 @@ import (
 type leftovers struct {
 	// isParentLost is true once anything with the set's label has been found.
 	isParentLost bool
-	objects      map[kube.ID]tree.Object // their metadata; nil until they have been looked for
+	objects      map[meta.ID]tree.Object // their metadata; nil until they have been looked for
 }
 
 // findLeftovers looks, when there is no parent, for what has the set's marks all the same. A new set
@@ -41,9 +41,9 @@ func (s *setRun) findLeftovers(ctx context.Context) {
 	}
 }
 
-func (s *setRun) collectionsOfBatch() []kube.Ref {
-	var collections []kube.Ref
-	seen := map[kube.Ref]bool{}
+func (s *setRun) collectionsOfBatch() []meta.Ref {
+	var collections []meta.Ref
+	seen := map[meta.Ref]bool{}
 	for _, t := range s.b.tasks {
 		if collection := t.object.Kind.Ref(t.key().Namespace, ""); t.intent() != nil && t.unserved == nil && !seen[collection] {
 			collections, seen[collection] = append(collections, collection), true
@@ -52,14 +52,14 @@ func (s *setRun) collectionsOfBatch() []kube.Ref {
 	return collections
 }
 
-func (s *setRun) searchAllKinds(ctx context.Context, ofBatch []kube.Ref) {
+func (s *setRun) searchAllKinds(ctx context.Context, ofBatch []meta.Ref) {
 	namespaces := []string{s.Namespace}
 	for _, collection := range ofBatch {
 		if collection.Namespace != "" && !slices.Contains(namespaces, collection.Namespace) {
 			namespaces = append(namespaces, collection.Namespace)
 		}
 	}
-	var all []kube.Ref
+	var all []meta.Ref
 	kinds, _ := s.b.prunableKinds(ctx)
 	for _, kind := range kinds {
 		all = append(all, kind.Ref("", ""))
@@ -71,8 +71,8 @@ func (s *setRun) searchAllKinds(ctx context.Context, ofBatch []kube.Ref) {
 
 // prunableKinds returns every kind whose objects can be listed and deleted, but for events.
 // When some API groups cannot be read, it returns the rest together with the error.
-func (b *batch) prunableKinds(ctx context.Context) ([]kube.Kind, error) {
-	var kinds []kube.Kind
+func (b *batch) prunableKinds(ctx context.Context) ([]meta.Kind, error) {
+	var kinds []meta.Kind
 	served, err := b.api.Resources(ctx)
 	for _, r := range served {
 		if slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete") && r.Kind.Kind != "Event" {
@@ -84,10 +84,10 @@ func (b *batch) prunableKinds(ctx context.Context) ([]kube.Kind, error) {
 
 // search lists what has the set's label. A collection that may not be listed across the
 // cluster is listed in the fallback namespaces. It serves a warning, so it passes over what cannot be read.
-func (s *setRun) search(ctx context.Context, collections []kube.Ref, fallback []string) map[kube.ID]tree.Object {
+func (s *setRun) search(ctx context.Context, collections []meta.Ref, fallback []string) map[meta.ID]tree.Object {
 	api, opts := s.b.api.Uncached().OnlyMetadata(), metav1.ListOptions{LabelSelector: s.Selector()}
 	found := make([][]tree.Object, len(collections))
-	parallel.Each(collections, s.b.Concurrency, func(i int, collection kube.Ref) {
+	parallel.Each(collections, s.b.Concurrency, func(i int, collection meta.Ref) {
 		page, err := api.List(ctx, collection.Kind, collection.Namespace, opts)
 		found[i] = page.Items
 		for _, namespace := range fallback {
@@ -101,15 +101,15 @@ func (s *setRun) search(ctx context.Context, collections []kube.Ref, fallback []
 }
 
 // leftoverIDs returns the leftovers that were members, and that the batch does not name.
-func (s *setRun) leftoverIDs() []kube.ID {
+func (s *setRun) leftoverIDs() []meta.ID {
 	if s.existed || len(s.leftovers.objects) == 0 {
 		return nil
 	}
-	named := map[kube.ID]bool{}
+	named := map[meta.ID]bool{}
 	for _, t := range s.b.tasks {
 		named[t.key()] = true
 	}
-	return slices.DeleteFunc(sortedIDs(s.leftovers.objects), func(id kube.ID) bool {
+	return slices.DeleteFunc(sortedIDs(s.leftovers.objects), func(id meta.ID) bool {
 		obj := s.leftovers.objects[id]
 		return named[id] || !s.Has(obj) || tree.Terminating(obj)
 	})

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -27,14 +28,14 @@ func identityOf(obj tree.Object) resources.Resource {
 	return resources.New(stub)
 }
 
-func sortedIDs(objects map[kube.ID]tree.Object) []kube.ID {
-	return slices.SortedFunc(maps.Keys(objects), kube.ID.Compare)
+func sortedIDs(objects map[meta.ID]tree.Object) []meta.ID {
+	return slices.SortedFunc(maps.Keys(objects), meta.ID.Compare)
 }
 
-func byID(objects []tree.Object) map[kube.ID]tree.Object {
-	found := make(map[kube.ID]tree.Object, len(objects))
+func byID(objects []tree.Object) map[meta.ID]tree.Object {
+	found := make(map[meta.ID]tree.Object, len(objects))
 	for _, obj := range objects {
-		found[kube.IDOf(obj)] = obj
+		found[meta.IDOf(obj)] = obj
 	}
 	return found
 }
@@ -42,22 +43,22 @@ func byID(objects []tree.Object) map[kube.ID]tree.Object {
 // membership is what a read of a set has found out about its members.
 type membership struct {
 	members   set.List  // those that exist
-	outsiders []kube.ID // what a run once marked, and is no member
+	outsiders []meta.ID // what a run once marked, and is no member
 	// isListComplete is false when the parent has no list, or the first release of davit has added members without listing them.
 	isListComplete bool
 
-	kinds      map[schema.GroupKind]kube.Kind // the version in which each kind was listed
+	kinds      map[schema.GroupKind]meta.Kind // the version in which each kind was listed
 	unread     set.Scope                      // where members may be that could not be listed
 	unreadable []error                        // why each kind in unread cannot be listed
 }
 
 // readMembers reads the parent and returns all that has the set's label. Any
 // failure is an error, since an unread member would be forgotten.
-func (s *setRun) readMembers(ctx context.Context) (map[kube.ID]tree.Object, error) {
+func (s *setRun) readMembers(ctx context.Context) (map[meta.ID]tree.Object, error) {
 	if err := s.readParent(ctx); err != nil {
 		return nil, err
 	}
-	s.membership = membership{members: set.List{}, isListComplete: s.found.List != nil, kinds: map[schema.GroupKind]kube.Kind{}, unread: set.NewScope()}
+	s.membership = membership{members: set.List{}, isListComplete: s.found.List != nil, kinds: map[schema.GroupKind]meta.Kind{}, unread: set.NewScope()}
 	labelled, err := s.listLabelled(ctx)
 	for id, obj := range labelled {
 		switch {
@@ -74,9 +75,9 @@ func (s *setRun) readMembers(ctx context.Context) (map[kube.ID]tree.Object, erro
 
 func (s *setRun) isMember(obj tree.Object) bool { return s.IsMember(s.found.List, obj) }
 
-func (s *setRun) listLabelled(ctx context.Context) (map[kube.ID]tree.Object, error) {
+func (s *setRun) listLabelled(ctx context.Context) (map[meta.ID]tree.Object, error) {
 	kinds := s.found.Scope.Kinds()
-	found, versions, unreadable := make([][]tree.Object, len(kinds)), make([]kube.Kind, len(kinds)), make([]error, len(kinds))
+	found, versions, unreadable := make([][]tree.Object, len(kinds)), make([]meta.Kind, len(kinds)), make([]error, len(kinds))
 	err := parallel.EachErr(kinds, s.b.Concurrency, func(i int, kind schema.GroupKind) (err error) {
 		if found[i], versions[i], err = s.listKind(ctx, kind); kube.IsKindAbsent(err) {
 			unreadable[i], err = s.confirmAbsent(ctx, kind)
@@ -117,10 +118,10 @@ func (s *setRun) confirmAbsent(ctx context.Context, kind schema.GroupKind) (unre
 	return nil, err
 }
 
-func (s *setRun) listKind(ctx context.Context, groupKind schema.GroupKind) ([]tree.Object, kube.Kind, error) {
+func (s *setRun) listKind(ctx context.Context, groupKind schema.GroupKind) ([]tree.Object, meta.Kind, error) {
 	kind, err := s.versionOf(ctx, groupKind)
 	if err != nil {
-		return nil, kube.Kind{}, err
+		return nil, meta.Kind{}, err
 	}
 	namespaces := []string{""}
 	if kind.Namespaced {
@@ -134,7 +135,7 @@ func (s *setRun) listKind(ctx context.Context, groupKind schema.GroupKind) ([]tr
 			page, err = s.b.api.List(ctx, kind, namespace, metav1.ListOptions{LabelSelector: s.Selector()})
 		}
 		if err != nil {
-			return nil, kube.Kind{}, err
+			return nil, meta.Kind{}, err
 		}
 		found = append(found, page.Items...)
 	}
@@ -142,7 +143,7 @@ func (s *setRun) listKind(ctx context.Context, groupKind schema.GroupKind) ([]tr
 }
 
 // versionOf prefers the batch's own version of a kind, so that one list serves the set and the batch.
-func (s *setRun) versionOf(ctx context.Context, kind schema.GroupKind) (kube.Kind, error) {
+func (s *setRun) versionOf(ctx context.Context, kind schema.GroupKind) (meta.Kind, error) {
 	for _, t := range s.b.tasks {
 		if t.object.Kind.GroupKind() == kind && t.unserved == nil {
 			return t.object.Kind, nil

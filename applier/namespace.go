@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/guard"
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/resources"
@@ -25,8 +25,8 @@ func (v CreateNamespace) to(o *Options) { o.CreateNamespace = bool(v) }
 
 // queueNamespace adds an apply of the run's namespace, if that is asked for and needed.
 func (b *batch) queueNamespace(ctx context.Context) error {
-	ref := kube.MustBuiltin("", kube.NamespaceKind).Ref("", b.Namespace)
-	isQueued := func(t *task) bool { return kube.ID(t.declared) == ref.ID() }
+	ref := meta.MustBuiltin("", meta.NamespaceKind).Ref("", b.Namespace)
+	isQueued := func(t *task) bool { return meta.ID(t.declared) == ref.ID() }
 	if !b.CreateNamespace || !slices.ContainsFunc(b.queued, (*task).isApply) || slices.ContainsFunc(b.queued, isQueued) {
 		return nil
 	}

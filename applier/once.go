@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -40,7 +40,7 @@ func (b *batch) decideOnce(ctx context.Context) {
 			t.setLive(nil)
 		case t.isOpen && !b.hasSameSpec(ctx, t):
 			t.update = policy.Never // it is that of another declaration, as after a rollback
-		case !t.isOpen && (tree.Terminating(live) || kube.HasFailed(live) || !b.hasSameSpec(ctx, t)):
+		case !t.isOpen && (tree.Terminating(live) || meta.HasFailed(live) || !b.hasSameSpec(ctx, t)):
 			t.update = policy.Always
 		}
 	}
@@ -74,7 +74,7 @@ var errRanBefore = errors.New("it has run to success before, and has gone since 
 
 // refusingCreates returns an amendment for a Job that has succeeded. Its time to live may remove it at any moment.
 func refusingCreates(amend amendment) amendment {
-	return func(ref kube.Ref, live, target tree.Object) (tree.Object, error) {
+	return func(ref meta.Ref, live, target tree.Object) (tree.Object, error) {
 		if live == nil {
 			return nil, errRanBefore
 		}
@@ -82,7 +82,7 @@ func refusingCreates(amend amendment) amendment {
 	}
 }
 
-type amendment = func(ref kube.Ref, live, target tree.Object) (tree.Object, error)
+type amendment = func(ref meta.Ref, live, target tree.Object) (tree.Object, error)
 
 // hasExpiredSinceRead reports whether a task's write has failed only because its Job, which has succeeded, is gone or going.
 func (b *batch) hasExpiredSinceRead(ctx context.Context, t *task) bool {
@@ -98,7 +98,7 @@ func (b *batch) awaitSuccess(ctx context.Context, t *task) error {
 	wasKnown := len(b.notYetOpen([]*task{t})) == 0
 	err := b.awaitUntil(ctx, []*task{t}, func(t *task) (bool, error) {
 		live, err := b.api.Find(ctx, t.object.Ref())
-		return kube.HasSucceeded(live) || live == nil && t.key().Is(kube.JobKind), err // its time to live may be zero
+		return meta.HasSucceeded(live) || live == nil && t.key().Is(meta.JobKind), err // its time to live may be zero
 	})
 	if err == nil && !wasKnown {
 		b.rememberSuccess(ctx, t)
@@ -142,7 +142,7 @@ func (b *batch) rememberSuccessDuringUndo(ctx context.Context, t *task) {
 }
 
 func (b *batch) rememberIfSucceeded(ctx context.Context, t *task, job tree.Object) {
-	if kube.HasSucceeded(job) && tree.UID(job) == string(t.Change.After.GetUID()) {
+	if meta.HasSucceeded(job) && tree.UID(job) == string(t.Change.After.GetUID()) {
 		b.rememberSuccess(ctx, t)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/resources"
@@ -49,7 +50,7 @@ func (b *batch) firstStep() int {
 // orderApplies gives each apply its place in the plan. It lists the references that name no kind.
 func (b *batch) orderApplies(ctx context.Context) (problems []error, err error) {
 	applies := where(b.tasks, (*task).isApply)
-	targets := &targets{b: b, among: applies, kinds: map[string]kube.Kind{}}
+	targets := &targets{b: b, among: applies, kinds: map[string]meta.Kind{}}
 	first := b.firstStep()
 	for _, t := range applies {
 		p := t.policy
@@ -74,7 +75,7 @@ func (b *batch) orderApplies(ctx context.Context) (problems []error, err error) 
 
 func (b *batch) definesKindNamed(name string) bool {
 	for _, crd := range b.definitions {
-		if slices.ContainsFunc(kube.ServedKinds(crd.intent()), func(kind kube.Kind) bool { return isNamed(kind.GroupKind(), kind.Resource, name) }) {
+		if slices.ContainsFunc(meta.ServedKinds(crd.intent()), func(kind meta.Kind) bool { return isNamed(kind.GroupKind(), kind.Resource, name) }) {
 			return true
 		}
 	}
@@ -84,7 +85,7 @@ func (b *batch) definesKindNamed(name string) bool {
 // orderDeletes gives each delete its place, going by the annotations that its object has in the cluster.
 func (b *batch) orderDeletes(ctx context.Context) {
 	deletes := where(b.tasks, func(t *task) bool { return t.object.Verb == plan.Delete || t.object.Verb == plan.Prune })
-	targets := &targets{b: b, among: deletes, kinds: map[string]kube.Kind{}}
+	targets := &targets{b: b, among: deletes, kinds: map[string]meta.Kind{}}
 	for _, t := range deletes {
 		p := t.policy
 		if !p.HasStep && len(p.After) == 0 && !p.NoWait {
@@ -104,7 +105,7 @@ type targets struct {
 	b      *batch
 	among  []*task
 	byName map[string][]*task
-	kinds  map[string]kube.Kind // as the server has explained them
+	kinds  map[string]meta.Kind // as the server has explained them
 }
 
 func (f *targets) namespaceOf(from *task, r policy.Reference) string {
@@ -112,7 +113,7 @@ func (f *targets) namespaceOf(from *task, r policy.Reference) string {
 }
 
 // findQueued looks among the tasks, which needs no request.
-func (f *targets) findQueued(from *task, r policy.Reference) (kube.ID, bool) {
+func (f *targets) findQueued(from *task, r policy.Reference) (meta.ID, bool) {
 	if f.byName == nil {
 		f.byName = map[string][]*task{}
 		for _, t := range f.among {
@@ -127,20 +128,20 @@ func (f *targets) findQueued(from *task, r policy.Reference) (kube.ID, bool) {
 		}
 	}
 	if found == nil {
-		return kube.ID{}, false
+		return meta.ID{}, false
 	}
 	return found.key(), true
 }
 
 // find also asks the server about the kind. If that has none of the name, the ID holds the name as it was written.
-func (f *targets) find(ctx context.Context, from *task, r policy.Reference) (_ kube.ID, err error) {
+func (f *targets) find(ctx context.Context, from *task, r policy.Reference) (_ meta.ID, err error) {
 	if id, found := f.findQueued(from, r); found {
 		return id, nil
 	}
 	kind, known := f.kinds[r.Kind]
 	if !known {
 		if kind, err = f.b.kindNamed(ctx, r.Kind); err != nil {
-			return kube.ID{Kind: r.Kind, Namespace: f.namespaceOf(from, r), Name: r.Name}, err
+			return meta.ID{Kind: r.Kind, Namespace: f.namespaceOf(from, r), Name: r.Name}, err
 		}
 		f.kinds[r.Kind] = kind
 	}
@@ -148,8 +149,8 @@ func (f *targets) find(ctx context.Context, from *task, r policy.Reference) (_ k
 }
 
 // kindNamed takes a kind as kubectl does. A built-in one that is written in full needs no request.
-func (b *batch) kindNamed(ctx context.Context, name string) (kube.Kind, error) {
-	if kind, isBuiltin := kube.Builtin(schema.ParseGroupKind(name).WithVersion("v1")); isBuiltin {
+func (b *batch) kindNamed(ctx context.Context, name string) (meta.Kind, error) {
+	if kind, isBuiltin := meta.Builtin(schema.ParseGroupKind(name).WithVersion("v1")); isBuiltin {
 		return kind, nil
 	}
 	return b.api.KindNamed(ctx, name)

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/set"
@@ -30,8 +30,8 @@ type storedParent struct {
 	isInDoubt bool
 }
 
-func (s *setRun) parentRef() kube.Ref {
-	return kube.MustBuiltin("", "ConfigMap").Ref(s.Namespace, s.Parent)
+func (s *setRun) parentRef() meta.Ref {
+	return meta.MustBuiltin("", "ConfigMap").Ref(s.Namespace, s.Parent)
 }
 
 // readParent finds out what the parent holds.
@@ -103,7 +103,7 @@ func (s *setRun) isEnding() bool {
 	return s.b.DeleteSet || s.prunesNamespace()
 }
 
-func (s *setRun) namespaceID() kube.ID { return kube.ID{Kind: kube.NamespaceKind, Name: s.Namespace} }
+func (s *setRun) namespaceID() meta.ID { return meta.ID{Kind: meta.NamespaceKind, Name: s.Namespace} }
 
 func (s *setRun) prunesNamespace() bool {
 	return slices.ContainsFunc(s.b.tasks, func(t *task) bool { return t.object.Verb == plan.Prune && t.key() == s.namespaceID() })
@@ -174,14 +174,14 @@ func (s *setRun) createsNamespace(t *task) bool {
 }
 
 // hasSucceeded reports whether the set remembers that a Job or a Pod ran to success with the declaration that has this digest.
-func (s *setRun) hasSucceeded(id kube.ID, digest string) bool {
+func (s *setRun) hasSucceeded(id meta.ID, digest string) bool {
 	s.stored.mu.Lock()
 	defer s.stored.mu.Unlock()
 	return s.stored.Succeeded.Has(id, digest)
 }
 
 // rememberSuccess stores a success at once. The run must hold the Lease. It is safe for concurrent use.
-func (s *setRun) rememberSuccess(ctx context.Context, id kube.ID, digest string) error {
+func (s *setRun) rememberSuccess(ctx context.Context, id meta.ID, digest string) error {
 	s.stored.mu.Lock()
 	defer s.stored.mu.Unlock()
 	state := s.stored.parentState

@@ -9,7 +9,7 @@ import (
 	jujuerrors "github.com/juju/errors"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/run"
@@ -67,7 +67,7 @@ const (
 
 // isFor reports whether the option names a task's object.
 func (v Policy) isFor(t *task, namespace string) bool {
-	id, key := kube.ID(v.ID), t.key()
+	id, key := meta.ID(v.ID), t.key()
 	if id.Namespace == "" && key.Namespace == namespace || key.Namespace == "" {
 		id.Namespace = key.Namespace
 	}
@@ -83,7 +83,7 @@ func (v Policy) addTo(p policy.Policy, t *task) (_ policy.Policy, err error) {
 		if v.After.Kind == "" || v.After.Name == "" {
 			return p, errors.New("After needs a kind and a name") //nolint:staticcheck // the name of a field
 		}
-		p.After = append(slices.Clone(p.After), policy.Reference{Kind: kube.ID(v.After).GroupKind().String(), Namespace: v.After.Namespace, Name: v.After.Name})
+		p.After = append(slices.Clone(p.After), policy.Reference{Kind: meta.ID(v.After).GroupKind().String(), Namespace: v.After.Namespace, Name: v.After.Name})
 	}
 	p.NoWait, p.Shared, p.Update = p.NoWait || v.NoWait, p.Shared || v.Shared, cmp.Or(policy.Update(v.Update), p.Update)
 	if v.Ignore != "" {

@@ -6,6 +6,7 @@ import (
 	"runtime"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/policy"
@@ -19,7 +20,7 @@ import (
 func (b *batch) preflight(ctx context.Context) error {
 	b.surveyHelm(ctx)
 	problems := b.checkAdoptions()
-	crds := map[kube.Kind]tree.Object{}
+	crds := map[meta.Kind]tree.Object{}
 	for _, t := range where(b.tasks, (*task).isApply) {
 		problems = append(problems, b.checkApply(ctx, t, crds)...)
 	}
@@ -27,7 +28,7 @@ func (b *batch) preflight(ctx context.Context) error {
 }
 
 // checkApply keeps the CRDs that it reads in crds.
-func (b *batch) checkApply(ctx context.Context, t *task, crds map[kube.Kind]tree.Object) []error {
+func (b *batch) checkApply(ctx context.Context, t *task, crds map[meta.Kind]tree.Object) []error {
 	switch {
 	case !t.isInspected() || t.awaitsKind:
 		return nil
@@ -69,7 +70,7 @@ func (b *batch) checkUnknownFields(ctx context.Context, t *task) []error {
 
 // checkCustom holds a custom resource that will be written to its CRD, where that
 // may be read. A batch of one needs no such check: its refusal leaves nothing to undo.
-func (b *batch) checkCustom(ctx context.Context, t *task, crds map[kube.Kind]tree.Object) []error {
+func (b *batch) checkCustom(ctx context.Context, t *task, crds map[meta.Kind]tree.Object) []error {
 	if len(b.queued) == 1 || t.inspection.Observation || t.key().IsBuiltin() {
 		return nil
 	}
@@ -77,7 +78,7 @@ func (b *batch) checkCustom(ctx context.Context, t *task, crds map[kube.Kind]tre
 	if definition := b.definitions[t.key().GroupKind()]; definition != nil {
 		crd = definition.schemasToBe()
 	} else if !known && !b.isUnchanged(ctx, t) {
-		crd, _ = b.api.Find(ctx, kube.CRDs().Ref("", t.object.Ref().Containers()[1].Name))
+		crd, _ = b.api.Find(ctx, meta.CRDs().Ref("", t.object.Ref().Containers()[1].Name))
 		crds[t.object.Kind] = crd
 	}
 	var problems []error

@@ -8,9 +8,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/davit-k8s/davit/internal/journal"
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -22,7 +21,7 @@ import (
 const KeepAnnotation = "davit-k8s.github.io/keep"
 
 // addPrunes adds a task for each labelled object that the batch does not name, and decides which of them are kept.
-func (s *setRun) addPrunes(ctx context.Context, labelled map[kube.ID]tree.Object) error {
+func (s *setRun) addPrunes(ctx context.Context, labelled map[meta.ID]tree.Object) error {
 	b := s.b
 	if b.disowning != nil {
 		return s.addDisowns(ctx, labelled)
@@ -56,7 +55,7 @@ func (s *setRun) addPrunes(ctx context.Context, labelled map[kube.ID]tree.Object
 
 // addPrune adds a task that deletes a live object.
 func (b *batch) addPrune(ctx context.Context, live tree.Object) (*task, error) {
-	id := kube.IDOf(live)
+	id := meta.IDOf(live)
 	kind, err := b.api.Resolve(ctx, tree.GVK(live))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", id, err)
@@ -107,7 +106,7 @@ func (b *batch) withoutDroppedOwners(ctx context.Context) []plan.Object {
 		}
 	}
 	for i, t := range b.tasks {
-		losesOwner := slices.ContainsFunc(journal.OwnerUIDs(t.object.Live), func(uid string) bool { return isPruned[uid] })
+		losesOwner := slices.ContainsFunc(meta.OwnerUIDs(t.object.Live), func(uid string) bool { return isPruned[uid] })
 		if !t.isApply() || !losesOwner || !t.canDryRun() {
 			continue
 		}
@@ -120,10 +119,10 @@ func (b *batch) withoutDroppedOwners(ctx context.Context) []plan.Object {
 
 // isOwn reports whether obj is a member of the set, its parent, its Lease or a part of a revision.
 func (s *setRun) isOwn(obj tree.Object) bool {
-	return s.isMember(obj) || s.isBookkeeping(kube.IDOf(obj))
+	return s.isMember(obj) || s.isBookkeeping(meta.IDOf(obj))
 }
 
-func (s *setRun) isBookkeeping(id kube.ID) bool {
+func (s *setRun) isBookkeeping(id meta.ID) bool {
 	return id == s.parentRef().ID() || id == s.lease.Ref().ID() || revision.IsPart(s.Set, id)
 }
 

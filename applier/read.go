@@ -11,6 +11,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -32,7 +33,7 @@ func (b *batch) readOwnersAhead(ctx context.Context) ownersAhead {
 	if requests == 0 || !b.deletesOnlyByName() || !b.mayUndoDeletes() || !b.api.Real() {
 		return ownersAhead{Owners: owners, stop: func() {}}
 	}
-	var ids []kube.ID
+	var ids []meta.ID
 	for _, t := range where(b.tasks, func(t *task) bool { return t.intent() != nil && t.unserved == nil }) {
 		ids = append(ids, t.key())
 	}
@@ -51,9 +52,9 @@ func (b *batch) deletesOnlyByName() bool {
 }
 
 // readLive fetches the live state of each task, beyond what known holds.
-func (b *batch) readLive(ctx context.Context, known map[kube.ID]tree.Object, concurrency int) error {
+func (b *batch) readLive(ctx context.Context, known map[meta.ID]tree.Object, concurrency int) error {
 	var unread []*task
-	var refs []kube.Ref
+	var refs []meta.Ref
 	for _, t := range b.tasks {
 		switch obj := known[t.key()]; {
 		case t.role.Previous >= 0 || t.written != nil || t.intent() == nil || t.unserved != nil:
@@ -102,7 +103,7 @@ func (b *batch) mayBeMended(t *task, err error) bool {
 // A CRD that exists and serves no version may hold it.
 func (b *batch) isNewKind(t *task) bool {
 	crd := b.definitions[t.key().GroupKind()]
-	return kube.IsKindAbsent(t.unserved) && crd != nil && !kube.IsEstablished(crd.object.Live)
+	return kube.IsKindAbsent(t.unserved) && crd != nil && !meta.IsEstablished(crd.object.Live)
 }
 
 // followReplacedOwners lets an Owner option that names an object of the batch

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -24,9 +25,9 @@ import (
 // partsAtOnce bounds the parts in flight, each of which may take a megabyte.
 const partsAtOnce = 4
 
-func secrets() kube.Kind { return kube.MustBuiltin("", "Secret") }
+func secrets() meta.Kind { return meta.MustBuiltin("", "Secret") }
 
-func (s *setRun) partRef(number, part int) kube.Ref {
+func (s *setRun) partRef(number, part int) meta.Ref {
 	return secrets().Ref(s.Namespace, revision.Name(s.Set, number, part))
 }
 

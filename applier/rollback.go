@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/run"
@@ -70,7 +71,7 @@ type replay struct {
 	choice
 	content   revision.Content
 	resources []resources.Resource
-	spared    map[kube.ID]string // why each entry that has no resource cannot be replayed
+	spared    map[meta.ID]string // why each entry that has no resource cannot be replayed
 	// superseded holds the other field managers of the later revisions. The rollback takes
 	// over their fields, since what those revisions have added would otherwise stay.
 	superseded []string
@@ -88,7 +89,7 @@ func (s *setRun) loadReplay(ctx context.Context, asked int) (*replay, error) {
 		}
 		return nil, notFound("set %s keeps no history", s)
 	}
-	r := &replay{spared: map[kube.ID]string{}}
+	r := &replay{spared: map[meta.ID]string{}}
 	if r.choice, err = s.choose(ctx, all, asked); err != nil {
 		return nil, err
 	}
@@ -132,7 +133,7 @@ func (r *replay) options(o Options) Options {
 }
 
 // whySpared says why a rollback leaves an object as it is, or is "". r may be nil.
-func (r *replay) whySpared(id kube.ID) string {
+func (r *replay) whySpared(id meta.ID) string {
 	if r == nil {
 		return ""
 	}
@@ -144,9 +145,9 @@ func (r *replay) withSpared(result Result) Result {
 	if len(r.spared) == 0 {
 		return result
 	}
-	reported := make(map[kube.ID]bool, len(result.Items))
+	reported := make(map[meta.ID]bool, len(result.Items))
 	for _, item := range result.Items {
-		reported[kube.ID(item.ID)] = true
+		reported[meta.ID(item.ID)] = true
 	}
 	for _, e := range r.content.Entries {
 		if why := r.spared[e.ID]; why != "" && !reported[e.ID] {
@@ -183,7 +184,7 @@ func (s *setRun) checkOwners(ctx context.Context, r *replay) error {
 // one of the revision's own objects is left out, since a run follows that by its name.
 func (r *replay) owners() []Owner {
 	var owners []Owner
-	declared, seen := map[kube.ID]bool{}, map[Owner]bool{}
+	declared, seen := map[meta.ID]bool{}, map[Owner]bool{}
 	for _, e := range r.content.Entries {
 		declared[e.ID] = r.spared[e.ID] == ""
 		for _, reference := range (&unstructured.Unstructured{Object: e.Intent}).GetOwnerReferences() {

@@ -13,6 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/lease"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/stored"
@@ -130,7 +131,7 @@ func (s *setRun) checkRival(live tree.Object) error {
 }
 
 // mark makes each applied object a member, in the same write.
-func (s *setRun) mark(ref kube.Ref, live, target tree.Object) (tree.Object, error) {
+func (s *setRun) mark(ref meta.Ref, live, target tree.Object) (tree.Object, error) {
 	if s.b.applied[ref.ID()] == nil {
 		return target, nil
 	}
@@ -216,7 +217,7 @@ func (s *setRun) waiting(holder string) {
 }
 
 // gate lets the run write while nobody else can have taken its Lease.
-func (s *setRun) gate(ctx context.Context, _ kube.Ref) error {
+func (s *setRun) gate(ctx context.Context, _ meta.Ref) error {
 	if !s.isLocked.Load() {
 		return nil
 	}
@@ -224,7 +225,7 @@ func (s *setRun) gate(ctx context.Context, _ kube.Ref) error {
 }
 
 // gateWithoutRenewal is the gate for reverting the run's own webhooks and policies, which may be refusing the renewal.
-func (s *setRun) gateWithoutRenewal(ctx context.Context, _ kube.Ref) error {
+func (s *setRun) gateWithoutRenewal(ctx context.Context, _ meta.Ref) error {
 	if !s.isLocked.Load() {
 		return nil
 	}
@@ -235,7 +236,7 @@ func (s *setRun) gateWithoutRenewal(ctx context.Context, _ kube.Ref) error {
 // If that fails, the gate says so for each write.
 func (s *setRun) renewAfterAdmission(ctx context.Context) {
 	backoff := s.b.api.Backoff()
-	for err := s.gate(ctx, kube.Ref{}); s.b.journal.Explains(s.lease.Ref(), err, s.b.api.Clock().Now()); err = s.gate(ctx, kube.Ref{}) {
+	for err := s.gate(ctx, meta.Ref{}); s.b.journal.Explains(s.lease.Ref(), err, s.b.api.Clock().Now()); err = s.gate(ctx, meta.Ref{}) {
 		if backoff.AwaitCache(ctx, err) != nil {
 			return
 		}

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/run"
@@ -42,7 +42,7 @@ func Sets(ctx context.Context, client kubernetes.Interface, namespace string, op
 	if err != nil {
 		return nil, err
 	}
-	page, err := b.api.List(ctx, kube.MustBuiltin("", "ConfigMap"), namespace, metav1.ListOptions{LabelSelector: set.ParentSelector})
+	page, err := b.api.List(ctx, meta.MustBuiltin("", "ConfigMap"), namespace, metav1.ListOptions{LabelSelector: set.ParentSelector})
 	if err != nil {
 		return nil, fmt.Errorf("listing the parents of sets: %w", err)
 	}
@@ -70,7 +70,7 @@ func summaryOf(id set.Set, parent tree.Object) SetSummary {
 	summary := SetSummary{Name: id.Name, Namespace: id.Namespace, Members: -1}
 	state, err := id.Read(parent)
 	if err != nil {
-		summary.Err = notValid("%s: %w", kube.IDOf(parent), err)
+		summary.Err = notValid("%s: %w", meta.IDOf(parent), err)
 	}
 	if summary.History = state.History; state.List != nil {
 		summary.Members = len(state.List.Where(set.Standing.IsMember))

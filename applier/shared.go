@@ -1,7 +1,7 @@
 package applier
 
 import (
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/stored"
@@ -46,7 +46,7 @@ func (t *task) isOutsideSet() bool {
 }
 
 // unmarkOutsider takes the set's marks off an object that was a member, and is now applied as none.
-func (s *setRun) unmarkOutsider(_ kube.Ref, live, target tree.Object) (tree.Object, error) {
+func (s *setRun) unmarkOutsider(_ meta.Ref, live, target tree.Object) (tree.Object, error) {
 	if !s.IsLabelled(target) {
 		return target, s.checkRival(live)
 	}

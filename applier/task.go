@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/journal"
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -46,7 +46,7 @@ type survey struct {
 	isOpen bool
 	// awaitsKind is true while something earlier in the run has yet to install its kind, which is then in installed.
 	awaitsKind bool
-	installed  kube.Kind
+	installed  meta.Kind
 }
 
 // written is what a call to the resource has left behind.
@@ -81,7 +81,7 @@ func (t *task) isInspected() bool { return t.inspection != nil }
 
 func (t *task) isApply() bool { return t.verb == plan.Apply }
 
-func (t *task) key() kube.ID { return t.object.ID }
+func (t *task) key() meta.ID { return t.object.ID }
 
 // intent is nil when the resource shows nothing.
 func (t *task) intent() tree.Object {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
@@ -59,7 +59,7 @@ func (b *batch) failOn(ctx context.Context, t *task, err error) error {
 
 func (b *batch) awaitServed(ctx context.Context, t *task) error {
 	crd := t.Change.After
-	if !b.api.Real() || crd == nil || t.Change.Action == resources.Unchanged && kube.IsEstablished(crd.Object) {
+	if !b.api.Real() || crd == nil || t.Change.Action == resources.Unchanged && meta.IsEstablished(crd.Object) {
 		return nil
 	}
 	return t.named(b.api.AwaitServed(ctx, crd.Object))
@@ -140,7 +140,7 @@ func (b *batch) waitContext(ctx context.Context) context.Context {
 // unblock replaces the pods that hold up a StatefulSet's rollout, once its report names one.
 func (b *batch) unblock(ctx context.Context, t *task, report status.Report) {
 	isHeldUp := slices.ContainsFunc(report.Causes, func(c status.Cause) bool { return c.Reason == "OrderedReady" })
-	if !isHeldUp || !t.isInspected() || !t.key().Is(kube.StatefulSetKind) {
+	if !isHeldUp || !t.isInspected() || !t.key().Is(meta.StatefulSetKind) {
 		return
 	}
 	err := write.ReplaceStuckPods(run.With(ctx, b.scope()), b.api, t.object.Ref(), write.Options{Manager: b.FieldManager})

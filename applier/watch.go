@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/resources"
@@ -59,7 +60,7 @@ func Watch(ctx context.Context, client kubernetes.Interface, set string, opts ..
 	opts = append(slices.Clone(opts), Set(set))
 	o := Resolve(opts...)
 	return func(yield func(Event, error) bool) {
-		w := &watcher{client: client, opts: opts, options: o, known: map[kube.ID]*watched{}, missing: map[kube.ID]bool{}}
+		w := &watcher{client: client, opts: opts, options: o, known: map[meta.ID]*watched{}, missing: map[meta.ID]bool{}}
 		s, err := openSet(run.Begin(ctx), client, set, opts)
 		if err != nil {
 			yield(Event{}, err)

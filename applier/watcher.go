@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/lease"
 	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/set"
@@ -29,8 +29,8 @@ type watcher struct {
 	options Options // what opts resolve into
 	view    *observe.View
 
-	known     map[kube.ID]*watched
-	missing   map[kube.ID]bool // those that have been reported, and have not come back
+	known     map[meta.ID]*watched
+	missing   map[meta.ID]bool // those that have been reported, and have not come back
 	hadParent bool
 	lease     lease.Sighting
 	// isUnsure is true while a member is absent, and it is too early to call it missing.
@@ -49,7 +49,7 @@ type watched struct {
 // setState is a set as one read found it.
 type setState struct {
 	*setRun
-	live map[kube.ID]tree.Object
+	live map[meta.ID]tree.Object
 }
 
 func (w *watcher) read(ctx context.Context) (setState, error) {
@@ -61,7 +61,7 @@ func (w *watcher) read(ctx context.Context) (setState, error) {
 	if err != nil {
 		return setState{}, err
 	}
-	maps.DeleteFunc(members, func(_ kube.ID, obj tree.Object) bool { return !s.isMember(obj) })
+	maps.DeleteFunc(members, func(_ meta.ID, obj tree.Object) bool { return !s.isMember(obj) })
 	return setState{s, members}, nil
 }
 
@@ -69,7 +69,7 @@ func (w *watcher) read(ctx context.Context) (setState, error) {
 func (w *watcher) look(ctx context.Context) ([]Event, error) {
 	// Each state in between counts. A mend that is followed by the same drift leaves the object as it was last seen.
 	for _, obj := range w.view.Reset() {
-		if id := kube.IDOf(obj); w.known[id] != nil || w.missing[id] {
+		if id := meta.IDOf(obj); w.known[id] != nil || w.missing[id] {
 			w.see(id, obj)
 		}
 	}
@@ -86,7 +86,7 @@ func (w *watcher) look(ctx context.Context) ([]Event, error) {
 	return append(events, absences...), errors.Join(err, absenceErr)
 }
 
-func (w *watcher) see(id kube.ID, obj tree.Object) {
+func (w *watcher) see(id meta.ID, obj tree.Object) {
 	delete(w.missing, id)
 	m := w.known[id]
 	switch {
@@ -179,10 +179,10 @@ func (w *watcher) judgeAbsences(ctx context.Context, cached setState) ([]Event, 
 }
 
 // absent returns what the set should have, does not have, and has not been reported as missing.
-func (w *watcher) absent(state setState) []kube.ID {
+func (w *watcher) absent(state setState) []meta.ID {
 	if state.parent == nil {
 		if w.hadParent {
-			return []kube.ID{state.parentRef().ID()}
+			return []meta.ID{state.parentRef().ID()}
 		}
 		return nil
 	}
@@ -193,13 +193,13 @@ func (w *watcher) absent(state setState) []kube.ID {
 			expected[id] = set.StandingOf(id, m.live)
 		}
 	}
-	return slices.DeleteFunc(state.unseen(expected), func(id kube.ID) bool { return w.missing[id] })
+	return slices.DeleteFunc(state.unseen(expected), func(id meta.ID) bool { return w.missing[id] })
 }
 
 // forgetFormer forgets the members that have left the set.
 func (w *watcher) forgetFormer(state setState) {
-	maps.DeleteFunc(w.known, func(id kube.ID, _ *watched) bool { return state.live[id] == nil })
-	maps.DeleteFunc(w.missing, func(id kube.ID, _ bool) bool { return !state.found.List.Of(id).IsMember() })
+	maps.DeleteFunc(w.known, func(id meta.ID, _ *watched) bool { return state.live[id] == nil })
+	maps.DeleteFunc(w.missing, func(id meta.ID, _ bool) bool { return !state.found.List.Of(id).IsMember() })
 }
 
 // isRunning reports whether a run of the set is under way. Someone who may not read its Lease sees none.
@@ -221,7 +221,7 @@ func (w *watcher) isSettled(ctx context.Context, state setState) (bool, error) {
 	return err == nil && tree.Version(parent) == tree.Version(state.parent), err
 }
 
-func (w *watcher) noteMissing(id kube.ID, state setState) Event {
+func (w *watcher) noteMissing(id meta.ID, state setState) Event {
 	message := "not found, or no longer labelled as a member"
 	if id == state.parentRef().ID() {
 		message, w.hadParent = "set "+state.String()+" no longer exists", false

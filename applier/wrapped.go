@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -95,7 +95,7 @@ func (b *batch) refusingHiddenPolicy(ctx context.Context, t *task) context.Conte
 		return ctx
 	}
 	r := run.From(ctx)
-	r.CheckIntent = func(id kube.ID, intent tree.Object) error {
+	r.CheckIntent = func(id meta.ID, intent tree.Object) error {
 		isOwnObject := id.GroupKind() == t.key().GroupKind() && id.Name == t.key().Name && slices.Contains([]string{"", id.Namespace}, t.key().Namespace)
 		if annotation := b.overlooked(ctx, t, intent); isOwnObject && annotation != "" {
 			return notValid("its wrapper hides the annotation %s from the batch; make the wrapper a resources.Inspector", annotation)
@@ -129,7 +129,7 @@ func (b *batch) isSameTarget(ctx context.Context, t *task, x, y policy.Reference
 	if x == y || x.Name != y.Name {
 		return x == y
 	}
-	targets := &targets{b: b, kinds: map[string]kube.Kind{}}
+	targets := &targets{b: b, kinds: map[string]meta.Kind{}}
 	if isNamed(schema.ParseGroupKind(x.Kind), "", y.Kind) && targets.namespaceOf(t, x) == targets.namespaceOf(t, y) { // which needs no request
 		return true
 	}

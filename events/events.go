@@ -27,6 +27,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -97,7 +98,7 @@ func newReader(ctx context.Context, client kubernetes.Interface, queries []Query
 	}
 	q := covering(queries)
 	r := &reader{Query: q, subjects: subjects, api: run.API(ctx, client, q.Clock)}
-	r.scope = observe.Scope{Collection: kube.MustBuiltin("", "Event").Ref(q.Namespace, ""), Fields: r.selector()}
+	r.scope = observe.Scope{Collection: meta.MustBuiltin("", "Event").Ref(q.Namespace, ""), Fields: r.selector()}
 	r.family = newFamily(r.api, q, subjects)
 	return r, nil
 }
@@ -118,7 +119,7 @@ func (r *reader) wrap(err error) error {
 	if r.Kind == "" {
 		return fmt.Errorf("reading the events of %d objects: %w", len(r.subjects), err)
 	}
-	return fmt.Errorf("%s: reading events: %w", kube.ID{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}, err)
+	return fmt.Errorf("%s: reading events: %w", meta.ID{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}, err)
 }
 
 // selector narrows what the server sends. It leaves the UID to [reader.isOwn].

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -23,15 +24,15 @@ func memberOf(ref corev1.ObjectReference) member {
 }
 
 // ref returns the address of a pod or a built-in workload, and is false for any other kind.
-func (m member) ref() (kube.Ref, bool) {
+func (m member) ref() (meta.Ref, bool) {
 	group, known := map[string]string{
 		"Pod": "", "ReplicationController": "", "ReplicaSet": "apps", "Deployment": "apps", "StatefulSet": "apps", "DaemonSet": "apps",
 		"Job": "batch", "CronJob": "batch",
 	}[m.kind]
 	if !known || m.namespace == "" || m.name == "" {
-		return kube.Ref{}, false
+		return meta.Ref{}, false
 	}
-	return kube.MustBuiltin(group, m.kind).Ref(m.namespace, m.name), true
+	return meta.MustBuiltin(group, m.kind).Ref(m.namespace, m.name), true
 }
 
 // is reports whether m is obj. A kubelet knows a static pod by a UID of its
@@ -48,7 +49,7 @@ type family struct {
 	subjects map[subject]Query
 	included map[member]bool
 	// ahead holds what was read in bulk for the events of the last list.
-	ahead map[kube.Ref]observe.Found
+	ahead map[meta.Ref]observe.Found
 }
 
 func newFamily(api *kube.API, root Query, subjects map[subject]Query) *family {
@@ -57,14 +58,14 @@ func newFamily(api *kube.API, root Query, subjects map[subject]Query) *family {
 
 // read fetches in bulk the pods, and the workloads that a list of events is about.
 func (f *family) read(ctx context.Context, events []corev1.Event) error {
-	podKind := kube.MustBuiltin("", "Pod")
+	podKind := meta.MustBuiltin("", "Pod")
 	pods, err := observe.Scope{Collection: podKind.Ref(f.root.Namespace, ""), Labels: f.root.PodSelector}.List(ctx, f.api)
 	if err != nil {
 		return fmt.Errorf("finding its pods: %w", err)
 	}
 	clear(f.included)
-	f.ahead = map[kube.Ref]observe.Found{}
-	var workloads []kube.Ref
+	f.ahead = map[meta.Ref]observe.Found{}
+	var workloads []meta.Ref
 	for _, e := range events {
 		ref, known := memberOf(e.InvolvedObject).ref()
 		if _, seen := f.ahead[ref]; !known || seen || !f.mayInclude(ref.Kind.Kind) {

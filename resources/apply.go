@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/internal/write"
@@ -45,7 +45,7 @@ func (c core) apply(ctx context.Context, client kubernetes.Interface, o ApplyOpt
 }
 
 // forApply returns a request and its options as the write engine takes them, with all that the object's policy says.
-func (o ApplyOptions) forApply(r run.Run, ref kube.Ref, request write.Request) (_ write.Request, opts write.ApplyOptions, warnings []string, err error) {
+func (o ApplyOptions) forApply(r run.Run, ref meta.Ref, request write.Request) (_ write.Request, opts write.ApplyOptions, warnings []string, err error) {
 	opts = write.ApplyOptions{
 		Options: o.forWrite(ref), Recreate: o.Recreate, AllowDataLoss: o.AllowDataLoss, Sharing: o.sharing(), Amend: amendment(r, ref),
 	}
@@ -69,13 +69,13 @@ func (o ApplyOptions) forApply(r run.Run, ref kube.Ref, request write.Request) (
 
 // isInOtherNamespace is true for a declaration that names no namespace, once it
 // has been applied to one and is now given another.
-func (c core) isInOtherNamespace(request write.Request, ref kube.Ref, given string) bool {
+func (c core) isInOtherNamespace(request write.Request, ref meta.Ref, given string) bool {
 	wasApplied := c.last != nil && request.Base == nil
 	return wasApplied && tree.Namespace(request.Intent) == "" && ref.Namespace != "" && given != "" && given != ref.Namespace
 }
 
 // amendment returns what has the last word on an Apply: first the run, and then a canary that is in progress.
-func amendment(r run.Run, ref kube.Ref) func(live, target tree.Object) (tree.Object, error) {
+func amendment(r run.Run, ref meta.Ref) func(live, target tree.Object) (tree.Object, error) {
 	return func(live, target tree.Object) (_ tree.Object, err error) {
 		if r.Amend != nil {
 			target, err = r.Amend(ref, live, target)
@@ -110,7 +110,7 @@ func (c core) remember(request write.Request, answer tree.Object, change *Change
 }
 
 // decorate adds to an intent the namespace, labels and owners that the options give.
-func (o ApplyOptions) decorate(ref kube.Ref, intent tree.Object) (_ tree.Object, warnings []string) {
+func (o ApplyOptions) decorate(ref meta.Ref, intent tree.Object) (_ tree.Object, warnings []string) {
 	if ref.Namespace == "" {
 		intent = tree.Without(intent, "metadata", "namespace")
 	} else if tree.Namespace(intent) == "" {

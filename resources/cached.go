@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/write"
@@ -87,7 +88,7 @@ func (t reportingTransport) RoundTrip(request *http.Request) (*http.Response, er
 func (t reportingTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
 // applyUnlessCached is write.Apply, except that it sends no request if the client's cache shows that there is nothing to write.
-func applyUnlessCached(ctx context.Context, client kubernetes.Interface, api *kube.API, ref kube.Ref, request write.Request, o write.ApplyOptions) (write.Result, error) {
+func applyUnlessCached(ctx context.Context, client kubernetes.Interface, api *kube.API, ref meta.Ref, request write.Request, o write.ApplyOptions) (write.Result, error) {
 	if cached, ok := run.OnCache(ctx, client); ok && !o.DryRun && !o.WasRead {
 		cached = run.With(cached, run.Run{DryRun: true, Offline: true})
 		result, err := write.Apply(cached, run.API(cached, client, api.Clock()), ref, request, o)

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -61,17 +62,17 @@ func (c core) gvk() kschema.GroupVersionKind {
 func (c core) id() ID {
 	gvk := c.gvk()
 	id := ID{Group: gvk.Group, Kind: gvk.Kind, Namespace: c.value.GetNamespace(), Name: c.value.GetName()}
-	if kind, ok := kube.Builtin(gvk); ok && !kind.Namespaced {
+	if kind, ok := meta.Builtin(gvk); ok && !kind.Namespaced {
 		id.Namespace = ""
 	}
 	return id
 }
 
 // locate returns the API and the object's address in it. Its error does not name the object.
-func (c core) locate(ctx context.Context, client kubernetes.Interface, o CommonOptions) (*kube.API, kube.Ref, error) {
+func (c core) locate(ctx context.Context, client kubernetes.Interface, o CommonOptions) (*kube.API, meta.Ref, error) {
 	api, gvk := run.API(ctx, client, o.Clock), c.gvk()
 	if err := c.checkIdentity(); err != nil {
-		return api, kube.Ref{}, err
+		return api, meta.Ref{}, err
 	}
 	if hooks := run.From(ctx); hooks.Offline && hooks.Kind.GroupVersionKind == gvk {
 		return api, c.ref(hooks.Kind, o), nil
@@ -80,7 +81,7 @@ func (c core) locate(ctx context.Context, client kubernetes.Interface, o CommonO
 	return api, c.ref(kind, o), err
 }
 
-func (c core) ref(kind kube.Kind, o CommonOptions) kube.Ref {
+func (c core) ref(kind meta.Kind, o CommonOptions) meta.Ref {
 	return kind.Ref(cmp.Or(c.value.GetNamespace(), o.Namespace, metav1.NamespaceDefault), c.value.GetName())
 }
 
@@ -97,7 +98,7 @@ func (c core) checkIdentity() error {
 }
 
 // named puts the object before an error. ref may be empty.
-func (c core) named(ref kube.Ref, err error) error {
+func (c core) named(ref meta.Ref, err error) error {
 	if ref.Resource == "" {
 		return named(c.id(), c.source, err)
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/write"
 )
@@ -31,7 +32,7 @@ func (c core) delete(ctx context.Context, client kubernetes.Interface, o DeleteO
 	return change, c.named(ref, err)
 }
 
-func (c core) deleteAt(ctx context.Context, api *kube.API, ref kube.Ref, o DeleteOptions) (Change, error) {
+func (c core) deleteAt(ctx context.Context, api *kube.API, ref meta.Ref, o DeleteOptions) (Change, error) {
 	propagation, err := o.Propagation.policy()
 	if err != nil {
 		return Change{}, err
@@ -48,7 +49,7 @@ func (c core) deleteAt(ctx context.Context, api *kube.API, ref kube.Ref, o Delet
 func (c core) deleteUnserved(ctx context.Context, api *kube.API) (Change, error) {
 	kind := c.gvk().GroupKind()
 	if err := api.ConfirmAbsent(ctx, kind); err != nil && !apierrors.IsForbidden(err) {
-		return Change{}, c.named(kube.Ref{}, err)
+		return Change{}, c.named(meta.Ref{}, err)
 	}
 	return Change{Action: Unchanged, Warnings: []string{"the server has no kind " + kind.String()}}, nil
 }

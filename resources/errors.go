@@ -8,8 +8,9 @@ import (
 	jujuerrors "github.com/juju/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/kube"
-	"github.com/davit-k8s/davit/internal/write"
+	"github.com/davit-k8s/davit/internal/meta"
 )
 
 // davit's own kinds of error. Errors also answer errors.Is for NotFound,
@@ -33,8 +34,8 @@ type ConflictError struct {
 
 func (e *ConflictError) Error() string { return e.internal().Error() }
 
-func (e *ConflictError) internal() *write.ConflictError {
-	return &write.ConflictError{ID: kube.ID(e.ID), Fields: e.Fields, Managers: e.Managers, Reason: e.reason}
+func (e *ConflictError) internal() *errkind.ConflictError {
+	return &errkind.ConflictError{ID: meta.ID(e.ID), Fields: e.Fields, Managers: e.Managers, Reason: e.reason}
 }
 
 // Is makes the error [ErrConflict].
@@ -54,8 +55,8 @@ type ImmutableError struct {
 
 func (e *ImmutableError) Error() string { return e.internal().Error() }
 
-func (e *ImmutableError) internal() *write.ImmutableError {
-	return &write.ImmutableError{ID: kube.ID(e.ID), Fields: e.Fields, Detail: e.detail, Destroys: e.DataLoss}
+func (e *ImmutableError) internal() *errkind.ImmutableError {
+	return &errkind.ImmutableError{ID: meta.ID(e.ID), Fields: e.Fields, Detail: e.detail, Destroys: e.DataLoss}
 }
 
 // Is makes the error [ErrImmutable] and NotValid.
@@ -68,10 +69,10 @@ func (e *ImmutableError) Status() metav1.Status { return e.internal().Status() }
 
 // exported returns an error of the write engine with its detail in this package's own type.
 func exported(err error) error {
-	if e, ok := errors.AsType[*write.ConflictError](err); ok {
+	if e, ok := errors.AsType[*errkind.ConflictError](err); ok {
 		return &detailed{err, &ConflictError{ID: ID(e.ID), Fields: e.Fields, Managers: e.Managers, reason: e.Reason}}
 	}
-	if e, ok := errors.AsType[*write.ImmutableError](err); ok {
+	if e, ok := errors.AsType[*errkind.ImmutableError](err); ok {
 		return &detailed{err, &ImmutableError{ID: ID(e.ID), Fields: e.Fields, DataLoss: e.Destroys, detail: e.Detail}}
 	}
 	return err
@@ -83,7 +84,7 @@ type detailed struct{ err, detail error }
 func (d *detailed) Error() string   { return d.err.Error() }
 func (d *detailed) Unwrap() []error { return []error{d.detail, d.err} }
 
-func notValid(format string, args ...any) error { return kube.NotValid(format, args...) }
+func notValid(format string, args ...any) error { return errkind.NotValid(format, args...) }
 
 // named puts the object, and where it was written down, before an error.
 func named(id ID, source Source, err error) error {

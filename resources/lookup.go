@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -75,7 +75,7 @@ func List(ctx context.Context, client kubernetes.Interface, kind, selector strin
 	if err != nil {
 		return nil, fmt.Errorf("listing %s: %w", found.Resource, err)
 	}
-	slices.SortFunc(page.Items, func(a, b tree.Object) int { return kube.IDOf(a).Compare(kube.IDOf(b)) })
+	slices.SortFunc(page.Items, func(a, b tree.Object) int { return meta.IDOf(a).Compare(meta.IDOf(b)) })
 	listed := make([]Resource, len(page.Items))
 	for i, live := range page.Items {
 		obj := &Object[*unstructured.Unstructured]{Value: &unstructured.Unstructured{}}

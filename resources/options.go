@@ -5,7 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/write"
 )
 
@@ -145,12 +145,12 @@ func (l Live) toGet(o *GetOptions)       { o.Live = &l }
 func (l Live) toDelete(o *DeleteOptions) { o.Live = &l }
 
 // tells reports whether l, which may be nil, says what is at ref.
-func (l *Live) tells(ref kube.Ref) bool {
+func (l *Live) tells(ref meta.Ref) bool {
 	return l != nil && l.ID == idOf(ref) && (l.Object == nil || l.Object.GroupVersionKind() == ref.GroupVersionKind)
 }
 
 // forWrite returns the options as the write engine takes them, for the object at ref.
-func (o WriteOptions) forWrite(ref kube.Ref) write.Options {
+func (o WriteOptions) forWrite(ref meta.Ref) write.Options {
 	opts := write.Options{Manager: o.FieldManager, Conflicts: write.Policy(o.Conflicts), DryRun: o.DryRun, WasRead: o.Live.tells(ref)}
 	if opts.WasRead && o.Live.Object != nil {
 		opts.Live = o.Live.Object.Object

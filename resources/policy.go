@@ -3,7 +3,7 @@ package resources
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -11,7 +11,7 @@ import (
 )
 
 // policyOf returns what a batch has decided for an Apply, or else what the declaration's own annotations say.
-func policyOf(r run.Run, ref kube.Ref, request write.Request) (p policy.Policy, warnings []string, err error) {
+func policyOf(r run.Run, ref meta.Ref, request write.Request) (p policy.Policy, warnings []string, err error) {
 	if request.Base != nil { // the edits of an observation are meant as they are
 		return p, nil, nil
 	}

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -18,9 +18,9 @@ import (
 type ID struct{ Group, Kind, Namespace, Name string }
 
 // String gives "Kind namespace/name".
-func (id ID) String() string { return kube.ID(id).String() }
+func (id ID) String() string { return meta.ID(id).String() }
 
-func idOf(ref kube.Ref) ID { return ID(ref.ID()) }
+func idOf(ref meta.Ref) ID { return ID(ref.ID()) }
 
 // Resource is one Kubernetes object. The interface never gains a method.
 type Resource interface {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/run"
@@ -80,10 +81,10 @@ func (c core) computeStatus(ctx context.Context, client kubernetes.Interface, no
 	if err != nil {
 		return status.Report{}, c.named(ref, err)
 	}
-	return c.reportOf(ref, o.observe(ctx, client, api, []kube.Ref{ref}, now)[0])
+	return c.reportOf(ref, o.observe(ctx, client, api, []meta.Ref{ref}, now)[0])
 }
 
-func (o StatusOptions) observe(ctx context.Context, client kubernetes.Interface, api *kube.API, refs []kube.Ref, now time.Time) []observe.Observation {
+func (o StatusOptions) observe(ctx context.Context, client kubernetes.Interface, api *kube.API, refs []meta.Ref, now time.Time) []observe.Observation {
 	seen := observe.Observer{API: api, Judge: o.Judge}.Read(ctx, refs, now)
 	mask := &observe.Mask{Scrub: run.From(ctx).Scrub}
 	mask.Learn(seen...)
@@ -94,7 +95,7 @@ func (o StatusOptions) observe(ctx context.Context, client kubernetes.Interface,
 	return seen
 }
 
-func (c core) reportOf(ref kube.Ref, seen observe.Observation) (status.Report, error) {
+func (c core) reportOf(ref meta.Ref, seen observe.Observation) (status.Report, error) {
 	if seen.Err == nil && seen.Object == nil {
 		seen.Err = observe.Absent(ref)
 	}
@@ -117,7 +118,7 @@ type StatusResult struct {
 func ComputeStatuses(ctx context.Context, client kubernetes.Interface, rs []Resource, now time.Time, opts ...StatusOption) []StatusResult {
 	ctx, o := run.BeginCached(ctx, kube.CacheOf(client)), ResolveStatus(opts...)
 	results := make([]StatusResult, len(rs))
-	var refs []kube.Ref
+	var refs []meta.Ref
 	var places []int
 	var others []int
 	for i, r := range rs {

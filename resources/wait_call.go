@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -132,7 +133,7 @@ func (c core) noteDeletion(change Change) {
 }
 
 // target takes from the value what the cluster may no longer be able to tell.
-func (c core) target(ref kube.Ref, untilGone bool) wait.Target {
+func (c core) target(ref meta.Ref, untilGone bool) wait.Target {
 	t := wait.Target{Name: idOf(ref).String(), Ref: ref}
 	if c.last != nil && c.renamed() {
 		return t

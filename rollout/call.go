@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/internal/write"
@@ -67,8 +68,8 @@ func isDaemonSet(id resources.ID) bool {
 	return id.Kind == daemonSetKind && id.Group == appsv1.GroupName
 }
 
-func refOf(id resources.ID) kube.Ref {
-	return kube.MustBuiltin(appsv1.GroupName, cmp.Or(id.Kind, daemonSetKind)).Ref(id.Namespace, id.Name)
+func refOf(id resources.ID) meta.Ref {
+	return meta.MustBuiltin(appsv1.GroupName, cmp.Or(id.Kind, daemonSetKind)).Ref(id.Namespace, id.Name)
 }
 
 func (c *call) now() time.Time { return c.api.Clock().Now() }

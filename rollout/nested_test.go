@@ -6,7 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/rollout"
 )
@@ -18,7 +18,7 @@ func TestResizeObeysTheRunThatItIsPartOf(t *testing.T) {
 		want  error
 	}{
 		"a dry run":    {outer: run.Run{DryRun: true}},
-		"a lost Lease": {run.Run{Gate: func(context.Context, kube.Ref) error { return errLost }}, errLost},
+		"a lost Lease": {run.Run{Gate: func(context.Context, meta.Ref) error { return errLost }}, errLost},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			client := resizable(newFleet(1))

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -33,8 +34,8 @@ func forEach[T any](ctx context.Context, items []T, do func(item *T) error) erro
 	return kube.Classify(ctx.Err())
 }
 
-func podRef(pod *corev1.Pod) kube.Ref {
-	return kube.MustBuiltin("", "Pod").Ref(pod.Namespace, pod.Name)
+func podRef(pod *corev1.Pod) meta.Ref {
+	return meta.MustBuiltin("", "Pod").Ref(pod.Namespace, pod.Name)
 }
 
 // deletePods deletes those very pods, and never a later one of the same name.

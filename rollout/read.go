@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
@@ -69,8 +69,8 @@ func (c *call) readAround(id resources.ID, raw tree.Object, from observe.Lister)
 	}
 	lists := from.List(
 		revisionsOf(id, selector),
-		observe.Scope{Collection: kube.MustBuiltin("", "Pod").Ref(id.Namespace, ""), Labels: selector},
-		observe.Scope{Collection: kube.MustBuiltin("", "Node").Ref("", "")},
+		observe.Scope{Collection: meta.MustBuiltin("", "Pod").Ref(id.Namespace, ""), Labels: selector},
+		observe.Scope{Collection: meta.MustBuiltin("", "Node").Ref("", "")},
 	)
 	revisions, pods, nodes := lists[0], lists[1], lists[2]
 	if err := cmp.Or(revisions.Err, pods.Err, unlessForbidden(nodes.Err)); err != nil {
@@ -82,7 +82,7 @@ func (c *call) readAround(id resources.ID, raw tree.Object, from observe.Lister)
 }
 
 func revisionsOf(id resources.ID, selector string) observe.Scope {
-	return observe.Scope{Collection: kube.MustBuiltin(appsv1.GroupName, "ControllerRevision").Ref(id.Namespace, ""), Labels: selector}
+	return observe.Scope{Collection: meta.MustBuiltin(appsv1.GroupName, "ControllerRevision").Ref(id.Namespace, ""), Labels: selector}
 }
 
 func unlessForbidden(err error) error {

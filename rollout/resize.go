@@ -18,6 +18,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/write"
 	"github.com/davit-k8s/davit/resources"
@@ -141,7 +142,7 @@ func (r *resizer) sendResize(ctx context.Context, pod string, patch []byte) erro
 	case outer.DryRun:
 		opts.DryRun = []string{metav1.DryRunAll}
 	case outer.Gate != nil:
-		if err := outer.Gate(ctx, kube.MustBuiltin("", "Pod").Ref(r.id.Namespace, pod)); err != nil {
+		if err := outer.Gate(ctx, meta.MustBuiltin("", "Pod").Ref(r.id.Namespace, pod)); err != nil {
 			return err
 		}
 	}

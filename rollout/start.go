@@ -10,8 +10,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/canary"
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
@@ -207,7 +207,7 @@ func (st *starter) begin(ctx context.Context, p preview, state canary.State, kee
 
 // applyAmended applies the user's DaemonSet with a last word on what is stored, and returns the answer.
 func (st *starter) applyAmended(ctx context.Context, amend func(live, target tree.Object) (tree.Object, error)) (tree.Object, error) {
-	hooks := run.Run{OwnsCanary: true, Amend: func(ref kube.Ref, live, target tree.Object) (tree.Object, error) {
+	hooks := run.Run{OwnsCanary: true, Amend: func(ref meta.Ref, live, target tree.Object) (tree.Object, error) {
 		if ref != refOf(st.id) { // something else that a wrapper applies
 			return target, nil
 		}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -25,7 +26,7 @@ var (
 	controllerRevisions = schema.GroupResource{Group: "apps", Resource: "controllerrevisions"}
 	daemonSets          = schema.GroupResource{Group: "apps", Resource: "daemonsets"}
 	nodeResource        = schema.GroupResource{Resource: "nodes"}
-	definitions         = resourceOf(kube.CRDs())
+	definitions         = resourceOf(meta.CRDs())
 )
 
 // kind is what the cluster knows of one version of a kind.
@@ -39,7 +40,7 @@ type kind struct {
 	hasGeneration bool
 }
 
-func resourceOf(k kube.Kind) schema.GroupResource {
+func resourceOf(k meta.Kind) schema.GroupResource {
 	return schema.GroupResource{Group: k.Group, Resource: k.Resource}
 }
 
@@ -58,9 +59,9 @@ var goTypes = sync.OnceValue(func() *runtime.Scheme {
 var withoutGeneration = []string{"Namespace", "Node", "Service", "PersistentVolume", "PersistentVolumeClaim", "ResourceQuota", "LimitRange", "Lease"}
 
 var builtinKinds = sync.OnceValue(func() []kind {
-	kinds := []kind{{Resource: kube.Resource{Kind: kube.CRDs(), Aliases: []string{"crd"}, Verbs: verbs}, hasStatus: true, hasGeneration: true}}
+	kinds := []kind{{Resource: kube.Resource{Kind: meta.CRDs(), Aliases: []string{"crd"}, Verbs: verbs}, hasStatus: true, hasGeneration: true}}
 	for gvk, goType := range goTypes().AllKnownTypes() {
-		if builtin, ok := kube.Builtin(gvk); ok {
+		if builtin, ok := meta.Builtin(gvk); ok {
 			_, hasStatus := goType.FieldByName("Status")
 			_, hasSpec := goType.FieldByName("Spec")
 			kinds = append(kinds, kind{
@@ -78,7 +79,7 @@ func (c *Cluster) customKinds() []kind {
 	for _, crd := range c.list(definitions, "") {
 		first, versions := len(kinds), tree.Maps(crd, "spec", "versions")
 		shortNames, _, _ := unstructured.NestedStringSlice(crd, "spec", "names", "shortNames")
-		for _, served := range kube.ServedKinds(crd) {
+		for _, served := range meta.ServedKinds(crd) {
 			version := versions[slices.IndexFunc(versions, func(v tree.Object) bool { return tree.String(v, "name") == served.Version })]
 			k := kind{
 				Resource:  kube.Resource{Kind: served, Aliases: append([]string{strings.ToLower(served.Kind)}, shortNames...), Verbs: verbs},

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/nodes"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -26,7 +26,7 @@ func (c *Cluster) seed(objects []runtime.Object) error {
 	}
 	var crds, others []runtime.Object
 	for _, obj := range objects {
-		if kindOf(obj) == kube.CRDs().GroupVersionKind {
+		if kindOf(obj) == meta.CRDs().GroupVersionKind {
 			crds = append(crds, obj)
 		} else {
 			others = append(others, obj)

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -25,10 +26,10 @@ func kindOf(obj tree.Object) string { return tree.GVK(obj).GroupKind().String() 
 
 // contents says what is lost with any object of a kind. Most kinds have no row.
 var contents = map[string]string{
-	kube.NamespaceKind: "everything in it",
-	kube.CRDKind:       "every object of its kind",
-	kube.ClaimKind:     "the data of its volume",
-	kube.VolumeKind:    "the data of its volume",
+	meta.NamespaceKind: "everything in it",
+	meta.CRDKind:       "every object of its kind",
+	meta.ClaimKind:     "the data of its volume",
+	meta.VolumeKind:    "the data of its volume",
 }
 
 var errClaimsUnlisted = errors.New("the claims that it may own, which cannot be listed")
@@ -49,7 +50,7 @@ func (g Guard) firstOwned(ctx context.Context, obj tree.Object, match func(tree.
 	}
 	for _, dependant := range owned {
 		if ok, err := match(dependant); ok || err != nil {
-			return kube.IDOf(dependant).String(), err
+			return meta.IDOf(dependant).String(), err
 		}
 	}
 	return "", err
@@ -73,7 +74,7 @@ func (g Guard) TakesAlong(ctx context.Context, obj tree.Object, expendable func(
 		return lost, err
 	}
 	return g.firstOwned(ctx, obj, func(dependant tree.Object) (_ bool, err error) {
-		if kind, _ := kube.Builtin(tree.GVK(dependant)); !kind.Namespaced { // only its metadata has been read
+		if kind, _ := meta.Builtin(tree.GVK(dependant)); !kind.Namespaced { // only its metadata has been read
 			if dependant, err = g.API.Find(ctx, kind.Ref("", tree.Name(dependant))); err != nil {
 				return false, err
 			}
@@ -88,9 +89,9 @@ func (g Guard) inside(ctx context.Context, obj tree.Object, expendable func(tree
 	switch kind := kindOf(obj); {
 	case isStorage(obj) && isBound(obj):
 		return contents[kind], nil
-	case kind == kube.NamespaceKind:
+	case kind == meta.NamespaceKind:
 		return g.inNamespace(ctx, tree.Name(obj), expendable)
-	case kind == kube.CRDKind:
+	case kind == meta.CRDKind:
 		return g.ofDefinition(ctx, obj, expendable)
 	}
 	return "", nil
@@ -98,7 +99,7 @@ func (g Guard) inside(ctx context.Context, obj tree.Object, expendable func(tree
 
 func isStorage(obj tree.Object) bool {
 	kind := kindOf(obj)
-	return kind == kube.ClaimKind || kind == kube.VolumeKind
+	return kind == meta.ClaimKind || kind == meta.VolumeKind
 }
 
 // isBound is true for a claim or volume that has, or has had, its counterpart.
@@ -157,9 +158,9 @@ func (g Guard) hasLocalOwner(ctx context.Context, obj tree.Object) bool {
 }
 
 func (g Guard) ofDefinition(ctx context.Context, crd tree.Object, expendable func(tree.Object) bool) (string, error) {
-	served := kube.ServedKinds(crd)
+	served := meta.ServedKinds(crd)
 	switch {
-	case !kube.IsEstablished(crd) || tree.Terminating(crd):
+	case !meta.IsEstablished(crd) || tree.Terminating(crd):
 		return "", nil
 	case len(served) == 0:
 		return "the objects of its kind, which cannot be listed while it serves no version", nil
@@ -171,13 +172,13 @@ func (g Guard) ofDefinition(ctx context.Context, crd tree.Object, expendable fun
 	return found, err
 }
 
-func (g Guard) firstOf(ctx context.Context, kind kube.Kind, namespace string, match func(tree.Object) bool) (string, error) {
+func (g Guard) firstOf(ctx context.Context, kind meta.Kind, namespace string, match func(tree.Object) bool) (string, error) {
 	page, err := g.API.List(ctx, kind, namespace, metav1.ListOptions{})
 	if err != nil {
 		return "", fmt.Errorf("cannot tell which %s would go with it: %w", kind.Resource, err)
 	}
 	if i := slices.IndexFunc(page.Items, match); i >= 0 {
-		return kube.IDOf(page.Items[i]).String(), nil
+		return meta.IDOf(page.Items[i]).String(), nil
 	}
 	return "", nil
 }

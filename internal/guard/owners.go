@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -22,7 +23,7 @@ type Owners struct{ collections sync.Map }
 // byOwner maps a UID to the objects that the garbage collector deletes with that object.
 type byOwner map[string][]tree.Object
 
-func (o *Owners) of(ctx context.Context, api *kube.API, collection kube.Ref) (byOwner, error) {
+func (o *Owners) of(ctx context.Context, api *kube.API, collection meta.Ref) (byOwner, error) {
 	read := func() (byOwner, error) { return readOwned(ctx, api, collection) }
 	if o == nil {
 		return read()
@@ -33,8 +34,8 @@ func (o *Owners) of(ctx context.Context, api *kube.API, collection kube.Ref) (by
 
 // ReadAhead reads side by side what the guard needs to know to judge these objects. A read that
 // fails is remembered, and counts only if the guard comes to need it.
-func (o *Owners) ReadAhead(ctx context.Context, api *kube.API, ids []kube.ID, concurrency int) {
-	collections := map[kube.Ref]bool{}
+func (o *Owners) ReadAhead(ctx context.Context, api *kube.API, ids []meta.ID, concurrency int) {
+	collections := map[meta.Ref]bool{}
 	for _, id := range ids {
 		if contents[id.GroupKind().String()] == "" {
 			for _, collection := range ownableFrom(api, id.Namespace) {
@@ -42,18 +43,18 @@ func (o *Owners) ReadAhead(ctx context.Context, api *kube.API, ids []kube.ID, co
 			}
 		}
 	}
-	parallel.Each(slices.Collect(maps.Keys(collections)), concurrency, func(_ int, collection kube.Ref) {
+	parallel.Each(slices.Collect(maps.Keys(collections)), concurrency, func(_ int, collection meta.Ref) {
 		_, _ = o.of(ctx, api, collection)
 	})
 }
 
 // ownableFrom returns the collections whose objects hold data and may be owned by an object in a namespace, or by one in none.
-func ownableFrom(api *kube.API, namespace string) []kube.Ref {
-	collections := []kube.Ref{kube.MustBuiltin("", kube.ClaimKind).Ref(namespace, "")}
+func ownableFrom(api *kube.API, namespace string) []meta.Ref {
+	collections := []meta.Ref{meta.MustBuiltin("", meta.ClaimKind).Ref(namespace, "")}
 	// The garbage collector lets only a cluster-scoped object own another.
 	if namespace == "" {
-		for _, kind := range []kube.Kind{kube.MustBuiltin("", kube.NamespaceKind), kube.MustBuiltin("", kube.VolumeKind), kube.CRDs()} {
-			if api.Real() || kind != kube.CRDs() {
+		for _, kind := range []meta.Kind{meta.MustBuiltin("", meta.NamespaceKind), meta.MustBuiltin("", meta.VolumeKind), meta.CRDs()} {
+			if api.Real() || kind != meta.CRDs() {
 				collections = append(collections, kind.Ref("", ""))
 			}
 		}
@@ -87,7 +88,7 @@ func (g Guard) owned(ctx context.Context, obj tree.Object) ([]tree.Object, error
 // makesClaims is true when Kubernetes makes claims that obj owns.
 func makesClaims(obj tree.Object) bool {
 	switch kindOf(obj) {
-	case kube.StatefulSetKind:
+	case meta.StatefulSetKind:
 		return tree.String(obj, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete" &&
 			len(tree.List(obj, "spec", "volumeClaimTemplates")) > 0
 	case "Pod":
@@ -96,15 +97,15 @@ func makesClaims(obj tree.Object) bool {
 	return false
 }
 
-func list(ctx context.Context, api *kube.API, collection kube.Ref) ([]tree.Object, error) {
-	if collection.Kind.Kind != kube.ClaimKind {
+func list(ctx context.Context, api *kube.API, collection meta.Ref) ([]tree.Object, error) {
+	if collection.Kind.Kind != meta.ClaimKind {
 		return api.ListMetadata(ctx, collection.Kind, collection.Namespace)
 	}
 	page, err := api.List(ctx, collection.Kind, collection.Namespace, metav1.ListOptions{})
 	return page.Items, err
 }
 
-func readOwned(ctx context.Context, api *kube.API, collection kube.Ref) (byOwner, error) {
+func readOwned(ctx context.Context, api *kube.API, collection meta.Ref) (byOwner, error) {
 	objects, err := list(ctx, api, collection)
 	if err != nil {
 		return nil, err

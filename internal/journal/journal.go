@@ -7,13 +7,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
 // Entry is one write that has landed, or may have.
 type Entry struct {
-	Ref     kube.Ref
+	Ref     meta.Ref
 	Manager string
 	// Before and After are the object around the write, or nil where it is absent.
 	Before, After tree.Object
@@ -49,25 +49,25 @@ func (e Entry) IsDelete() bool { return e.After == nil }
 // Journal is safe for concurrent use. Its zero value is empty and ready.
 type Journal struct {
 	mu      sync.Mutex
-	entries map[kube.ID][]Entry
+	entries map[meta.ID][]Entry
 	// deleted maps the UID of each object that the run has deleted to its ID.
-	deleted map[string]kube.ID
+	deleted map[string]meta.ID
 	// successors maps the ID of each such object to the UID of what has its name now, or to "".
-	successors map[kube.ID]string
+	successors map[meta.ID]string
 	// dependants holds the objects that must outlive their owner, by the owner's UID.
-	dependants map[string][]kube.Ref
+	dependants map[string][]meta.Ref
 	// detached holds the owner references that wait for a deleted owner to come back.
-	detached map[kube.ID][]Detached
+	detached map[meta.ID][]Detached
 	// snapshots holds the batch's custom resources whose CRD the run applies.
-	snapshots map[kube.ID]Snapshot
+	snapshots map[meta.ID]Snapshot
 }
 
 func (j *Journal) lock() (unlock func()) {
 	j.mu.Lock()
 	if j.entries == nil {
-		j.entries, j.deleted, j.successors = map[kube.ID][]Entry{}, map[string]kube.ID{}, map[kube.ID]string{}
-		j.dependants, j.detached = map[string][]kube.Ref{}, map[kube.ID][]Detached{}
-		j.snapshots = map[kube.ID]Snapshot{}
+		j.entries, j.deleted, j.successors = map[meta.ID][]Entry{}, map[string]meta.ID{}, map[meta.ID]string{}
+		j.dependants, j.detached = map[string][]meta.Ref{}, map[meta.ID][]Detached{}
+		j.snapshots = map[meta.ID]Snapshot{}
 	}
 	return j.mu.Unlock
 }
@@ -85,14 +85,14 @@ func (j *Journal) Add(e Entry) {
 }
 
 // Of returns the writes of one object, oldest first.
-func (j *Journal) Of(id kube.ID) []Entry {
+func (j *Journal) Of(id meta.ID) []Entry {
 	defer j.lock()()
 	return slices.Clone(j.entries[id])
 }
 
 // Outdates reports whether the run's writes may have changed an object since
 // it was read as live: by writing it, or by deleting what contains or owns it.
-func (j *Journal) Outdates(ref kube.Ref, live tree.Object) bool {
+func (j *Journal) Outdates(ref meta.Ref, live tree.Object) bool {
 	defer j.lock()()
 	if len(j.entries[ref.ID()]) > 0 {
 		return true
@@ -105,5 +105,5 @@ func (j *Journal) Outdates(ref kube.Ref, live tree.Object) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(OwnerUIDs(live), func(uid string) bool { return j.deleted[uid] != kube.ID{} })
+	return slices.ContainsFunc(meta.OwnerUIDs(live), func(uid string) bool { return j.deleted[uid] != meta.ID{} })
 }

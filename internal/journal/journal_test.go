@@ -5,14 +5,14 @@ import (
 	"time"
 
 	"github.com/davit-k8s/davit/internal/journal"
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/kube/kubetest"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
 var (
-	secrets = kube.MustBuiltin("", "Secret")
-	policy  = kube.MustBuiltin(kube.AdmissionGroup, "ValidatingAdmissionPolicy").Ref("", "p")
+	secrets = meta.MustBuiltin("", "Secret")
+	policy  = meta.MustBuiltin(meta.AdmissionGroup, "ValidatingAdmissionPolicy").Ref("", "p")
 )
 
 func withUID(uid string) tree.Object { return tree.Object{"metadata": tree.Object{"uid": uid}} }
@@ -41,7 +41,7 @@ func TestAUIDLeadsToTheObjectThatHasItsNameNow(t *testing.T) {
 
 func TestWhichRefusalsARunsOwnWritesExplain(t *testing.T) {
 	overQuota, denied := kubetest.Refusal(403, "exceeded quota: q"), kubetest.Refusal(422, "ValidatingAdmissionPolicy 'p' denied request")
-	deleted := func(ref kube.Ref) journal.Entry { return journal.Entry{Ref: ref, Before: withUID("1")} }
+	deleted := func(ref meta.Ref) journal.Entry { return journal.Entry{Ref: ref, Before: withUID("1")} }
 	for name, c := range map[string]struct {
 		entry   journal.Entry
 		refusal error

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 )
 
 // lag is a kind of write that one part of the server takes a while to notice.
@@ -12,7 +13,7 @@ type lag struct {
 	// lasts is how long after the write that part may go on refusing.
 	lasts time.Duration
 	// follows reports whether a write bears on the refusal of another, of the object at refused.
-	follows func(e Entry, refused kube.Ref) bool
+	follows func(e Entry, refused meta.Ref) bool
 }
 
 // SchemaLag is how long the server may go on with the earlier schema of a CRD.
@@ -23,7 +24,7 @@ var lags = map[kube.Refuser]lag{
 	kube.Admission:      {5 * time.Second, loosensAdmission},
 	kube.LimitRange:     {5 * time.Second, changes("LimitRange")},
 	kube.NamespaceRules: {5 * time.Second, writesNamespace},
-	kube.Authorizer:     {5 * time.Second, func(e Entry, _ kube.Ref) bool { return e.Ref.Group == "rbac.authorization.k8s.io" && !e.IsDelete() }},
+	kube.Authorizer:     {5 * time.Second, func(e Entry, _ meta.Ref) bool { return e.Ref.Group == "rbac.authorization.k8s.io" && !e.IsDelete() }},
 	kube.Reference:      {5 * time.Second, suppliesReference},
 	kube.Allocator:      {5 * time.Second, changes("Service")},
 	kube.Schema:         {SchemaLag, redefines},
@@ -31,7 +32,7 @@ var lags = map[kube.Refuser]lag{
 
 // Explains reports whether the server may have refused a write of the object
 // at ref only because it has yet to notice one of the run's own recent writes.
-func (j *Journal) Explains(ref kube.Ref, refusal error, now time.Time) bool {
+func (j *Journal) Explains(ref meta.Ref, refusal error, now time.Time) bool {
 	lag, known := lags[kube.RefuserOf(refusal)]
 	if !known {
 		return false
@@ -45,12 +46,12 @@ func (j *Journal) Explains(ref kube.Ref, refusal error, now time.Time) bool {
 	return false
 }
 
-func changes(kind string) func(Entry, kube.Ref) bool {
-	return func(e Entry, _ kube.Ref) bool { return e.Ref.ID().Is(kind) && !e.IsCreate() }
+func changes(kind string) func(Entry, meta.Ref) bool {
+	return func(e Entry, _ meta.Ref) bool { return e.Ref.ID().Is(kind) && !e.IsCreate() }
 }
 
 // freesQuota is true for a change to a quota, and for a write that may have lowered what the refused object's quota counts.
-func freesQuota(e Entry, refused kube.Ref) bool {
+func freesQuota(e Entry, refused meta.Ref) bool {
 	if e.IsCreate() || e.Ref.Namespace != refused.Namespace {
 		return false
 	}
@@ -60,18 +61,18 @@ func freesQuota(e Entry, refused kube.Ref) bool {
 
 // loosensAdmission is true for a change to a webhook or a policy. Since these
 // look at other objects too, it is also true for a delete of the refused object's kind.
-func loosensAdmission(e Entry, refused kube.Ref) bool {
-	return e.Ref.Group == kube.AdmissionGroup && !e.IsCreate() || e.IsDelete() && e.Ref.GroupKind() == refused.GroupKind()
+func loosensAdmission(e Entry, refused meta.Ref) bool {
+	return e.Ref.Group == meta.AdmissionGroup && !e.IsCreate() || e.IsDelete() && e.Ref.GroupKind() == refused.GroupKind()
 }
 
-func writesNamespace(e Entry, refused kube.Ref) bool {
+func writesNamespace(e Entry, refused meta.Ref) bool {
 	return e.Ref.ID() == refused.Containers()[0] && !e.IsDelete()
 }
 
-func suppliesReference(e Entry, _ kube.Ref) bool {
+func suppliesReference(e Entry, _ meta.Ref) bool {
 	return !e.IsDelete() && slices.Contains([]string{"ServiceAccount", "PriorityClass", "RuntimeClass", "StorageClass"}, e.Ref.Kind.Kind)
 }
 
-func redefines(e Entry, refused kube.Ref) bool {
+func redefines(e Entry, refused meta.Ref) bool {
 	return e.Ref.ID() == refused.Containers()[1] && !e.IsCreate() && !e.IsDelete()
 }

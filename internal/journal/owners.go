@@ -3,39 +3,18 @@ package journal
 import (
 	"slices"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// AccountUIDAnnotation ties a token Secret to its ServiceAccount.
-const AccountUIDAnnotation = "kubernetes.io/service-account.uid"
-
-// IsToken reports whether obj is the token Secret of a ServiceAccount.
-func IsToken(obj tree.Object) bool {
-	return obj["kind"] == "Secret" && obj["type"] == "kubernetes.io/service-account-token"
-}
-
-// OwnerUIDs returns the UIDs of the objects whose deletion makes a controller
-// delete obj: its owners and, for a token Secret, its account.
-func OwnerUIDs(obj tree.Object) []string {
-	var uids []string
-	for _, owner := range tree.Maps(obj, "metadata", "ownerReferences") {
-		uids = append(uids, tree.String(owner, "uid"))
-	}
-	if uid := tree.Annotation(obj, AccountUIDAnnotation); uid != "" && IsToken(obj) {
-		uids = append(uids, uid)
-	}
-	return uids
-}
-
 // Replace notes that the object with a UID is gone, and that the one with
 // successor has its name now. successor is empty if none has.
-func (j *Journal) Replace(id kube.ID, uid, successor string) {
+func (j *Journal) Replace(id meta.ID, uid, successor string) {
 	defer j.lock()()
 	j.replace(id, uid, successor)
 }
 
-func (j *Journal) replace(id kube.ID, uid, successor string) {
+func (j *Journal) replace(id meta.ID, uid, successor string) {
 	if j.successors[id] = successor; uid != "" && uid != successor {
 		j.deleted[uid] = id
 	}
@@ -52,14 +31,14 @@ func (j *Journal) Successor(uid string) string {
 }
 
 // HasDeletedOthers reports whether the run has deleted an object other than id.
-func (j *Journal) HasDeletedOthers(id kube.ID) bool {
+func (j *Journal) HasDeletedOthers(id meta.ID) bool {
 	defer j.lock()()
 	_, itself := j.successors[id]
 	return len(j.successors) > 1 || len(j.successors) == 1 && !itself
 }
 
 // Protect notes that the object at ref must outlive the owners that obj names, should the run delete one.
-func (j *Journal) Protect(ref kube.Ref, obj tree.Object) {
+func (j *Journal) Protect(ref meta.Ref, obj tree.Object) {
 	owners := tree.Maps(obj, "metadata", "ownerReferences")
 	if len(owners) == 0 {
 		return
@@ -72,21 +51,21 @@ func (j *Journal) Protect(ref kube.Ref, obj tree.Object) {
 }
 
 // Dependants returns the protected objects that have named a UID as their owner.
-func (j *Journal) Dependants(uid string) []kube.Ref {
+func (j *Journal) Dependants(uid string) []meta.Ref {
 	defer j.lock()()
 	refs := slices.Clone(j.dependants[uid])
-	slices.SortFunc(refs, func(a, b kube.Ref) int { return a.ID().Compare(b.ID()) })
-	return slices.CompactFunc(refs, func(a, b kube.Ref) bool { return a.ID() == b.ID() })
+	slices.SortFunc(refs, func(a, b meta.Ref) int { return a.ID().Compare(b.ID()) })
+	return slices.CompactFunc(refs, func(a, b meta.Ref) bool { return a.ID() == b.ID() })
 }
 
 // Detached is an owner reference that was taken off its dependant, or left out of it.
 type Detached struct {
-	Dependant kube.Ref
+	Dependant meta.Ref
 	Reference tree.Object
 }
 
 // Detach notes a reference that is to be put back once its owner is.
-func (j *Journal) Detach(owner kube.ID, d Detached) {
+func (j *Journal) Detach(owner meta.ID, d Detached) {
 	defer j.lock()()
 	j.detached[owner] = append(j.detached[owner], d)
 }
@@ -99,7 +78,7 @@ func (j *Journal) DetachFromDeleted(d Detached) {
 }
 
 // TakeDetached returns the references that wait for an owner, and forgets them.
-func (j *Journal) TakeDetached(owner kube.ID) []Detached {
+func (j *Journal) TakeDetached(owner meta.ID) []Detached {
 	defer j.lock()()
 	waiting := j.detached[owner]
 	delete(j.detached, owner)

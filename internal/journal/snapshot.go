@@ -1,14 +1,14 @@
 package journal
 
 import (
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
 // Snapshot is a custom resource as it was before the run changed its CRD.
 type Snapshot struct {
 	// Ref addresses it in a version that was served then.
-	Ref kube.Ref
+	Ref meta.Ref
 	// Object is nil if it was absent, or has not been read.
 	Object tree.Object
 }
@@ -33,13 +33,13 @@ func (j *Journal) NoteSnapshot(s Snapshot) {
 }
 
 // Snapshot returns the snapshot of an object, or the zero value.
-func (j *Journal) Snapshot(id kube.ID) Snapshot {
+func (j *Journal) Snapshot(id meta.ID) Snapshot {
 	defer j.lock()()
 	return j.snapshots[id]
 }
 
 // SnapshotRefs addresses the objects of one CRD that have a snapshot.
-func (j *Journal) SnapshotRefs(crd kube.ID) (refs []kube.Ref) {
+func (j *Journal) SnapshotRefs(crd meta.ID) (refs []meta.Ref) {
 	defer j.lock()()
 	for _, s := range j.snapshots {
 		if s.Ref.Containers()[1] == crd {

@@ -11,10 +11,11 @@ import (
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/kube/kubetest"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-var settings = kube.MustBuiltin("", "ConfigMap").Ref("ns", "settings")
+var settings = meta.MustBuiltin("", "ConfigMap").Ref("ns", "settings")
 
 func TestHowLongEachFaultIsRetried(t *testing.T) {
 	for name, c := range map[string]struct {

@@ -7,6 +7,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+
+	"github.com/davit-k8s/davit/internal/meta"
 )
 
 // ErrOverBudget is a list that was broken off, because its answer is larger than the caller allows.
@@ -14,7 +16,7 @@ var ErrOverBudget = errors.New("the answer is over its budget")
 
 // ListPageWithin is ListPage that hangs up once the answer has more than budget bytes. What the
 // connection has buffered by then is lost too, so a session tries that only until it has failed for a kind.
-func (a *API) ListPageWithin(ctx context.Context, collection Ref, opts metav1.ListOptions, budget int64) (Page, error) {
+func (a *API) ListPageWithin(ctx context.Context, collection meta.Ref, opts metav1.ListOptions, budget int64) (Page, error) {
 	if _, failed := a.session.overBudget.Load(collection.GroupKind()); failed {
 		return Page{}, ErrOverBudget
 	}

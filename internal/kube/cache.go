@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -16,14 +17,14 @@ import (
 type Cache interface {
 	// Select returns the objects of a collection that match two selectors. If cached
 	// is false and there is no error, the caller must ask the server.
-	Select(ctx context.Context, collection Ref, labels, fields string) (items []tree.Object, cached bool, err error)
+	Select(ctx context.Context, collection meta.Ref, labels, fields string) (items []tree.Object, cached bool, err error)
 	// Wrote is called before the write's caller hears its answer.
 	Wrote(Write)
 }
 
 // Write is a request that has changed an object. With neither Stored nor Deleted, it only may have.
 type Write struct {
-	Ref
+	meta.Ref
 	// Stored is the object after a create or a patch.
 	Stored  tree.Object
 	Deleted bool
@@ -50,7 +51,7 @@ func (a *API) Uncached() *API {
 	return &uncached
 }
 
-func (a *API) cachedGet(ctx context.Context, ref Ref) (obj tree.Object, cached bool, err error) {
+func (a *API) cachedGet(ctx context.Context, ref meta.Ref) (obj tree.Object, cached bool, err error) {
 	if a.readFrom == nil || ref.Name == "" || CheckName(ref.Name) != nil {
 		return nil, false, nil
 	}
@@ -65,14 +66,14 @@ func (a *API) cachedGet(ctx context.Context, ref Ref) (obj tree.Object, cached b
 	return items[0], true, nil
 }
 
-func (a *API) cachedList(ctx context.Context, collection Ref, opts metav1.ListOptions) (items []tree.Object, cached bool, err error) {
+func (a *API) cachedList(ctx context.Context, collection meta.Ref, opts metav1.ListOptions) (items []tree.Object, cached bool, err error) {
 	if a.readFrom == nil || ctx.Err() != nil || CheckName(collection.Namespace) != nil {
 		return nil, false, nil
 	}
 	return a.readFrom.Select(ctx, collection, opts.LabelSelector, opts.FieldSelector)
 }
 
-func deletion(ref Ref, opts metav1.DeleteOptions) Write {
+func deletion(ref meta.Ref, opts metav1.DeleteOptions) Write {
 	write := Write{Ref: ref, Deleted: true}
 	if opts.Preconditions != nil && opts.Preconditions.ResourceVersion != nil {
 		write.DeletedVersion = *opts.Preconditions.ResourceVersion

@@ -8,33 +8,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
-
-// Defines returns the kind that a CRD defines.
-func Defines(crd tree.Object) schema.GroupKind {
-	return schema.GroupKind{Group: tree.String(crd, "spec", "group"), Kind: tree.String(crd, "spec", "names", "kind")}
-}
-
-// ServedKinds returns the kind that a CRD defines, in each version that it serves.
-func ServedKinds(crd tree.Object) []Kind {
-	var kinds []Kind
-	for _, version := range tree.Maps(crd, "spec", "versions") {
-		if version["served"] == true {
-			kinds = append(kinds, Kind{
-				GroupVersionKind: Defines(crd).WithVersion(tree.String(version, "name")),
-				Resource:         tree.String(crd, "spec", "names", "plural"),
-				Namespaced:       tree.String(crd, "spec", "scope") == "Namespaced",
-			})
-		}
-	}
-	return kinds
-}
-
-// IsEstablished reports whether the server has begun to store the objects of a CRD.
-func IsEstablished(crd tree.Object) bool {
-	return tree.Condition(crd, "Established")["status"] == "True"
-}
 
 // UnreadableError says that a kind is not served while its CRD exists. Its
 // objects are still stored, and nobody can read or delete them.
@@ -47,19 +23,19 @@ func (e *UnreadableError) Error() string {
 // ConfirmAbsent returns nil if a kind that is not served has no objects either,
 // and an [UnreadableError] if it may. It needs the right to list CRDs.
 func (a *API) ConfirmAbsent(ctx context.Context, kind schema.GroupKind) error {
-	if !a.Real() || (ID{Group: kind.Group, Kind: kind.Kind}).IsBuiltin() {
+	if !a.Real() || (meta.ID{Group: kind.Group, Kind: kind.Kind}).IsBuiltin() {
 		return nil
 	}
-	crds, err := a.ListMetadata(ctx, CRDs(), "")
+	crds, err := a.ListMetadata(ctx, meta.CRDs(), "")
 	for _, listed := range crds {
 		if _, group, _ := strings.Cut(tree.Name(listed), "."); group != kind.Group {
 			continue
 		}
 		var crd tree.Object
-		if crd, err = a.Find(ctx, CRDs().Ref("", tree.Name(listed))); err != nil {
+		if crd, err = a.Find(ctx, meta.CRDs().Ref("", tree.Name(listed))); err != nil {
 			break
 		}
-		if Defines(crd) == kind && IsEstablished(crd) && !tree.Terminating(crd) {
+		if meta.Defines(crd) == kind && meta.IsEstablished(crd) && !tree.Terminating(crd) {
 			return &UnreadableError{CRD: tree.Name(crd)}
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/printable"
 )
@@ -46,29 +47,29 @@ func (s *Served) forget(gv schema.GroupVersion) {
 // Resolve finds a kind's resource name and scope. It asks only about the
 // kind's own group, and about nothing for a built-in kind with a version.
 // An empty version means the server's preferred one.
-func (a *API) Resolve(ctx context.Context, gvk schema.GroupVersionKind) (Kind, error) {
-	if kind, ok := Builtin(gvk); ok && (gvk.Version != "" || kind.Version == "v1" || !a.Real()) {
+func (a *API) Resolve(ctx context.Context, gvk schema.GroupVersionKind) (meta.Kind, error) {
+	if kind, ok := meta.Builtin(gvk); ok && (gvk.Version != "" || kind.Version == "v1" || !a.Real()) {
 		return kind, nil
 	}
 	if !a.HasDiscovery() {
-		return Kind{}, errNeedsServer(gvk)
+		return meta.Kind{}, errNeedsServer(gvk)
 	}
 	if kind, ok := a.served.kinds.Load(gvk); ok {
-		return kind.(Kind), nil
+		return kind.(meta.Kind), nil
 	}
 	found, err := a.discover(ctx, gvk)
 	if err != nil {
-		return Kind{}, err
+		return meta.Kind{}, err
 	}
 	if len(found) == 0 {
-		return Kind{}, a.unserved(ctx, gvk)
+		return meta.Kind{}, a.unserved(ctx, gvk)
 	}
 	a.served.kinds.Store(gvk, found[0])
 	return found[0], nil
 }
 
 // discover returns the kind in the version asked for or, without one, in each served version.
-func (a *API) discover(ctx context.Context, gvk schema.GroupVersionKind) ([]Kind, error) {
+func (a *API) discover(ctx context.Context, gvk schema.GroupVersionKind) ([]meta.Kind, error) {
 	if !a.Real() {
 		return a.discoverInFake(gvk), nil
 	}
@@ -79,7 +80,7 @@ func (a *API) discover(ctx context.Context, gvk schema.GroupVersionKind) ([]Kind
 			return nil, err
 		}
 	}
-	var found []Kind
+	var found []meta.Kind
 	for _, version := range versions {
 		resources, err := a.resources(ctx, schema.GroupVersion{Group: gvk.Group, Version: version})
 		if err != nil {
@@ -120,7 +121,7 @@ func versionsOf(group metav1.APIGroup) []string {
 
 // Resource is a kind with the names and verbs that discovery gives for it.
 type Resource struct {
-	Kind
+	meta.Kind
 	Singular string   // empty if it is the kind in lower case
 	Aliases  []string // the short names, and the kind in lower case
 	Verbs    []string
@@ -137,7 +138,7 @@ func (a *API) resources(ctx context.Context, gv schema.GroupVersion) ([]Resource
 	var found []Resource
 	for _, r := range list.APIResources {
 		if !strings.Contains(r.Name, "/") {
-			kind := Kind{GroupVersionKind: gv.WithKind(r.Kind), Resource: r.Name, Namespaced: r.Namespaced}
+			kind := meta.Kind{GroupVersionKind: gv.WithKind(r.Kind), Resource: r.Name, Namespaced: r.Namespaced}
 			a.served.kinds.Store(kind.GroupVersionKind, kind)
 			found = append(found, Resource{Kind: kind, Singular: r.SingularName, Aliases: append(r.ShortNames, strings.ToLower(r.Kind)), Verbs: r.Verbs})
 		}
@@ -148,7 +149,7 @@ func (a *API) resources(ctx context.Context, gv schema.GroupVersion) ([]Resource
 // document reads a discovery document. One that does not exist is empty.
 func document[T any](ctx context.Context, a *API, path string) (T, error) {
 	var doc T
-	body, err := read(ctx, a, Ref{}, func() ([]byte, error) {
+	body, err := read(ctx, a, meta.Ref{}, func() ([]byte, error) {
 		body, _, err := exchange(ctx, newRequest(a.rest, http.MethodGet, path))
 		return body, err
 	})
@@ -195,7 +196,7 @@ func (a *API) allResources(ctx context.Context) ([]Resource, error) {
 
 func builtinResources() []Resource {
 	var all []Resource
-	for _, kind := range builtins().newest {
+	for kind := range meta.TypedKinds() {
 		if kind.Group != "extensions" {
 			all = append(all, Resource{Kind: kind, Aliases: []string{strings.ToLower(kind.Kind)}, Verbs: []string{"list", "delete"}})
 		}
@@ -207,7 +208,7 @@ func builtinResources() []Resource {
 // UnservedError says that the server does not have a kind, or not in that version.
 type UnservedError struct {
 	schema.GroupVersionKind
-	Served []Kind // the versions in which it has the kind
+	Served []meta.Kind // the versions in which it has the kind
 }
 
 func (e *UnservedError) Error() string {
@@ -228,7 +229,7 @@ func (e *UnservedError) Error() string {
 
 // isCustom reports whether a CRD could define the kind: its group must hold a dot.
 func (e *UnservedError) isCustom() bool {
-	_, builtin := Builtin(e.GroupKind().WithVersion(""))
+	_, builtin := meta.Builtin(e.GroupKind().WithVersion(""))
 	return strings.Contains(e.Group, ".") && !builtin
 }
 
@@ -250,7 +251,7 @@ func (a *API) unserved(ctx context.Context, gvk schema.GroupVersionKind) error {
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(served, func(k Kind) bool { return k.Version == gvk.Version }) {
+	if slices.ContainsFunc(served, func(k meta.Kind) bool { return k.Version == gvk.Version }) {
 		return errChanging(gvk) // Discovery and the handlers disagree for a moment when a CRD comes or goes.
 	}
 	return &UnservedError{GroupVersionKind: gvk, Served: served}

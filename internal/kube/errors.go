@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 
@@ -13,11 +12,6 @@ import (
 
 	"github.com/davit-k8s/davit/internal/printable"
 )
-
-// NotValid returns an error of juju's kind NotValid.
-func NotValid(format string, args ...any) error {
-	return jujuerrors.WithType(fmt.Errorf(format, args...), jujuerrors.NotValid)
-}
 
 // Classify makes err answer errors.Is for the juju kind that fits it.
 func Classify(err error) error {

@@ -6,6 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+
+	"github.com/davit-k8s/davit/internal/meta"
 )
 
 // FakeDiscovery carries a way to CRDs and custom resources inside a client that has no REST client.
@@ -19,11 +21,11 @@ type FakeDiscovery struct {
 // HasDiscovery reports whether the API can tell which custom resources are served, and reach them.
 func (a *API) HasDiscovery() bool { return a.Real() || a.untypedKinds != nil }
 
-func (a *API) discoverInFake(gvk schema.GroupVersionKind) []Kind {
+func (a *API) discoverInFake(gvk schema.GroupVersionKind) []meta.Kind {
 	if a.untypedKinds == nil {
 		return nil
 	}
-	var found []Kind
+	var found []meta.Kind
 	for _, r := range a.untypedKinds() {
 		if r.GroupKind() == gvk.GroupKind() && (gvk.Version == "" || gvk.Version == r.Version) {
 			found = append(found, r.Kind)

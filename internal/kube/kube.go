@@ -18,38 +18,14 @@ import (
 	jujuerrors "github.com/juju/errors"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
-
-// Kind is a kind as one version of the API serves it.
-type Kind struct {
-	schema.GroupVersionKind
-	Resource   string
-	Namespaced bool
-}
-
-// Ref addresses one object or, without a name, a collection.
-type Ref struct {
-	Kind
-	Namespace, Name string
-}
-
-// Ref addresses an object of this kind. It drops the namespace of a cluster-scoped one.
-func (k Kind) Ref(namespace, name string) Ref {
-	if !k.Namespaced {
-		namespace = ""
-	}
-	return Ref{Kind: k, Namespace: namespace, Name: name}
-}
-
-// String gives "Kind namespace/name".
-func (r Ref) String() string { return r.ID().String() }
 
 // Page is one answer to a list.
 type Page struct {
@@ -71,12 +47,12 @@ type Answer struct {
 
 // backend is one way to reach the API.
 type backend interface {
-	get(ctx context.Context, ref Ref) (tree.Object, error)
-	list(ctx context.Context, ref Ref, opts metav1.ListOptions) (Page, error)
-	watch(ctx context.Context, ref Ref, opts metav1.ListOptions) (watch.Interface, error)
-	create(ctx context.Context, ref Ref, obj tree.Object, opts WriteOptions) (Answer, error)
-	patch(ctx context.Context, ref Ref, patchType types.PatchType, patch []byte, opts WriteOptions) (Answer, error)
-	delete(ctx context.Context, ref Ref, opts metav1.DeleteOptions) (Answer, error)
+	get(ctx context.Context, ref meta.Ref) (tree.Object, error)
+	list(ctx context.Context, ref meta.Ref, opts metav1.ListOptions) (Page, error)
+	watch(ctx context.Context, ref meta.Ref, opts metav1.ListOptions) (watch.Interface, error)
+	create(ctx context.Context, ref meta.Ref, obj tree.Object, opts WriteOptions) (Answer, error)
+	patch(ctx context.Context, ref meta.Ref, patchType types.PatchType, patch []byte, opts WriteOptions) (Answer, error)
+	delete(ctx context.Context, ref meta.Ref, opts metav1.DeleteOptions) (Answer, error)
 }
 
 // API is a client for every kind. It is cheap to make and safe for concurrent use.
@@ -160,7 +136,7 @@ func (a *API) Real() bool { return a.rest != nil }
 func (a *API) Clock() clock.Clock { return a.clock }
 
 // Get reads one object. An absent one is NotFound; a kind that is not served is NotSupported.
-func (a *API) Get(ctx context.Context, ref Ref) (tree.Object, error) {
+func (a *API) Get(ctx context.Context, ref meta.Ref) (tree.Object, error) {
 	if obj, cached, err := a.cachedGet(ctx, ref); cached || err != nil {
 		return obj, err
 	}
@@ -173,7 +149,7 @@ func (a *API) Get(ctx context.Context, ref Ref) (tree.Object, error) {
 }
 
 // Find is Get, except that an absent object is nil and no error.
-func (a *API) Find(ctx context.Context, ref Ref) (tree.Object, error) {
+func (a *API) Find(ctx context.Context, ref meta.Ref) (tree.Object, error) {
 	obj, err := a.Get(ctx, ref)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
@@ -182,7 +158,7 @@ func (a *API) Find(ctx context.Context, ref Ref) (tree.Object, error) {
 }
 
 // ListPage reads one page. An empty namespace means all.
-func (a *API) ListPage(ctx context.Context, kind Kind, namespace string, opts metav1.ListOptions) (Page, error) {
+func (a *API) ListPage(ctx context.Context, kind meta.Kind, namespace string, opts metav1.ListOptions) (Page, error) {
 	ref := kind.Ref(namespace, "")
 	page, err := read(ctx, a, ref, func() (Page, error) { return a.backend.list(ctx, ref, opts) })
 	apiVersion := kind.GroupVersion().String()
@@ -196,7 +172,7 @@ func (a *API) ListPage(ctx context.Context, kind Kind, namespace string, opts me
 const pageSize = 500
 
 // List reads every page. The fake ignores field selectors.
-func (a *API) List(ctx context.Context, kind Kind, namespace string, opts metav1.ListOptions) (Page, error) {
+func (a *API) List(ctx context.Context, kind meta.Kind, namespace string, opts metav1.ListOptions) (Page, error) {
 	if items, cached, err := a.cachedList(ctx, kind.Ref(namespace, ""), opts); cached || err != nil {
 		return Page{Items: items}, err
 	}
@@ -221,20 +197,20 @@ func (a *API) List(ctx context.Context, kind Kind, namespace string, opts metav1
 }
 
 // ListMetadata is List for a caller that needs only the metadata of each object, which is all that a server then sends.
-func (a *API) ListMetadata(ctx context.Context, kind Kind, namespace string) ([]tree.Object, error) {
+func (a *API) ListMetadata(ctx context.Context, kind meta.Kind, namespace string) ([]tree.Object, error) {
 	page, err := a.OnlyMetadata().List(ctx, kind, namespace, metav1.ListOptions{})
 	return page.Items, err
 }
 
 // Watch opens one watch and does not retry. Events hold an *unstructured.Unstructured,
 // or a *metav1.Status when their type is Error.
-func (a *API) Watch(ctx context.Context, kind Kind, namespace string, opts metav1.ListOptions) (watch.Interface, error) {
+func (a *API) Watch(ctx context.Context, kind meta.Kind, namespace string, opts metav1.ListOptions) (watch.Interface, error) {
 	ref := kind.Ref(namespace, "")
 	return send(ctx, a, ref, func() (watch.Interface, error) { return a.backend.watch(ctx, ref, opts) })
 }
 
 // Create sends obj once.
-func (a *API) Create(ctx context.Context, ref Ref, obj tree.Object, opts WriteOptions) (Answer, error) {
+func (a *API) Create(ctx context.Context, ref meta.Ref, obj tree.Object, opts WriteOptions) (Answer, error) {
 	if opts.DryRun && !a.Real() {
 		return Answer{Object: obj}, nil
 	}
@@ -244,7 +220,7 @@ func (a *API) Create(ctx context.Context, ref Ref, obj tree.Object, opts WriteOp
 }
 
 // Patch sends a patch once. Without a server, a dry run answers with no object.
-func (a *API) Patch(ctx context.Context, ref Ref, patchType types.PatchType, patch []byte, opts WriteOptions) (Answer, error) {
+func (a *API) Patch(ctx context.Context, ref meta.Ref, patchType types.PatchType, patch []byte, opts WriteOptions) (Answer, error) {
 	if opts.DryRun && !a.Real() {
 		return Answer{}, nil
 	}
@@ -254,7 +230,7 @@ func (a *API) Patch(ctx context.Context, ref Ref, patchType types.PatchType, pat
 }
 
 // Delete sends a delete once.
-func (a *API) Delete(ctx context.Context, ref Ref, opts metav1.DeleteOptions) (Answer, error) {
+func (a *API) Delete(ctx context.Context, ref meta.Ref, opts metav1.DeleteOptions) (Answer, error) {
 	if len(opts.DryRun) > 0 && !a.Real() {
 		return Answer{}, nil
 	}
@@ -269,7 +245,7 @@ func (a *API) Delete(ctx context.Context, ref Ref, opts metav1.DeleteOptions) (A
 }
 
 // send makes one request and gives its error a kind.
-func send[T any](ctx context.Context, a *API, ref Ref, request func() (T, error)) (T, error) {
+func send[T any](ctx context.Context, a *API, ref meta.Ref, request func() (T, error)) (T, error) {
 	var none T
 	if err := ctx.Err(); err != nil {
 		return none, Classify(err)
@@ -298,7 +274,7 @@ func send[T any](ctx context.Context, a *API, ref Ref, request func() (T, error)
 	return result, Classify(err)
 }
 
-func read[T any](ctx context.Context, a *API, ref Ref, request func() (T, error)) (result T, err error) {
+func read[T any](ctx context.Context, a *API, ref meta.Ref, request func() (T, error)) (result T, err error) {
 	err = a.Try(ctx, func() (err error) {
 		result, err = send(ctx, a, ref, request)
 		return err

@@ -9,16 +9,19 @@ import (
 	"strings"
 
 	jujuerrors "github.com/juju/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/restmapper"
+
+	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/meta"
 )
 
 // KindNamed finds a kind by any name that kubectl takes for it, with the mappers
 // that kubectl uses. An unknown kind is NotSupported.
-func (a *API) KindNamed(ctx context.Context, name string) (Kind, error) {
+func (a *API) KindNamed(ctx context.Context, name string) (meta.Kind, error) {
 	served, unread := a.allResources(ctx)
 	// A kind's exact name is never taken for the short name of another.
 	if i := slices.IndexFunc(served, func(r Resource) bool { return r.Kind.Kind == name }); i >= 0 {
@@ -28,19 +31,19 @@ func (a *API) KindNamed(ctx context.Context, name string) (Kind, error) {
 	mapper := restmapper.NewShortcutExpanderWithContext(
 		restmapper.NewDiscoveryRESTMapperWithContext(groups), discovered{lists: lists}, nil)
 	mapping, err := mappingFor(Quiet(ctx), mapper, name)
-	if _, ambiguous := errors.AsType[*meta.AmbiguousResourceError](err); ambiguous {
-		return Kind{}, NotValid("the kind %q is ambiguous; add its group: %w", name, err)
+	if _, ambiguous := errors.AsType[*apimeta.AmbiguousResourceError](err); ambiguous {
+		return meta.Kind{}, errkind.NotValid("the kind %q is ambiguous; add its group: %w", name, err)
 	}
 	if err != nil {
 		// A group that is down matters only when the kind is found in no other.
-		return Kind{}, cmp.Or(unread, jujuerrors.WithType(fmt.Errorf("the server has no kind %q", name), jujuerrors.NotSupported))
+		return meta.Kind{}, cmp.Or(unread, jujuerrors.WithType(fmt.Errorf("the server has no kind %q", name), jujuerrors.NotSupported))
 	}
-	namespaced := mapping.Scope.Name() == meta.RESTScopeNameNamespace
-	return Kind{GroupVersionKind: mapping.GroupVersionKind, Resource: mapping.Resource.Resource, Namespaced: namespaced}, nil
+	namespaced := mapping.Scope.Name() == apimeta.RESTScopeNameNamespace
+	return meta.Kind{GroupVersionKind: mapping.GroupVersionKind, Resource: mapping.Resource.Resource, Namespaced: namespaced}, nil
 }
 
 // mappingFor reads a name first as "resource.version.group", then as "resource.group".
-func mappingFor(ctx context.Context, mapper meta.RESTMapperWithContext, name string) (*meta.RESTMapping, error) {
+func mappingFor(ctx context.Context, mapper apimeta.RESTMapperWithContext, name string) (*apimeta.RESTMapping, error) {
 	versioned, unversioned := schema.ParseResourceArg(strings.ToLower(name))
 	if versioned != nil {
 		// The expander of short names drops the version, so it is given again.

@@ -8,6 +8,7 @@ import (
 	jujuerrors "github.com/juju/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -23,7 +24,7 @@ type NamePage struct {
 // ListNames reads the first names of a collection, and none of its objects. It
 // asks for a table and not for metadata, whose annotations can hold a copy of
 // the whole object.
-func (a *API) ListNames(ctx context.Context, collection Ref, limit int64) (NamePage, error) {
+func (a *API) ListNames(ctx context.Context, collection meta.Ref, limit int64) (NamePage, error) {
 	opts := metav1.ListOptions{Limit: limit}
 	return read(ctx, a, collection, func() (NamePage, error) {
 		server, ok := a.backend.(restBackend)

@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/internal/wire"
 )
@@ -42,11 +43,11 @@ type restBackend struct {
 }
 
 // compact asks for the answer in protobuf, where that is on and may do.
-func (b restBackend) compact(request *rest.Request, kind Kind) *rest.Request {
+func (b restBackend) compact(request *rest.Request, kind meta.Kind) *rest.Request {
 	if b.onlyMetadata {
 		return request.SetHeader("Accept", runtime.ContentTypeJSON+";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,"+runtime.ContentTypeJSON)
 	}
-	if _, builtin := builtins().byVersion[kind.GroupVersionKind]; b.lossy == nil || !builtin {
+	if _, builtin := meta.TypedKind(kind.GroupVersionKind); b.lossy == nil || !builtin {
 		return request
 	}
 	if _, lossy := b.lossy.Load(kind); lossy {
@@ -69,7 +70,7 @@ func newRequest(client rest.Interface, verb string, path ...string) *rest.Reques
 		SetHeader("Accept", runtime.ContentTypeJSON)
 }
 
-func (b restBackend) request(verb string, ref Ref) *rest.Request {
+func (b restBackend) request(verb string, ref meta.Ref) *rest.Request {
 	path := []string{groupPath(ref.GroupVersion())}
 	if ref.Namespace != "" {
 		path = append(path, "namespaces", ref.Namespace)
@@ -116,17 +117,17 @@ func (b restBackend) answer(ctx context.Context, request *rest.Request) (_ Answe
 	return Answer{Object: obj, Warnings: warnings}, nil
 }
 
-func (b restBackend) get(ctx context.Context, ref Ref) (tree.Object, error) {
+func (b restBackend) get(ctx context.Context, ref meta.Ref) (tree.Object, error) {
 	a, err := b.answer(ctx, b.request(http.MethodGet, ref))
 	return a.Object, err
 }
 
-func (b restBackend) listRequest(ref Ref, opts metav1.ListOptions) *rest.Request {
+func (b restBackend) listRequest(ref meta.Ref, opts metav1.ListOptions) *rest.Request {
 	return b.request(http.MethodGet, ref).
 		SpecificallyVersionedParams(&opts, scheme.ParameterCodec, schema.GroupVersion{Version: "v1"})
 }
 
-func (b restBackend) list(ctx context.Context, ref Ref, opts metav1.ListOptions) (Page, error) {
+func (b restBackend) list(ctx context.Context, ref meta.Ref, opts metav1.ListOptions) (Page, error) {
 	a, err := b.answer(ctx, b.compact(b.listRequest(ref, opts), ref.Kind))
 	if errors.Is(err, wire.ErrLossy) && b.lossy != nil {
 		b.lossy.Store(ref.Kind, true)
@@ -145,7 +146,7 @@ func pageOf(list tree.Object) (Page, error) {
 }
 
 // write always sends JSON: a server drops a protobuf field that it does not know without a word.
-func (b restBackend) write(ctx context.Context, ref Ref, request *rest.Request, contentType string, body []byte, opts WriteOptions) (Answer, error) {
+func (b restBackend) write(ctx context.Context, ref meta.Ref, request *rest.Request, contentType string, body []byte, opts WriteOptions) (Answer, error) {
 	request.Param("fieldManager", opts.Manager).Param("fieldValidation", metav1.FieldValidationStrict)
 	if opts.DryRun {
 		request.Param("dryRun", metav1.DryRunAll)
@@ -162,7 +163,7 @@ func (b restBackend) write(ctx context.Context, ref Ref, request *rest.Request, 
 	return a, err
 }
 
-func (b restBackend) create(ctx context.Context, ref Ref, obj tree.Object, opts WriteOptions) (Answer, error) {
+func (b restBackend) create(ctx context.Context, ref meta.Ref, obj tree.Object, opts WriteOptions) (Answer, error) {
 	body, err := json.Marshal(obj)
 	if err != nil {
 		return Answer{}, err
@@ -170,11 +171,11 @@ func (b restBackend) create(ctx context.Context, ref Ref, obj tree.Object, opts 
 	return b.write(ctx, ref, b.request(http.MethodPost, ref.Ref(ref.Namespace, "")), runtime.ContentTypeJSON, body, opts)
 }
 
-func (b restBackend) patch(ctx context.Context, ref Ref, patchType types.PatchType, patch []byte, opts WriteOptions) (Answer, error) {
+func (b restBackend) patch(ctx context.Context, ref meta.Ref, patchType types.PatchType, patch []byte, opts WriteOptions) (Answer, error) {
 	return b.write(ctx, ref, b.request(http.MethodPatch, ref), string(patchType), patch, opts)
 }
 
-func (b restBackend) delete(ctx context.Context, ref Ref, opts metav1.DeleteOptions) (Answer, error) {
+func (b restBackend) delete(ctx context.Context, ref meta.Ref, opts metav1.DeleteOptions) (Answer, error) {
 	opts.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"}
 	body, err := json.Marshal(opts)
 	if err != nil {
@@ -195,7 +196,7 @@ func (b restBackend) delete(ctx context.Context, ref Ref, opts metav1.DeleteOpti
 	return a, err
 }
 
-func (b restBackend) watch(ctx context.Context, ref Ref, opts metav1.ListOptions) (watch.Interface, error) {
+func (b restBackend) watch(ctx context.Context, ref meta.Ref, opts metav1.ListOptions) (watch.Interface, error) {
 	opts.Watch = true
 	body, err := b.listRequest(ref, opts).Stream(Quiet(ctx))
 	if err != nil {

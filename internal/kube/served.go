@@ -11,6 +11,8 @@ import (
 	jujuerrors "github.com/juju/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -30,7 +32,7 @@ type serving struct {
 	// progressAt is when one of them was last written or found served.
 	progressAt time.Time
 	// servedAt holds when each of their kinds was found served, until the session writes its CRD again.
-	servedAt  map[Kind]time.Time
+	servedAt  map[meta.Kind]time.Time
 	documents map[schema.GroupVersion]*sharedDocument
 }
 
@@ -56,7 +58,7 @@ func (a *API) AwaitServed(ctx context.Context, crd tree.Object) error {
 	case !served:
 		return jujuerrors.WithType(fmt.Errorf("its kind is not served after %s", servedTimeout), jujuerrors.Timeout)
 	}
-	s.noteServed(ServedKinds(w.crd), a.clock.Now())
+	s.noteServed(meta.ServedKinds(w.crd), a.clock.Now())
 	return nil
 }
 
@@ -84,22 +86,22 @@ func (w *servedWait) isServed(ctx context.Context) (bool, error) {
 		}
 		w.patience = max(w.patience, 2*stalled)
 	}
-	return !slices.ContainsFunc(ServedKinds(w.crd), func(kind Kind) bool { return !w.isDiscovered(ctx, kind) }), nil
+	return !slices.ContainsFunc(meta.ServedKinds(w.crd), func(kind meta.Kind) bool { return !w.isDiscovered(ctx, kind) }), nil
 }
 
 func (w *servedWait) checkNames(ctx context.Context) (err error) {
-	if w.crd, err = w.api.Get(ctx, CRDs().Ref("", tree.Name(w.crd))); err != nil {
+	if w.crd, err = w.api.Get(ctx, meta.CRDs().Ref("", tree.Name(w.crd))); err != nil {
 		return err
 	}
 	if names := tree.Condition(w.crd, "NamesAccepted"); names["status"] == "False" && w.api.clock.Now().Sub(w.start) >= namingLag {
-		return NotValid("its names are not accepted: %s", tree.String(names, "message"))
+		return errkind.NotValid("its names are not accepted: %s", tree.String(names, "message"))
 	}
 	return nil
 }
 
 // isDiscovered reports whether discovery has a kind under that resource name. It is false if the server does not say.
 // Its first answer comes from a read of its own, since an earlier one may be about the CRD as it was before the write.
-func (w *servedWait) isDiscovered(ctx context.Context, kind Kind) bool {
+func (w *servedWait) isDiscovered(ctx context.Context, kind meta.Kind) bool {
 	gv := kind.GroupVersion()
 	document := w.api.session.serving.document(gv)
 	document.mu.Lock()
@@ -114,11 +116,11 @@ func (w *servedWait) isDiscovered(ctx context.Context, kind Kind) bool {
 
 // isRenaming reports whether a CRD is still served under its earlier names.
 func isRenaming(crd tree.Object) bool {
-	return IsEstablished(crd) && !tree.Equal(tree.Map(crd, "spec", "names"), tree.Map(crd, "status", "acceptedNames"))
+	return meta.IsEstablished(crd) && !tree.Equal(tree.Map(crd, "spec", "names"), tree.Map(crd, "status", "acceptedNames"))
 }
 
 // HoldsCreates reports whether a kind has been served for so short a time that the server may hold back a create of it.
-func (a *API) HoldsCreates(kind Kind) bool {
+func (a *API) HoldsCreates(kind meta.Kind) bool {
 	return a.session.serving.servedWithin(kind, createHold, a.clock.Now())
 }
 
@@ -146,11 +148,11 @@ func (s *serving) lastProgress() time.Time {
 	return s.progressAt
 }
 
-func (s *serving) noteServed(kinds []Kind, now time.Time) {
+func (s *serving) noteServed(kinds []meta.Kind, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.progressAt = now; s.servedAt == nil {
-		s.servedAt = map[Kind]time.Time{}
+		s.servedAt = map[meta.Kind]time.Time{}
 	}
 	for _, kind := range kinds {
 		s.servedAt[kind] = now
@@ -158,15 +160,15 @@ func (s *serving) noteServed(kinds []Kind, now time.Time) {
 }
 
 // noteWrite forgets that the kinds of a CRD were served, since a write of that CRD may have ended it.
-func (s *serving) noteWrite(ref Ref) {
-	if ref.ID().Is(CRDKind) {
+func (s *serving) noteWrite(ref meta.Ref) {
+	if ref.ID().Is(meta.CRDKind) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		maps.DeleteFunc(s.servedAt, func(kind Kind, _ time.Time) bool { return kind.Ref("", "").Containers()[1] == ref.ID() })
+		maps.DeleteFunc(s.servedAt, func(kind meta.Kind, _ time.Time) bool { return kind.Ref("", "").Containers()[1] == ref.ID() })
 	}
 }
 
-func (s *serving) servedWithin(kind Kind, d time.Duration, now time.Time) bool {
+func (s *serving) servedWithin(kind meta.Kind, d time.Duration, now time.Time) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	at, isServed := s.servedAt[kind]

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -26,8 +27,8 @@ type typedBackend struct {
 }
 
 // clientFor returns the client of ref's collection. A dynamic one has the methods of a generated one.
-func (b typedBackend) clientFor(ref Ref) (reflect.Value, error) {
-	kind, ok := builtins().byVersion[ref.GroupVersionKind]
+func (b typedBackend) clientFor(ref meta.Ref) (reflect.Value, error) {
+	kind, ok := meta.TypedKind(ref.GroupVersionKind)
 	switch {
 	case !ok && b.dynamic == nil:
 		return reflect.Value{}, errNeedsServer(ref.GroupVersionKind)
@@ -38,12 +39,12 @@ func (b typedBackend) clientFor(ref Ref) (reflect.Value, error) {
 	if kind.Namespaced {
 		scope = append(scope, reflect.ValueOf(ref.Namespace))
 	}
-	group := reflect.ValueOf(b.client).MethodByName(kind.groupGetter).Call(nil)[0]
-	return group.MethodByName(kind.getter).Call(scope)[0], nil
+	group := reflect.ValueOf(b.client).MethodByName(kind.GroupGetter).Call(nil)[0]
+	return group.MethodByName(kind.Getter).Call(scope)[0], nil
 }
 
 // call invokes a method of the kind's client and returns its first result.
-func (b typedBackend) call(ctx context.Context, ref Ref, method string, args ...any) (any, error) {
+func (b typedBackend) call(ctx context.Context, ref meta.Ref, method string, args ...any) (any, error) {
 	client, err := b.clientFor(ref)
 	if err != nil {
 		return nil, err
@@ -61,7 +62,7 @@ func (b typedBackend) call(ctx context.Context, ref Ref, method string, args ...
 	return out[0].Interface(), err
 }
 
-func (b typedBackend) object(ctx context.Context, ref Ref, method string, args ...any) (tree.Object, error) {
+func (b typedBackend) object(ctx context.Context, ref meta.Ref, method string, args ...any) (tree.Object, error) {
 	typed, err := b.call(ctx, ref, method, args...)
 	if err != nil {
 		return nil, err
@@ -70,7 +71,7 @@ func (b typedBackend) object(ctx context.Context, ref Ref, method string, args .
 }
 
 // encode restores the apiVersion and kind, which typed clients leave empty.
-func encode(kind Kind, typed any) (tree.Object, error) {
+func encode(kind meta.Kind, typed any) (tree.Object, error) {
 	obj, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 	if err != nil {
 		return nil, err
@@ -79,11 +80,11 @@ func encode(kind Kind, typed any) (tree.Object, error) {
 	return obj, nil
 }
 
-func (b typedBackend) get(ctx context.Context, ref Ref) (tree.Object, error) {
+func (b typedBackend) get(ctx context.Context, ref meta.Ref) (tree.Object, error) {
 	return b.object(ctx, ref, "Get", ref.Name, metav1.GetOptions{})
 }
 
-func (b typedBackend) list(ctx context.Context, ref Ref, opts metav1.ListOptions) (Page, error) {
+func (b typedBackend) list(ctx context.Context, ref meta.Ref, opts metav1.ListOptions) (Page, error) {
 	list, err := b.object(ctx, ref, "List", opts)
 	if err != nil {
 		return Page{}, err
@@ -91,7 +92,7 @@ func (b typedBackend) list(ctx context.Context, ref Ref, opts metav1.ListOptions
 	return pageOf(list)
 }
 
-func (b typedBackend) watch(ctx context.Context, ref Ref, opts metav1.ListOptions) (watch.Interface, error) {
+func (b typedBackend) watch(ctx context.Context, ref meta.Ref, opts metav1.ListOptions) (watch.Interface, error) {
 	w, err := b.call(ctx, ref, "Watch", opts)
 	if err != nil {
 		return nil, err
@@ -100,7 +101,7 @@ func (b typedBackend) watch(ctx context.Context, ref Ref, opts metav1.ListOption
 }
 
 // newConvertingWatch is like watch.Filter, but its goroutine ends on Stop even when nobody reads.
-func newConvertingWatch(kind Kind, source watch.Interface) watch.Interface {
+func newConvertingWatch(kind meta.Kind, source watch.Interface) watch.Interface {
 	events := make(chan watch.Event)
 	proxy := watch.NewProxyWatcher(events)
 	go func() {
@@ -128,10 +129,10 @@ func newConvertingWatch(kind Kind, source watch.Interface) watch.Interface {
 	return proxy
 }
 
-func (b typedBackend) create(ctx context.Context, ref Ref, obj tree.Object, opts WriteOptions) (Answer, error) {
+func (b typedBackend) create(ctx context.Context, ref meta.Ref, obj tree.Object, opts WriteOptions) (Answer, error) {
 	goType := reflect.TypeFor[unstructured.Unstructured]()
-	if kind, ok := builtins().byVersion[ref.GroupVersionKind]; ok {
-		goType = kind.goType
+	if kind, ok := meta.TypedKind(ref.GroupVersionKind); ok {
+		goType = kind.GoType
 	}
 	typed := reflect.New(goType).Interface()
 	data, err := json.Marshal(obj)
@@ -146,13 +147,13 @@ func (b typedBackend) create(ctx context.Context, ref Ref, obj tree.Object, opts
 	return Answer{Object: created}, err
 }
 
-func (b typedBackend) patch(ctx context.Context, ref Ref, patchType types.PatchType, patch []byte, opts WriteOptions) (Answer, error) {
+func (b typedBackend) patch(ctx context.Context, ref meta.Ref, patchType types.PatchType, patch []byte, opts WriteOptions) (Answer, error) {
 	patched, err := b.object(ctx, ref, "Patch", ref.Name, patchType, patch,
 		metav1.PatchOptions{FieldManager: opts.Manager, FieldValidation: metav1.FieldValidationStrict})
 	return Answer{Object: patched}, err
 }
 
-func (b typedBackend) delete(ctx context.Context, ref Ref, opts metav1.DeleteOptions) (Answer, error) {
+func (b typedBackend) delete(ctx context.Context, ref meta.Ref, opts metav1.DeleteOptions) (Answer, error) {
 	_, err := b.call(ctx, ref, "Delete", ref.Name, opts)
 	return Answer{}, err
 }

@@ -10,6 +10,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/davit-k8s/davit/internal/meta"
 )
 
 // This file is the one place that reads the server's messages, for the cases that have no reason code of their own.
@@ -95,7 +97,7 @@ func isUnserved(err error) bool {
 }
 
 // IsGone tells the 404 for the object at ref from one for something that it refers to.
-func IsGone(err error, ref Ref) bool {
+func IsGone(err error, ref meta.Ref) bool {
 	details := StatusOf(err).Details
 	return apierrors.IsNotFound(err) && details.Name == ref.Name && (details.Kind == ref.Resource || details.Kind == "")
 }
@@ -190,7 +192,7 @@ func Scrubbed(err error, scrub func(string) string) error {
 
 // NamesRival reports whether admission, in refusing one object, names another. A name alone
 // counts for an object of the refused kind. For any other, its namespace or its kind must be named too.
-func NamesRival(refusal error, rival, refused ID) bool {
+func NamesRival(refusal error, rival, refused meta.ID) bool {
 	message := StatusOf(refusal).Message
 	if _, reason, found := strings.Cut(message, " denied "); found { // what comes before names the refused object and the policy
 		message = reason

@@ -23,6 +23,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -41,7 +42,7 @@ const ErrHeld = jujuerrors.ConstError("held")
 // Lease is one holder's claim on a Lease object.
 type Lease struct {
 	api      *kube.API
-	ref      kube.Ref
+	ref      meta.Ref
 	identity string
 	trusted  atomic.Pointer[time.Time] // when the last renewal began; nil once lost
 
@@ -56,13 +57,13 @@ type Lease struct {
 func New(api *kube.API, namespace, name string) *Lease {
 	host, _ := os.Hostname()
 	return &Lease{
-		api: api, ref: kube.MustBuiltin("coordination.k8s.io", "Lease").Ref(namespace, name),
+		api: api, ref: meta.MustBuiltin("coordination.k8s.io", "Lease").Ref(namespace, name),
 		identity: fmt.Sprintf("%s/%d/%s", host, os.Getpid(), rand.Text()[:8]),
 	}
 }
 
 // Ref addresses the Lease object.
-func (l *Lease) Ref() kube.Ref { return l.ref }
+func (l *Lease) Ref() meta.Ref { return l.ref }
 
 func holderOf(object tree.Object) string { return tree.String(object, "spec", "holderIdentity") }
 

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -124,7 +125,7 @@ func (c *Cache) read(ctx context.Context) (kube.Page, error) {
 	if err != nil {
 		return kube.Page{}, err
 	}
-	var refs []kube.Ref
+	var refs []meta.Ref
 	for _, name := range c.opts.Names {
 		refs = append(refs, c.scope.Collection.Ref(c.scope.Collection.Namespace, name))
 	}

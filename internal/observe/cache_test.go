@@ -18,12 +18,12 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-var configMaps = Scope{Collection: kube.MustBuiltin("", "ConfigMap").Ref("ns", "")}
+var configMaps = Scope{Collection: meta.MustBuiltin("", "ConfigMap").Ref("ns", "")}
 
 func configMap(name, version string) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: "ns", ResourceVersion: version}}

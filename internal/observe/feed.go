@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -37,18 +38,18 @@ const (
 
 // Scope is the objects of one collection that match two selectors, which may be empty.
 type Scope struct {
-	Collection     kube.Ref
+	Collection     meta.Ref
 	Labels, Fields string
 }
 
 // ScopeOf returns the scope that holds one object.
-func ScopeOf(ref kube.Ref) Scope {
+func ScopeOf(ref meta.Ref) Scope {
 	return Scope{Collection: collectionOf(ref), Fields: fields.OneTermEqualSelector(metav1.ObjectNameField, ref.Name).String()}
 }
 
 // EventsAbout returns the scope of the events about any object of one name.
 func EventsAbout(namespace, name string) Scope {
-	return Scope{Collection: kube.MustBuiltin("", "Event").Ref(namespace, ""), Fields: fields.OneTermEqualSelector("involvedObject.name", name).String()}
+	return Scope{Collection: meta.MustBuiltin("", "Event").Ref(namespace, ""), Fields: fields.OneTermEqualSelector("involvedObject.name", name).String()}
 }
 
 // ListOptions returns the scope's selectors.

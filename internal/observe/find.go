@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -49,14 +50,14 @@ type Found struct {
 // It lists a collection where that is cheaper than a get for each object, and
 // gets where it is not or where listing is forbidden. What it receives follows
 // the objects asked for, not what else their namespaces hold.
-func FindAll(ctx context.Context, api *kube.API, refs []kube.Ref, concurrency int) []Found {
+func FindAll(ctx context.Context, api *kube.API, refs []meta.Ref, concurrency int) []Found {
 	return finder{api: api, concurrency: concurrency}.findAll(ctx, refs)
 }
 
 // FindBatch is FindAll for the read that a run waits on before it writes. Most namespaces hold
 // nothing large, so it tries one list first, and asks for names only once that has proved too large. That
 // saves a round trip, and can cost the few megabytes that a connection buffers.
-func FindBatch(ctx context.Context, api *kube.API, refs []kube.Ref, concurrency int) []Found {
+func FindBatch(ctx context.Context, api *kube.API, refs []meta.Ref, concurrency int) []Found {
 	return finder{api: api, concurrency: concurrency, triesOneList: true}.findAll(ctx, refs)
 }
 
@@ -71,7 +72,7 @@ type finder struct {
 // search is the reading of some objects of one collection.
 type search struct {
 	finder
-	collection kube.Ref
+	collection meta.Ref
 	wanted     map[string]bool
 
 	mu      sync.Mutex
@@ -79,9 +80,9 @@ type search struct {
 	failure error // what any further request would end with
 }
 
-func (f finder) findAll(ctx context.Context, refs []kube.Ref) []Found {
+func (f finder) findAll(ctx context.Context, refs []meta.Ref) []Found {
 	var searches []*search
-	byCollection := map[kube.Ref]*search{}
+	byCollection := map[meta.Ref]*search{}
 	for _, ref := range refs {
 		collection := collectionOf(ref)
 		if byCollection[collection] == nil {
@@ -121,11 +122,11 @@ func (f finder) do(reads []func()) {
 	parallel.Each(reads, f.concurrency, func(_ int, read func()) { read() })
 }
 
-func collectionOf(ref kube.Ref) kube.Ref { return ref.Ref(ref.Namespace, "") }
+func collectionOf(ref meta.Ref) meta.Ref { return ref.Ref(ref.Namespace, "") }
 
 // mayBeLarge reports whether objects of a kind commonly take hundreds of kilobytes.
-func mayBeLarge(kind kube.Kind) bool {
-	_, isBuiltin := kube.Builtin(kind.GroupVersionKind)
+func mayBeLarge(kind meta.Kind) bool {
+	_, isBuiltin := meta.Builtin(kind.GroupVersionKind)
 	return !isBuiltin || slices.Contains([]string{"Secret", "ConfigMap", "CustomResourceDefinition", "ControllerRevision"}, kind.Kind)
 }
 
@@ -163,7 +164,7 @@ func (s *search) firstPage() metav1.ListOptions {
 
 // listLarge reads a collection that may hold large objects which nobody has asked for.
 func (s *search) listLarge(ctx context.Context) error {
-	if s.triesOneList && s.collection.Kind != kube.CRDs() {
+	if s.triesOneList && s.collection.Kind != meta.CRDs() {
 		opts := s.firstPage()
 		page, err := s.api.ListPageWithin(ctx, s.collection, opts, opts.Limit*usualObject)
 		if err != nil && !errors.Is(err, kube.ErrOverBudget) {
@@ -287,7 +288,7 @@ func (s *search) gets(ctx context.Context) []func() {
 	return reads
 }
 
-func (s *search) get(ctx context.Context, ref kube.Ref) {
+func (s *search) get(ctx context.Context, ref meta.Ref) {
 	s.mu.Lock()
 	found := Found{Err: s.failure}
 	s.mu.Unlock()

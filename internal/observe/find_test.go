@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -100,12 +100,12 @@ func (s *collectionServer) add(prefix string, n, size int) {
 }
 
 // findAll reads the objects mine-0 and so on.
-func (s *collectionServer) findAll(t *testing.T, kind string, n, concurrency int) ([]kube.Ref, []Found) {
+func (s *collectionServer) findAll(t *testing.T, kind string, n, concurrency int) ([]meta.Ref, []Found) {
 	server := httptest.NewServer(s)
 	defer server.Close()
-	refs := make([]kube.Ref, n)
+	refs := make([]meta.Ref, n)
 	for i := range refs {
-		refs[i] = kube.MustBuiltin("", kind).Ref("ns", fmt.Sprint("mine-", i))
+		refs[i] = meta.MustBuiltin("", kind).Ref("ns", fmt.Sprint("mine-", i))
 	}
 	api := run.API(t.Context(), kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL, QPS: -1}), nil)
 	return refs, FindAll(t.Context(), api, refs, concurrency)

@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/builtin"
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/status"
 )
@@ -25,7 +25,7 @@ import (
 type gatherer struct {
 	src   source
 	judge status.Judge
-	kind  kube.Kind
+	kind  meta.Kind
 	item  *Item
 	obj   status.Object
 
@@ -85,7 +85,7 @@ func (g *gatherer) readArrivals(causes []status.Cause) {
 		if !known || cause.Class != status.ClassMissing {
 			continue
 		}
-		q := query{collection: kube.MustBuiltin(group, kind).Ref(g.obj.GetNamespace(), ""), keys: []key{named(name)}, polled: true}
+		q := query{collection: meta.MustBuiltin(group, kind).Ref(g.obj.GetNamespace(), ""), keys: []key{named(name)}, polled: true}
 		if found, _ := g.find(q); len(found) > 0 {
 			g.Arrived = append(g.Arrived, cause.Object)
 		}
@@ -102,10 +102,10 @@ func (g *gatherer) readPods() {
 	}
 	owners := []string{g.obj.GetName()}
 	if _, ok := g.obj.(*appsv1.Deployment); ok {
-		g.ReplicaSets = find[*appsv1.ReplicaSet](g, kube.MustBuiltin("apps", "ReplicaSet"), selector, byController, owners)
+		g.ReplicaSets = find[*appsv1.ReplicaSet](g, meta.MustBuiltin("apps", "ReplicaSet"), selector, byController, owners)
 		owners = namesOf(g.ReplicaSets)
 	}
-	g.setPods(g.findItems(kube.MustBuiltin("", "Pod"), selector, byController, owners))
+	g.setPods(g.findItems(meta.MustBuiltin("", "Pod"), selector, byController, owners))
 }
 
 func (g *gatherer) setPods(items []*Item) { g.podItems, g.Pods = items, objectsOf[*corev1.Pod](items) }
@@ -113,7 +113,7 @@ func (g *gatherer) setPods(items []*Item) { g.podItems, g.Pods = items, objectsO
 // readHolders reads what may hold up a deletion.
 func (g *gatherer) readHolders() {
 	if _, ok := g.obj.(*corev1.PersistentVolumeClaim); ok {
-		g.Pods = find[*corev1.Pod](g, kube.MustBuiltin("", "Pod"), "", byClaim, []string{g.obj.GetName()})
+		g.Pods = find[*corev1.Pod](g, meta.MustBuiltin("", "Pod"), "", byClaim, []string{g.obj.GetName()})
 	} else if slices.Contains(g.obj.GetFinalizers(), metav1.FinalizerDeleteDependents) {
 		g.readPods()
 	}
@@ -122,12 +122,12 @@ func (g *gatherer) readHolders() {
 // readDefinition reads the CRD of a custom resource that has no conditions yet.
 func (g *gatherer) readDefinition() {
 	custom, ok := g.obj.(*unstructured.Unstructured)
-	_, hasClient := kube.Builtin(g.kind.GroupVersionKind)
+	_, hasClient := meta.Builtin(g.kind.GroupVersionKind)
 	isCustom := ok && !hasClient && !builtin.IsGroup(g.kind.Group)
 	if !isCustom || len(tree.Maps(custom.Object, "status", "conditions")) > 0 {
 		return
 	}
-	if found := find[*unstructured.Unstructured](g, kube.CRDs(), "", byName, []string{g.kind.Resource + "." + g.kind.Group}); len(found) > 0 {
+	if found := find[*unstructured.Unstructured](g, meta.CRDs(), "", byName, []string{g.kind.Resource + "." + g.kind.Group}); len(found) > 0 {
 		g.Definition = found[0]
 	}
 }
@@ -135,7 +135,7 @@ func (g *gatherer) readDefinition() {
 func (g *gatherer) readRevisions() {
 	if _, ok := g.obj.(*appsv1.DaemonSet); ok {
 		selector, _ := PodSelector(g.obj)
-		g.Revisions = find[*appsv1.ControllerRevision](g, kube.MustBuiltin("apps", "ControllerRevision"), selector, byController, []string{g.obj.GetName()})
+		g.Revisions = find[*appsv1.ControllerRevision](g, meta.MustBuiltin("apps", "ControllerRevision"), selector, byController, []string{g.obj.GetName()})
 	}
 }
 
@@ -152,7 +152,7 @@ func (g *gatherer) readNodes() {
 		}
 	}
 	unread := g.Unread
-	g.Nodes = find[*corev1.Node](g, kube.MustBuiltin("", "Node"), "", byName, names)
+	g.Nodes = find[*corev1.Node](g, meta.MustBuiltin("", "Node"), "", byName, names)
 	if !g.judge.SkipNotReadyNodes {
 		g.Unread = unread // few who deploy may read nodes, and the pods say nearly as much
 	}
@@ -165,7 +165,7 @@ func (g *gatherer) readClaims() {
 			names = append(names, claimsOf(pod.Tree)...)
 		}
 	}
-	g.Claims = find[*corev1.PersistentVolumeClaim](g, kube.MustBuiltin("", "PersistentVolumeClaim"), "", byName, names)
+	g.Claims = find[*corev1.PersistentVolumeClaim](g, meta.MustBuiltin("", "PersistentVolumeClaim"), "", byName, names)
 	if claim, ok := g.obj.(*corev1.PersistentVolumeClaim); ok {
 		g.Claims = append(g.Claims, claim)
 	}
@@ -177,7 +177,7 @@ func (g *gatherer) readClaims() {
 			classes = append(classes, *class)
 		}
 	}
-	g.StorageClasses = find[*storagev1.StorageClass](g, kube.MustBuiltin("storage.k8s.io", "StorageClass"), "", byName, classes)
+	g.StorageClasses = find[*storagev1.StorageClass](g, meta.MustBuiltin("storage.k8s.io", "StorageClass"), "", byName, classes)
 }
 
 func (g *gatherer) unboundClaims() []*corev1.PersistentVolumeClaim {
@@ -199,7 +199,7 @@ func (g *gatherer) readEvents() {
 			names = append(names, pod.Name)
 		}
 	}
-	g.Events = find[*corev1.Event](g, kube.MustBuiltin("", "Event"), "", bySubject, names)
+	g.Events = find[*corev1.Event](g, meta.MustBuiltin("", "Event"), "", bySubject, names)
 }
 
 // troubled reports whether a pod is anything but ready or done.
@@ -211,11 +211,11 @@ func troubled(pod *corev1.Pod) bool {
 }
 
 // find reads the objects of a kind that are filed under the names.
-func find[T status.Object](g *gatherer, kind kube.Kind, selector string, by index, names []string) []T {
+func find[T status.Object](g *gatherer, kind meta.Kind, selector string, by index, names []string) []T {
 	return objectsOf[T](g.findItems(kind, selector, by, names))
 }
 
-func (g *gatherer) findItems(kind kube.Kind, selector string, by index, names []string) []*Item {
+func (g *gatherer) findItems(kind meta.Kind, selector string, by index, names []string) []*Item {
 	if len(names) == 0 {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/status"
@@ -15,7 +16,7 @@ import (
 // Lister reads for a caller that makes its own judgement, from the [Server] or from [Caches].
 type Lister interface {
 	// Find returns one object, or nil if it is absent.
-	Find(ref kube.Ref) (tree.Object, error)
+	Find(ref meta.Ref) (tree.Object, error)
 	// List returns the objects of each scope, which must be of a built-in kind.
 	List(scopes ...Scope) []Listed
 }
@@ -39,7 +40,7 @@ func OfType[T status.Object](list Listed) []T {
 
 // Server is a [Lister] of one moment. It lists each scope once, in one request.
 type Server struct {
-	find   func(kube.Ref) (tree.Object, error)
+	find   func(meta.Ref) (tree.Object, error)
 	list   func(Scope) ([]runtime.Object, error)
 	listed map[Scope]*Listed
 }
@@ -47,14 +48,14 @@ type Server struct {
 // NewServer returns a Server whose requests end with ctx.
 func NewServer(ctx context.Context, api *kube.API) *Server {
 	return &Server{
-		find:   func(ref kube.Ref) (tree.Object, error) { return api.Find(ctx, ref) },
+		find:   func(ref meta.Ref) (tree.Object, error) { return api.Find(ctx, ref) },
 		list:   func(s Scope) ([]runtime.Object, error) { return api.ListObjects(ctx, s.Collection, s.ListOptions()) },
 		listed: map[Scope]*Listed{},
 	}
 }
 
 // Find implements [Lister].
-func (s *Server) Find(ref kube.Ref) (tree.Object, error) { return s.find(ref) }
+func (s *Server) Find(ref meta.Ref) (tree.Object, error) { return s.find(ref) }
 
 // List implements [Lister]. It sends its requests side by side.
 func (s *Server) List(scopes ...Scope) []Listed {
@@ -78,7 +79,7 @@ func (s *Server) List(scopes ...Scope) []Listed {
 }
 
 // Find implements [Lister]. The first call starts the object's watch, and is [ErrNotRead].
-func (c *Caches) Find(ref kube.Ref) (tree.Object, error) {
+func (c *Caches) Find(ref meta.Ref) (tree.Object, error) {
 	item, err := c.Of(ScopeOf(ref), ref.Name).Get(ref.Name)
 	if item == nil {
 		return nil, err

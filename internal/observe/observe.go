@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -45,7 +46,7 @@ type Observation struct {
 }
 
 // Absent returns the server's error for an object that a list did not have.
-func Absent(ref kube.Ref) error {
+func Absent(ref meta.Ref) error {
 	return kube.Classify(apierrors.NewNotFound(schema.GroupResource{Group: ref.Group, Resource: ref.Resource}, ref.Name))
 }
 
@@ -57,7 +58,7 @@ type source interface {
 
 // query asks for the objects of a collection that have one of the keys, all of one index.
 type query struct {
-	collection kube.Ref
+	collection meta.Ref
 	keys       []key
 	// labels is a selector that every wanted object matches. It may be empty.
 	labels string
@@ -81,7 +82,7 @@ func (q query) scopes() []Scope {
 
 // Read judges each object once. It goes through all of them in rounds, so that
 // the objects, then their ReplicaSets, then their pods and so on are read in bulk.
-func (o Observer) Read(ctx context.Context, refs []kube.Ref, now time.Time) []Observation {
+func (o Observer) Read(ctx context.Context, refs []meta.Ref, now time.Time) []Observation {
 	src := newReader(o.API)
 	found := make([]Observation, len(refs))
 	for first := true; first || src.fetch(ctx); first = false {
@@ -94,7 +95,7 @@ func (o Observer) Read(ctx context.Context, refs []kube.Ref, now time.Time) []Ob
 	return found
 }
 
-func (o Observer) observe(ctx context.Context, src source, ref kube.Ref, now time.Time) Observation {
+func (o Observer) observe(ctx context.Context, src source, ref meta.Ref, now time.Time) Observation {
 	items, err := src.find(query{collection: collectionOf(ref), keys: []key{named(ref.Name)}, subject: true})
 	if err != nil || len(items) == 0 {
 		return Observation{Err: err}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -19,19 +20,19 @@ const narrowLists = 4
 // that it cannot answer yet, and [reader.fetch] reads for all of them at once.
 type reader struct {
 	api    *kube.API
-	tables map[kube.Ref]table
+	tables map[meta.Ref]table
 	// got and listed hold what has been read, with the error if it failed.
-	got    map[kube.Ref]error
+	got    map[meta.Ref]error
 	listed map[Scope]error
 	// toGet and toList hold what has been asked for since the last fetch.
-	toGet  map[kube.Ref]bool // true for a subject
-	toList map[kube.Ref]map[Scope]bool
+	toGet  map[meta.Ref]bool // true for a subject
+	toList map[meta.Ref]map[Scope]bool
 }
 
 func newReader(api *kube.API) *reader {
 	return &reader{
-		api: api, tables: map[kube.Ref]table{}, got: map[kube.Ref]error{}, listed: map[Scope]error{},
-		toGet: map[kube.Ref]bool{}, toList: map[kube.Ref]map[Scope]bool{},
+		api: api, tables: map[meta.Ref]table{}, got: map[meta.Ref]error{}, listed: map[Scope]error{},
+		toGet: map[meta.Ref]bool{}, toList: map[meta.Ref]map[Scope]bool{},
 	}
 }
 
@@ -105,7 +106,7 @@ func (r *reader) fetch(ctx context.Context) bool {
 }
 
 func (r *reader) fetchByName(ctx context.Context, subjects bool) {
-	var refs []kube.Ref
+	var refs []meta.Ref
 	for ref, isSubject := range r.toGet {
 		if isSubject == subjects {
 			refs = append(refs, ref)
@@ -138,7 +139,7 @@ func (r *reader) planLists() []*list {
 }
 
 // add keeps the first version of each object, so that all answers agree.
-func (r *reader) add(collection kube.Ref, obj tree.Object) {
+func (r *reader) add(collection meta.Ref, obj tree.Object) {
 	if r.tables[collection] == nil {
 		r.tables[collection] = table{}
 	}

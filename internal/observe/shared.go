@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -32,7 +33,7 @@ type Shared struct {
 	running    sync.WaitGroup
 
 	mu          sync.Mutex
-	collections map[kube.Ref]*collection
+	collections map[meta.Ref]*collection
 }
 
 // NewShared returns a cache that lasts until ctx ends. It sends no request. maxSilence is that of
@@ -41,7 +42,7 @@ func NewShared(ctx context.Context, api *kube.API, maxSilence time.Duration) *Sh
 	if maxSilence == 0 {
 		maxSilence = sharedMaxSilence
 	}
-	s := &Shared{ctx: ctx, api: api, maxSilence: maxSilence, collections: map[kube.Ref]*collection{}}
+	s := &Shared{ctx: ctx, api: api, maxSilence: maxSilence, collections: map[meta.Ref]*collection{}}
 	s.running.Go(func() {
 		for api.Sleep(ctx, sweepPeriod) == nil {
 			s.sweep()
@@ -54,7 +55,7 @@ func NewShared(ctx context.Context, api *kube.API, maxSilence time.Duration) *Sh
 func (s *Shared) Wait() { s.running.Wait() }
 
 // Select implements [kube.Cache].
-func (s *Shared) Select(ctx context.Context, ref kube.Ref, labels, fields string) ([]tree.Object, bool, error) {
+func (s *Shared) Select(ctx context.Context, ref meta.Ref, labels, fields string) ([]tree.Object, bool, error) {
 	return s.answer(ctx, Scope{Collection: ref, Labels: labels, Fields: fields}, nil)
 }
 
@@ -88,7 +89,7 @@ func isWorthKeeping(scope Scope) bool {
 }
 
 // collection returns the collection of ref, and starts its feed if it is new. It is nil once the cache has ended.
-func (s *Shared) collection(ref kube.Ref) *collection {
+func (s *Shared) collection(ref meta.Ref) *collection {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {

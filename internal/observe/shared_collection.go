@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -19,7 +20,7 @@ import (
 // that fills a selection, and the answers to the client's own writes. Resource versions put them in order.
 type collection struct {
 	api  *kube.API
-	ref  kube.Ref
+	ref  meta.Ref
 	stop context.CancelFunc
 	// tried is closed once the first watch is open, or has failed.
 	tried      chan struct{}
@@ -38,7 +39,7 @@ type collection struct {
 	bySelector map[Scope]*keptSelection
 }
 
-func newCollection(api *kube.API, ref kube.Ref, stop context.CancelFunc) *collection {
+func newCollection(api *kube.API, ref meta.Ref, stop context.CancelFunc) *collection {
 	tried := make(chan struct{})
 	return &collection{
 		api: api, ref: ref, stop: stop, tried: tried, closeTried: sync.OnceFunc(func() { close(tried) }),

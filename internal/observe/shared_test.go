@@ -18,6 +18,7 @@ import (
 
 	"github.com/davit-k8s/davit/davittest"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -32,7 +33,7 @@ type lagging struct {
 	open    atomic.Int32
 }
 
-var configMaps = kube.MustBuiltin("", "ConfigMap").Ref("shop", "")
+var configMaps = meta.MustBuiltin("", "ConfigMap").Ref("shop", "")
 
 func newLagging(t *testing.T, maxSilence time.Duration) *lagging {
 	l := &lagging{t: t, fake: davittest.NewFake(), permits: make(chan struct{})}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -28,7 +28,7 @@ func (s *Shared) NewView(recorded string) *View {
 }
 
 // Select implements [kube.Cache].
-func (v *View) Select(ctx context.Context, ref kube.Ref, labels, fields string) ([]tree.Object, bool, error) {
+func (v *View) Select(ctx context.Context, ref meta.Ref, labels, fields string) ([]tree.Object, bool, error) {
 	items, cached, err := v.answer(ctx, Scope{Collection: ref, Labels: labels, Fields: fields}, v)
 	v.mu.Lock()
 	defer v.mu.Unlock()

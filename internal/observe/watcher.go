@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 )
 
 // watchedByName is how many objects of a kind that may be large get a watch
@@ -17,7 +17,7 @@ const watchedByName = 8
 
 // Subject is an object that a [Watcher] keeps judging.
 type Subject struct {
-	Ref kube.Ref
+	Ref meta.Ref
 	// PodSelector is that of a workload that has been read. It may be empty.
 	PodSelector string
 }
@@ -34,7 +34,7 @@ type Watcher struct {
 	// perNamespace, names and selectors describe the subjects, so that the
 	// watches cost what these have and not what their namespaces have.
 	perNamespace map[string]int
-	names        map[kube.Ref][]string
+	names        map[meta.Ref][]string
 	selectors    map[podSelector]string // the one that each workload shares
 
 	readers map[Scope]map[key]map[int]bool // who has read which part of a cache
@@ -59,7 +59,7 @@ type change struct {
 func (o Observer) Watch(ctx context.Context, subjects map[int]Subject) *Watcher {
 	w := &Watcher{
 		Caches: NewCaches(ctx, o.API), observer: o, subjects: maps.Clone(subjects), definitions: newReader(o.API),
-		perNamespace: map[string]int{}, names: map[kube.Ref][]string{}, selectors: map[podSelector]string{},
+		perNamespace: map[string]int{}, names: map[meta.Ref][]string{}, selectors: map[podSelector]string{},
 		readers: map[Scope]map[key]map[int]bool{}, dirty: map[int]bool{}, changes: map[change]bool{},
 	}
 	w.onChange = w.noteChange
@@ -150,7 +150,7 @@ type view struct {
 }
 
 func (v *view) find(q query) ([]*Item, error) {
-	if q.collection.Kind == kube.CRDs() && !q.subject {
+	if q.collection.Kind == meta.CRDs() && !q.subject {
 		return v.definitions.find(q)
 	}
 	if q.polled {
@@ -208,6 +208,6 @@ func (v *view) labelsFor(q query) string {
 }
 
 // isReadForOthers reports whether judging other objects reads this kind too, so that one watch must hold it all.
-func isReadForOthers(kind kube.Kind) bool {
+func isReadForOthers(kind meta.Kind) bool {
 	return slices.Contains([]string{"Pod", "ReplicaSet", "ControllerRevision", "PersistentVolumeClaim", "StorageClass", "Node", "Event"}, kind.Kind)
 }

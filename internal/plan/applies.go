@@ -3,7 +3,7 @@ package plan
 import (
 	"slices"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 )
 
 // applyInSteps adds the applies step by step. Each step is active before the next begins.
@@ -57,7 +57,7 @@ func (p *planner) firstOf(i int) int {
 }
 
 // awaitOpen returns the one node after which an object is active. If the run applies it, that has been planned already.
-func (p *planner) awaitOpen(id kube.ID) int {
+func (p *planner) awaitOpen(id meta.ID) int {
 	if node, planned := p.opened[id]; planned {
 		return node
 	}
@@ -147,7 +147,7 @@ func (s *stepPlanner) addStage(current stage, members []int) int {
 	var ends []int
 	for _, i := range members {
 		end := s.apply(i, append(s.kindsNeededBy(i), start)...)
-		if s.objects[i].ID.Is(kube.CRDKind) {
+		if s.objects[i].ID.Is(meta.CRDKind) {
 			s.crdsWritten, s.crdsServed = append(s.crdsWritten, s.writes[i]), append(s.crdsServed, end)
 		} else {
 			ends = append(ends, end)

@@ -3,7 +3,7 @@ package plan
 import (
 	"slices"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -48,7 +48,7 @@ func declareOtherwise(a, b Object) bool {
 
 // checkContainers refuses the delete of a Namespace or CRD that would take an applied object along.
 func checkContainers(objects []Object) []Problem {
-	isApplied, contents := applied(objects), map[kube.ID]kube.ID{}
+	isApplied, contents := applied(objects), map[meta.ID]meta.ID{}
 	for _, o := range objects {
 		for _, container := range o.containers() {
 			if _, known := contents[container]; !known && o.Verb == Apply {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/journal"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -16,7 +17,7 @@ func Collected(objects []Object, written Written) []int {
 		if slices.ContainsFunc(written[i], journal.Entry.IsDelete) {
 			gone = append(gone, tree.UID(o.Live))
 		} else if o.isDelete() && !tree.Terminating(o.Live) {
-			for _, uid := range journal.OwnerUIDs(o.Live) {
+			for _, uid := range meta.OwnerUIDs(o.Live) {
 				dependants[uid] = append(dependants[uid], i)
 			}
 		}
@@ -42,7 +43,7 @@ func ownerDepths(objects []Object, among []int) func(i int) int {
 	depthOf = func(i int) int {
 		if _, known := depths[i]; !known {
 			depths[i] = 0 // which also ends a cycle of owners
-			for _, uid := range journal.OwnerUIDs(objects[i].Live) {
+			for _, uid := range meta.OwnerUIDs(objects[i].Live) {
 				if owner, isAmong := byUID[uid]; isAmong {
 					depths[i] = max(depths[i], depthOf(owner)+1)
 				}

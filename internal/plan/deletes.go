@@ -3,12 +3,12 @@ package plan
 import (
 	"slices"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 )
 
 // deleteInSteps adds the deletes in the reverse of the order in which the objects would be applied.
 func (p *planner) deleteInSteps(objects []int, end int) int {
-	index := make(map[kube.ID]int, len(objects))
+	index := make(map[meta.ID]int, len(objects))
 	for _, i := range slices.Backward(objects) {
 		index[p.objects[i].ID] = i
 	}
@@ -57,7 +57,7 @@ func (p *planner) isAwaitedGone(i int) bool {
 }
 
 // deleteInStages adds deletes in the reverse order of the stages. left counts them and all deletes that follow.
-func (p *planner) deleteInStages(objects []int, first map[kube.ID]int, start, left int) int {
+func (p *planner) deleteInStages(objects []int, first map[meta.ID]int, start, left int) int {
 	var byStage [stageCount][]int
 	for _, i := range objects {
 		s := deleteStageOf(p.objects[first[p.objects[i].ID]])

@@ -9,13 +9,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/journal"
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
 const (
-	crd     = kube.CRDKind + "/gadgets.a.test"
+	crd     = meta.CRDKind + "/gadgets.a.test"
 	gadget  = "Gadget.a.test/one"
 	webhook = "ValidatingWebhookConfiguration.admissionregistration.k8s.io/gate"
 	web     = "Deployment.apps/web"
@@ -25,13 +25,13 @@ const (
 func object(verb plan.Verb, name string, edits ...func(*plan.Object)) plan.Object {
 	kindName, name, _ := strings.Cut(name, "/")
 	groupKind := schema.ParseGroupKind(kindName)
-	kind, builtin := kube.Builtin(groupKind.WithVersion(""))
+	kind, builtin := meta.Builtin(groupKind.WithVersion(""))
 	if !builtin {
-		kind = kube.Kind{GroupVersionKind: groupKind.WithVersion("v1"), Resource: strings.ToLower(groupKind.Kind) + "s", Namespaced: true}
+		kind = meta.Kind{GroupVersionKind: groupKind.WithVersion("v1"), Resource: strings.ToLower(groupKind.Kind) + "s", Namespaced: true}
 	}
 	ref := kind.Ref("ns", name)
 	intent := tree.Object{"apiVersion": kind.GroupVersion().String(), "kind": kind.Kind, "metadata": tree.Object{"name": name}}
-	if kindName == kube.CRDKind {
+	if kindName == meta.CRDKind {
 		intent["spec"] = tree.Object{"group": "a.test", "names": tree.Object{"kind": "Gadget"}}
 	}
 	o := plan.Object{ID: ref.ID(), Verb: verb, Kind: kind, Intent: intent, Live: tree.With(intent, name, "metadata", "uid")}
@@ -67,7 +67,7 @@ func ownedBy(uid string) func(*plan.Object) {
 
 func tokenOfRobot(o *plan.Object) {
 	with("kubernetes.io/service-account-token", "type")(o)
-	with("robot", "metadata", "annotations", journal.AccountUIDAnnotation)(o)
+	with("robot", "metadata", "annotations", meta.AccountUIDAnnotation)(o)
 }
 
 // allWritten is the journal of a run in which every write landed.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -14,8 +14,8 @@ const rbacGroup = "rbac.authorization.k8s.io"
 var podSpecPaths = map[string][]string{
 	"Pod":                   {"spec"},
 	"CronJob.batch":         {"spec", "jobTemplate", "spec", "template", "spec"},
-	kube.JobKind:            {"spec", "template", "spec"},
-	kube.StatefulSetKind:    {"spec", "template", "spec"},
+	meta.JobKind:            {"spec", "template", "spec"},
+	meta.StatefulSetKind:    {"spec", "template", "spec"},
 	"DaemonSet.apps":        {"spec", "template", "spec"},
 	"Deployment.apps":       {"spec", "template", "spec"},
 	"ReplicaSet.apps":       {"spec", "template", "spec"},
@@ -25,14 +25,14 @@ var podSpecPaths = map[string][]string{
 // reference is a field that names another object. Its path passes through lists.
 type reference struct {
 	path []string
-	to   kube.ID // without the name, and without the namespace
+	to   meta.ID // without the name, and without the namespace
 }
 
 var (
-	secretKind       = kube.ID{Kind: "Secret"}
-	configMapKind    = kube.ID{Kind: "ConfigMap"}
-	accountKind      = kube.ID{Kind: "ServiceAccount"}
-	storageClassKind = kube.ID{Group: "storage.k8s.io", Kind: "StorageClass"}
+	secretKind       = meta.ID{Kind: "Secret"}
+	configMapKind    = meta.ID{Kind: "ConfigMap"}
+	accountKind      = meta.ID{Kind: "ServiceAccount"}
+	storageClassKind = meta.ID{Group: "storage.k8s.io", Kind: "StorageClass"}
 )
 
 var containerReferences = []reference{
@@ -49,34 +49,34 @@ var podReferences = []reference{
 	{[]string{"volumes", "projected", "sources", "secret", "name"}, secretKind},
 	{[]string{"volumes", "projected", "sources", "configMap", "name"}, configMapKind},
 	{[]string{"volumes", "csi", "nodePublishSecretRef", "name"}, secretKind},
-	{[]string{"volumes", "persistentVolumeClaim", "claimName"}, kube.ID{Kind: kube.ClaimKind}},
+	{[]string{"volumes", "persistentVolumeClaim", "claimName"}, meta.ID{Kind: meta.ClaimKind}},
 	{[]string{"volumes", "ephemeral", "volumeClaimTemplate", "spec", "storageClassName"}, storageClassKind},
-	{[]string{"priorityClassName"}, kube.ID{Group: "scheduling.k8s.io", Kind: "PriorityClass"}},
-	{[]string{"runtimeClassName"}, kube.ID{Group: "node.k8s.io", Kind: "RuntimeClass"}},
+	{[]string{"priorityClassName"}, meta.ID{Group: "scheduling.k8s.io", Kind: "PriorityClass"}},
+	{[]string{"runtimeClassName"}, meta.ID{Group: "node.k8s.io", Kind: "RuntimeClass"}},
 }
 
 var referencesByKind = map[string][]reference{
 	"ServiceAccount": {{[]string{"imagePullSecrets", "name"}, secretKind}},
 	"Secret":         {{[]string{"metadata", "annotations", "kubernetes.io/service-account.name"}, accountKind}},
-	kube.ClaimKind: {
+	meta.ClaimKind: {
 		{[]string{"spec", "storageClassName"}, storageClassKind},
-		{[]string{"spec", "volumeName"}, kube.ID{Kind: kube.VolumeKind}},
+		{[]string{"spec", "volumeName"}, meta.ID{Kind: meta.VolumeKind}},
 	},
-	kube.StatefulSetKind: {
+	meta.StatefulSetKind: {
 		{[]string{"spec", "volumeClaimTemplates", "spec", "storageClassName"}, storageClassKind},
-		{[]string{"spec", "serviceName"}, kube.ID{Kind: "Service"}},
+		{[]string{"spec", "serviceName"}, meta.ID{Kind: "Service"}},
 	},
 }
 
 // needs finds out which of some objects each of them cannot do without.
 type needs struct {
 	objects  []Object
-	index    map[kube.ID]int
-	bindings map[kube.ID][]int // by subject: an account, or a group
+	index    map[meta.ID]int
+	bindings map[meta.ID][]int // by subject: an account, or a group
 }
 
 func newNeeds(objects []Object, among []int) needs {
-	n := needs{objects: objects, index: make(map[kube.ID]int, len(among)), bindings: map[kube.ID][]int{}}
+	n := needs{objects: objects, index: make(map[meta.ID]int, len(among)), bindings: map[meta.ID][]int{}}
 	for _, i := range among {
 		o := objects[i]
 		n.index[o.ID] = i
@@ -84,7 +84,7 @@ func newNeeds(objects []Object, among []int) needs {
 			continue
 		}
 		for _, subject := range tree.Maps(o.content(), "subjects") {
-			id := kube.ID{Kind: tree.String(subject, "kind"), Name: tree.String(subject, "name")}
+			id := meta.ID{Kind: tree.String(subject, "kind"), Name: tree.String(subject, "name")}
 			if id.Kind == accountKind.Kind {
 				id.Namespace = cmp.Or(tree.String(subject, "namespace"), o.ID.Namespace)
 			}
@@ -100,11 +100,11 @@ func (n needs) of(i int) []int {
 	obj, kind, containers := o.content(), o.ID.GroupKind().String(), o.containers()
 	ids := append(containers[:], referredTo(obj, referencesByKind[kind])...)
 	if role := tree.Map(obj, "roleRef"); role != nil && o.ID.Group == rbacGroup {
-		ids = append(ids, kube.ID{Group: rbacGroup, Kind: tree.String(role, "kind"), Name: tree.String(role, "name")})
+		ids = append(ids, meta.ID{Group: rbacGroup, Kind: tree.String(role, "kind"), Name: tree.String(role, "name")})
 	}
 	var found []int
 	if pod := tree.Map(obj, podSpecPaths[kind]...); podSpecPaths[kind] != nil && pod != nil {
-		account := kube.ID{Kind: accountKind.Kind, Namespace: o.ID.Namespace}
+		account := meta.ID{Kind: accountKind.Kind, Namespace: o.ID.Namespace}
 		account.Name = cmp.Or(tree.String(pod, "serviceAccountName"), tree.String(pod, "serviceAccount"), "default")
 		ids = append(append(ids, account), referredTo(pod, podReferences)...)
 		for _, container := range slices.Concat(tree.Maps(pod, "initContainers"), tree.Maps(pod, "containers")) {
@@ -121,7 +121,7 @@ func (n needs) of(i int) []int {
 }
 
 // find looks for an object that is cluster-scoped, or else in a namespace.
-func (n needs) find(id kube.ID, namespace string) (int, bool) {
+func (n needs) find(id meta.ID, namespace string) (int, bool) {
 	if i, ok := n.index[id]; ok {
 		return i, true
 	}
@@ -130,17 +130,17 @@ func (n needs) find(id kube.ID, namespace string) (int, bool) {
 	return i, ok
 }
 
-func (n needs) bindingsOf(account kube.ID) []int {
+func (n needs) bindingsOf(account meta.ID) []int {
 	return slices.Concat(
 		n.bindings[account],
-		n.bindings[kube.ID{Kind: "User", Name: "system:serviceaccount:" + account.Namespace + ":" + account.Name}],
-		n.bindings[kube.ID{Kind: "Group", Name: "system:serviceaccounts:" + account.Namespace}],
-		n.bindings[kube.ID{Kind: "Group", Name: "system:serviceaccounts"}],
+		n.bindings[meta.ID{Kind: "User", Name: "system:serviceaccount:" + account.Namespace + ":" + account.Name}],
+		n.bindings[meta.ID{Kind: "Group", Name: "system:serviceaccounts:" + account.Namespace}],
+		n.bindings[meta.ID{Kind: "Group", Name: "system:serviceaccounts"}],
 	)
 }
 
-func referredTo(obj tree.Object, references []reference) []kube.ID {
-	var ids []kube.ID
+func referredTo(obj tree.Object, references []reference) []meta.ID {
+	var ids []meta.ID
 	for _, r := range references {
 		for _, r.to.Name = range namesAt(obj, r.path) {
 			ids = append(ids, r.to)

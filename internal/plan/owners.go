@@ -3,8 +3,7 @@ package plan
 import (
 	"slices"
 
-	"github.com/davit-k8s/davit/internal/journal"
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -27,12 +26,12 @@ func (p *planner) separateOwners(objects []int) {
 
 func (p *planner) ownersAndDependants(objects []int) [][2]int {
 	hasOwner := func(i int) bool {
-		return len(journal.OwnerUIDs(p.objects[i].Live))+len(journal.OwnerUIDs(p.objects[i].Intent)) > 0
+		return len(meta.OwnerUIDs(p.objects[i].Live))+len(meta.OwnerUIDs(p.objects[i].Intent)) > 0
 	}
 	if len(p.Owners) == 0 && !slices.ContainsFunc(objects, hasOwner) {
 		return nil
 	}
-	byID, byUID := map[kube.ID][]int{}, map[string]kube.ID{}
+	byID, byUID := map[meta.ID][]int{}, map[string]meta.ID{}
 	for _, i := range objects {
 		if o := p.objects[i]; o.Live != nil {
 			byUID[tree.UID(o.Live)] = o.ID
@@ -42,7 +41,7 @@ func (p *planner) ownersAndDependants(objects []int) [][2]int {
 	var pairs [][2]int
 	for _, i := range objects {
 		o, owners := p.objects[i], slices.Clone(p.Owners)
-		for _, uid := range slices.Concat(journal.OwnerUIDs(o.Live), journal.OwnerUIDs(o.Intent)) {
+		for _, uid := range slices.Concat(meta.OwnerUIDs(o.Live), meta.OwnerUIDs(o.Intent)) {
 			owners = append(owners, byUID[uid])
 		}
 		for _, id := range owners {

@@ -7,7 +7,7 @@ package plan
 import (
 	"slices"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -31,10 +31,10 @@ const (
 // Plans refer to it by its index.
 type Object struct {
 	// ID has the namespace that the object is given.
-	ID   kube.ID
+	ID   meta.ID
 	Verb Verb
 	// Kind is zero when the server does not have it, or the resource shows nothing.
-	Kind kube.Kind
+	Kind meta.Kind
 	// Intent is nil when the resource shows nothing.
 	Intent tree.Object
 	// Observation says that Intent is what a value holds, and not what it declares.
@@ -45,10 +45,10 @@ type Object struct {
 }
 
 // Ref addresses the object.
-func (o Object) Ref() kube.Ref { return o.Kind.Ref(o.ID.Namespace, o.ID.Name) }
+func (o Object) Ref() meta.Ref { return o.Kind.Ref(o.ID.Namespace, o.ID.Name) }
 
 // containers returns the Namespace and the CRD that hold the object, also where its kind is unknown.
-func (o Object) containers() [2]kube.ID {
+func (o Object) containers() [2]meta.ID {
 	containers := o.Ref().Containers()
 	containers[0].Name = o.ID.Namespace
 	return containers
@@ -73,14 +73,14 @@ type Options struct {
 	// SetNamespace is the namespace of the set's parent and Lease. It is empty without a set.
 	SetNamespace string
 	// Owners own every object that is applied.
-	Owners []kube.ID
+	Owners []meta.ID
 	// PreHooks run before all else, and PostHooks after the deletes, each in this order.
 	PreHooks, PostHooks []Hook
 }
 
 // isSetNamespace reports whether an object is the Namespace that holds the set's parent.
-func (o Options) isSetNamespace(id kube.ID) bool {
-	return id.Is(kube.NamespaceKind) && id.Name == o.SetNamespace
+func (o Options) isSetNamespace(id meta.ID) bool {
+	return id.Is(meta.NamespaceKind) && id.Name == o.SetNamespace
 }
 
 // Action is what a node does.
@@ -141,7 +141,7 @@ type Node struct {
 	// Objects are indexes into the objects that were planned.
 	Objects []int
 	// Outside is the object of AwaitOutside.
-	Outside kube.ID
+	Outside meta.ID
 	// After are the indexes of the nodes that must have ended before this one starts.
 	After []int
 }
@@ -211,7 +211,7 @@ type Role struct {
 
 // Roles returns the role of each object.
 func Roles(objects []Object) []Role {
-	roles, latest := make([]Role, len(objects)), make(map[kube.ID]int, len(objects))
+	roles, latest := make([]Role, len(objects)), make(map[meta.ID]int, len(objects))
 	for i, o := range objects {
 		if roles[i] = (Role{Previous: -1, Last: true}); o.Verb == Keep || o.Verb == RunHook {
 			continue
@@ -228,8 +228,8 @@ func Roles(objects []Object) []Role {
 }
 
 // applied returns the first apply of each object.
-func applied(objects []Object) map[kube.ID]int {
-	first := make(map[kube.ID]int, len(objects))
+func applied(objects []Object) map[meta.ID]int {
+	first := make(map[meta.ID]int, len(objects))
 	for i, o := range objects {
 		if _, seen := first[o.ID]; !seen && o.Verb == Apply {
 			first[o.ID] = i

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 )
 
@@ -68,7 +68,7 @@ func TestTheOrderOfARun(t *testing.T) {
 		},
 		"nor are the owner of an option and the rest": {
 			objects: []plan.Object{apply("ConfigMap/owner"), apply("Secret/a"), apply("Secret/b"), apply("ResourceQuota/quota")},
-			options: plan.Options{Owners: []kube.ID{{Kind: "ConfigMap", Namespace: "ns", Name: "owner"}}},
+			options: plan.Options{Owners: []meta.ID{{Kind: "ConfigMap", Namespace: "ns", Name: "owner"}}},
 			rules:   []string{"apply quota < apply owner < apply a", "apply a | apply b"},
 		},
 	} {

@@ -4,8 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/davit-k8s/davit/internal/journal"
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -31,7 +30,7 @@ func WhyKept(member tree.Object, declaredController bool) string {
 // a remaining member along: its Namespace, its CRD, its owner or its account.
 // remaining are the indexes of the members that stay.
 func KeptHolders(objects []Object, remaining []int, o Options) map[int]string {
-	byID, byUID := map[kube.ID]int{}, map[string]int{}
+	byID, byUID := map[meta.ID]int{}, map[string]int{}
 	for i, obj := range objects {
 		if obj.Verb == Prune {
 			byID[obj.ID], byUID[tree.UID(obj.Live)] = i, i
@@ -50,7 +49,7 @@ func KeptHolders(objects []Object, remaining []int, o Options) map[int]string {
 	for next := 0; next < len(queue); next++ {
 		member := objects[queue[next]]
 		why := "deleting it would delete " + member.ID.String()
-		for _, uid := range slices.Concat(journal.OwnerUIDs(member.Live), journal.OwnerUIDs(member.Intent)) {
+		for _, uid := range slices.Concat(meta.OwnerUIDs(member.Live), meta.OwnerUIDs(member.Intent)) {
 			i, isPrune := byUID[uid]
 			keep(i, isPrune, why)
 		}
@@ -59,7 +58,7 @@ func KeptHolders(objects []Object, remaining []int, o Options) map[int]string {
 			keep(i, isPrune, why)
 		}
 		if next == len(remaining)-1 {
-			i, isPrune := byID[kube.ID{Kind: kube.NamespaceKind, Name: o.SetNamespace}]
+			i, isPrune := byID[meta.ID{Kind: meta.NamespaceKind, Name: o.SetNamespace}]
 			keep(i, isPrune, "it holds the set's parent")
 		}
 	}

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 )
 
 // Run plans a run: the applies in steps and stages, the wait, the deletes in
@@ -20,14 +20,14 @@ type planner struct {
 	Options
 	objects   []Object
 	roles     []Role
-	applied   map[kube.ID]int
+	applied   map[meta.ID]int
 	turns     turns
-	makingWay map[kube.ID][]int // the deletes that come just before an apply
+	makingWay map[meta.ID][]int // the deletes that come just before an apply
 
 	graph  Graph
 	writes map[int]int // the node that writes each object
 	// Each of these holds the node after which something is true of an object, or of a kind.
-	latest, opened map[kube.ID]int // its latest write has taken effect; it is active
+	latest, opened map[meta.ID]int // its latest write has taken effect; it is active
 	served         map[schema.GroupKind]int
 
 	stepStart int   // the node after which the step that is being planned begins
@@ -36,13 +36,13 @@ type planner struct {
 
 func newPlanner(objects []Object, o Options) *planner {
 	p := &planner{
-		Options: o, objects: objects, roles: Roles(objects), applied: applied(objects), makingWay: map[kube.ID][]int{},
-		writes: make(map[int]int, len(objects)), latest: make(map[kube.ID]int, len(objects)),
-		opened: map[kube.ID]int{}, served: map[schema.GroupKind]int{},
+		Options: o, objects: objects, roles: Roles(objects), applied: applied(objects), makingWay: map[meta.ID][]int{},
+		writes: make(map[int]int, len(objects)), latest: make(map[meta.ID]int, len(objects)),
+		opened: map[meta.ID]int{}, served: map[schema.GroupKind]int{},
 	}
 	p.turns = newTurns(objects, p.applied, o.PreHooks)
 	for i, obj := range objects {
-		if obj.MakesWayFor != (kube.ID{}) {
+		if obj.MakesWayFor != (meta.ID{}) {
 			p.makingWay[obj.MakesWayFor] = append(p.makingWay[obj.MakesWayFor], i)
 		}
 	}
@@ -105,7 +105,7 @@ func (p *planner) isBeforeHooks(i int) bool {
 
 func (p *planner) isWritten(i int) bool {
 	o := p.objects[i]
-	return o.Verb != Keep && o.Verb != RunHook && o.MakesWayFor == kube.ID{}
+	return o.Verb != Keep && o.Verb != RunHook && o.MakesWayFor == meta.ID{}
 }
 
 // comesBeforeTheWait is true for an apply, for the delete of a replacement, and for all that is queued in order.
@@ -136,9 +136,9 @@ func (p *planner) write(i int, after ...int) int {
 	case o.Intent == nil: // a resource that shows nothing answers for itself
 	case o.isDelete() && p.roles[i].Replaces:
 		end = p.graph.add(AwaitVacant, []int{i}, end)
-	case !o.isDelete() && o.ID.Is(kube.CRDKind):
+	case !o.isDelete() && o.ID.Is(meta.CRDKind):
 		end = p.graph.add(AwaitServed, []int{i}, end)
-		p.served[kube.Defines(o.Intent)] = end
+		p.served[meta.Defines(o.Intent)] = end
 	}
 	p.latest[o.ID] = end
 	return end

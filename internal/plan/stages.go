@@ -1,9 +1,6 @@
 package plan
 
-import (
-	"github.com/davit-k8s/davit/internal/journal"
-	"github.com/davit-k8s/davit/internal/kube"
-)
+import "github.com/davit-k8s/davit/internal/meta"
 
 // stage is a group of kinds that can be written side by side. Each needs only the stages before it.
 type stage int
@@ -20,8 +17,8 @@ const (
 )
 
 var stagesByKind = map[string]stage{
-	kube.NamespaceKind: foundations,
-	kube.CRDKind:       foundations,
+	meta.NamespaceKind: foundations,
+	meta.CRDKind:       foundations,
 
 	"ResourceQuota":                   limits,
 	"LimitRange":                      limits,
@@ -30,15 +27,15 @@ var stagesByKind = map[string]stage{
 
 	"RoleBinding.rbac.authorization.k8s.io":        bindings,
 	"ClusterRoleBinding.rbac.authorization.k8s.io": bindings,
-	kube.ClaimKind: bindings,
+	meta.ClaimKind: bindings,
 
 	"DaemonSet.apps":            workloads,
 	"Deployment.apps":           workloads,
-	kube.StatefulSetKind:        workloads,
+	meta.StatefulSetKind:        workloads,
 	"ReplicaSet.apps":           workloads,
 	"ReplicationController":     workloads,
 	"Pod":                       workloads,
-	kube.JobKind:                workloads,
+	meta.JobKind:                workloads,
 	"CronJob.batch":             workloads,
 	"Ingress.networking.k8s.io": workloads,
 
@@ -50,9 +47,9 @@ func stageOf(o Object) stage {
 		return s
 	}
 	switch {
-	case o.ID.Group == kube.AdmissionGroup:
+	case o.ID.Group == meta.AdmissionGroup:
 		return admission
-	case journal.IsToken(o.content()): // the token controller deletes it while its account does not exist
+	case meta.IsToken(o.content()): // the token controller deletes it while its account does not exist
 		return bindings
 	case o.ID.IsBuiltin():
 		return configuration
@@ -62,7 +59,7 @@ func stageOf(o Object) stage {
 
 // deleteStageOf is stageOf, except that storage goes as late as it can: no undo brings its data back.
 func deleteStageOf(o Object) stage {
-	if o.ID.Is(kube.ClaimKind) || o.ID.Is(kube.VolumeKind) {
+	if o.ID.Is(meta.ClaimKind) || o.ID.Is(meta.VolumeKind) {
 		return limits
 	}
 	return stageOf(o)

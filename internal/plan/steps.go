@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 )
 
 // Order is what an object's policy says about its turn. Its zero value says nothing.
@@ -17,7 +17,7 @@ type Order struct {
 	// HasStep is false for an object that moves up to the earliest step that needs it.
 	HasStep bool
 	// After are the objects that must be active first. They need not be in the run.
-	After []kube.ID
+	After []meta.ID
 	// NoWait leaves the object out of the wait of its step, and of the run.
 	NoWait bool
 	// MustSucceed is true for a Job or a Pod that the run waits for in any case.
@@ -25,7 +25,7 @@ type Order struct {
 	// AwaitsKind is true when something earlier in the run has yet to install the object's kind.
 	AwaitsKind bool
 	// MakesWayFor is, for a delete, the applied object that could not be written while this one existed.
-	MakesWayFor kube.ID
+	MakesWayFor meta.ID
 }
 
 // beforeHooks is the step of the Namespaces and CRDs that Helm's hooks are in.
@@ -34,7 +34,7 @@ const beforeHooks = math.MinInt
 // turns is when each of some objects has its turn. It holds one index for each object, the first.
 type turns struct {
 	objects []Object
-	index   map[kube.ID]int
+	index   map[meta.ID]int
 	// step is nil when no object asks for an order.
 	step map[int]int
 	// after holds, for an object that waits for others of its own step, those that it names and those that it needs.
@@ -42,7 +42,7 @@ type turns struct {
 }
 
 // newTurns orders the objects that index holds. hooks are written before all of them.
-func newTurns(objects []Object, index map[kube.ID]int, hooks []Hook) turns {
+func newTurns(objects []Object, index map[meta.ID]int, hooks []Hook) turns {
 	t := turns{objects: objects, index: index}
 	among := slices.Sorted(maps.Values(index))
 	if len(hooks) == 0 && !slices.ContainsFunc(among, func(i int) bool { return objects[i].HasStep || len(objects[i].After) > 0 }) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -153,7 +153,7 @@ func randomBatch(random *rand.Rand, n int) []plan.Object {
 	objects := make([]plan.Object, n)
 	for i := range objects {
 		o := apply(fmt.Sprint(kinds[random.IntN(len(kinds))], "/o", i), inStep(random.IntN(3)-1))
-		o.MustSucceed = o.ID.Is(kube.JobKind) && random.IntN(2) == 0
+		o.MustSucceed = o.ID.Is(meta.JobKind) && random.IntN(2) == 0
 		for range min(i, random.IntN(5)) {
 			if target := objects[random.IntN(i)]; target.Step <= o.Step && random.IntN(4) > 0 {
 				o.After = append(o.After, target.ID)

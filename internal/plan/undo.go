@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/journal"
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -27,9 +27,9 @@ func Undo(objects []Object, o Options, written Written) Graph {
 	var first, last, afterSet []int
 	for _, i := range slices.Sorted(maps.Keys(written)) {
 		switch obj := objects[i]; {
-		case obj.ID.Group == kube.AdmissionGroup && !obj.isDelete() && u.isNewestWrite(i):
+		case obj.ID.Group == meta.AdmissionGroup && !obj.isDelete() && u.isNewestWrite(i):
 			first = append(first, i)
-		case obj.ID.Group == kube.AdmissionGroup && obj.isDelete() && u.roles[i].Previous < 0:
+		case obj.ID.Group == meta.AdmissionGroup && obj.isDelete() && u.roles[i].Previous < 0:
 			last = append(last, i)
 		case o.isSetNamespace(obj.ID) && obj.Verb == Apply && obj.Live == nil && u.roles[i].Previous < 0:
 			afterSet = append(afterSet, i)
@@ -132,7 +132,7 @@ func (u *undoPlanner) ownersFirst() {
 	var place func(i int)
 	place = func(i int) {
 		state[i] = visiting
-		for _, uid := range journal.OwnerUIDs(u.deleted(i)) {
+		for _, uid := range meta.OwnerUIDs(u.deleted(i)) {
 			owner, restored := restores[uid]
 			if restored && state[owner] == 0 {
 				place(owner)
@@ -180,18 +180,18 @@ func (u *undoPlanner) endangered() []int {
 	}
 	return where(indexesOf(u.objects), func(i int) bool {
 		o := u.objects[i]
-		return o.Verb != Keep && o.Verb != RunHook && len(journal.OwnerUIDs(o.Live)) > 0 && !tree.Terminating(o.Live)
+		return o.Verb != Keep && o.Verb != RunHook && len(meta.OwnerUIDs(o.Live)) > 0 && !tree.Terminating(o.Live)
 	})
 }
 
 // dependantsOfAChangedKind returns the custom resources that have an owner, and whose CRD the run has written.
 func (u *undoPlanner) dependantsOfAChangedKind() []int {
-	isWrittenCRD := map[kube.ID]bool{}
+	isWrittenCRD := map[meta.ID]bool{}
 	for i := range u.written {
-		isWrittenCRD[u.objects[i].ID] = u.objects[i].ID.Is(kube.CRDKind)
+		isWrittenCRD[u.objects[i].ID] = u.objects[i].ID.Is(meta.CRDKind)
 	}
 	return where(indexesOf(u.objects), func(i int) bool {
 		o := u.objects[i]
-		return len(journal.OwnerUIDs(o.Live)) > 0 && u.roles[i].Previous < 0 && isWrittenCRD[o.Ref().Containers()[1]]
+		return len(meta.OwnerUIDs(o.Live)) > 0 && u.roles[i].Previous < 0 && isWrittenCRD[o.Ref().Containers()[1]]
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -22,7 +23,7 @@ func Blocks(departing, refused Object, refusal error) bool {
 }
 
 // allocations returns the node ports and addresses of a Service, which no other can have.
-func allocations(id kube.ID, service tree.Object) []string {
+func allocations(id meta.ID, service tree.Object) []string {
 	if !id.Is("Service") {
 		return nil
 	}

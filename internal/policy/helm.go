@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -38,7 +38,7 @@ func HookOf(obj tree.Object) *Hook {
 	}
 	h := &Hook{Events: events}
 	h.Weight, _ = strconv.Atoi(tree.Annotation(obj, "helm.sh/hook-weight"))
-	if kube.IDOf(obj).Is(kube.CRDKind) { // which Helm never deletes, since its objects would go too
+	if meta.IDOf(obj).Is(meta.CRDKind) { // which Helm never deletes, since its objects would go too
 		return h
 	}
 	policies := splitList(strings.ToLower(tree.Annotation(obj, "helm.sh/hook-delete-policy")))

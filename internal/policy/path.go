@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/schema"
 )
 
@@ -26,7 +26,7 @@ type segment struct {
 const everyEntry = -1
 
 // ParsePaths reads a list of paths into an object, separated by commas.
-func ParsePaths(text string, id kube.ID) ([]Path, error) {
+func ParsePaths(text string, id meta.ID) ([]Path, error) {
 	var paths []Path
 	for _, item := range splitList(text) {
 		path, err := parsePath(strings.TrimPrefix(item, "."))
@@ -112,7 +112,7 @@ func unquote(text string) string {
 }
 
 // check refuses a path to what identifies an object or a list entry, and one that a built-in kind does not have.
-func (p Path) check(id kube.ID) error {
+func (p Path) check(id meta.ID) error {
 	last := p[len(p)-1]
 	switch {
 	case slices.Contains([]string{"apiVersion", "kind"}, p[0].field),
@@ -123,7 +123,7 @@ func (p Path) check(id kube.ID) error {
 	case last.field == "" && last.keys == nil && last.index != everyEntry:
 		return errors.New("ends in an index, which does not tell one entry from the next; pick it by a key")
 	}
-	kind, isBuiltin := kube.Builtin(id.GroupKind().WithVersion(""))
+	kind, isBuiltin := meta.Builtin(id.GroupKind().WithVersion(""))
 	if !isBuiltin {
 		return nil
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/health"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -44,11 +45,11 @@ const (
 func (u Update) RunsToSuccess() bool { return u == Once || u == Always }
 
 // Check refuses a value that does not exist, or that does not suit an object.
-func (u Update) Check(id kube.ID) error {
+func (u Update) Check(id meta.ID) error {
 	switch {
 	case !slices.Contains([]Update{"", Never, Recreate, RecreateOrphan, Once, Always}, u):
 		return fmt.Errorf("%q is not never, recreate, recreate-orphan, once or always", u)
-	case u.RunsToSuccess() && !id.Is(kube.JobKind) && !id.Is("Pod"):
+	case u.RunsToSuccess() && !id.Is(meta.JobKind) && !id.Is("Pod"):
 		return fmt.Errorf("only a Job or a Pod can run %s", u)
 	}
 	return nil
@@ -70,37 +71,37 @@ func (r Reference) String() string {
 const Prefix = stored.Domain + "/"
 
 // readers holds how each annotation is read, by the rest of its key.
-var readers = map[string]func(p *Policy, value string, id kube.ID) error{
-	"step": func(p *Policy, value string, _ kube.ID) error {
+var readers = map[string]func(p *Policy, value string, id meta.ID) error{
+	"step": func(p *Policy, value string, _ meta.ID) error {
 		step, err := strconv.ParseInt(value, 10, 32)
 		if p.Step, p.HasStep = int(step), true; err != nil {
 			return fmt.Errorf("%q is not an integer of 32 bits", value)
 		}
 		return nil
 	},
-	"after": func(p *Policy, value string, _ kube.ID) (err error) {
+	"after": func(p *Policy, value string, _ meta.ID) (err error) {
 		p.After, err = parseReferences(value)
 		return err
 	},
-	"wait": func(p *Policy, value string, _ kube.ID) error {
+	"wait": func(p *Policy, value string, _ meta.ID) error {
 		p.NoWait = value == "false"
 		return checkBoolean(value)
 	},
-	"update": func(p *Policy, value string, id kube.ID) error {
+	"update": func(p *Policy, value string, id meta.ID) error {
 		if p.Update = Update(value); value == "" {
 			return errors.New("it is empty")
 		}
 		return p.Update.Check(id)
 	},
-	"ignore": func(p *Policy, value string, id kube.ID) (err error) {
+	"ignore": func(p *Policy, value string, id meta.ID) (err error) {
 		p.Ignore, err = ParsePaths(value, id)
 		return err
 	},
-	"shared": func(p *Policy, value string, _ kube.ID) error {
+	"shared": func(p *Policy, value string, _ meta.ID) error {
 		p.Shared = value == "true"
 		return checkBoolean(value)
 	},
-	"keep": func(*Policy, string, kube.ID) error { return nil }, // a prune reads it from the live object
+	"keep": func(*Policy, string, meta.ID) error { return nil }, // a prune reads it from the live object
 }
 
 func checkBoolean(value string) error {
@@ -137,7 +138,7 @@ func Of(obj tree.Object) (p Policy, warnings []string, err error) {
 		if !known {
 			warnings = append(warnings, fmt.Sprintf("the annotation %q means nothing to davit, which knows %s, ready and failed",
 				key, strings.Join(slices.Sorted(maps.Keys(readers)), ", ")))
-		} else if err := read(&p, strings.TrimSpace(tree.String(annotations, key)), kube.IDOf(obj)); err != nil {
+		} else if err := read(&p, strings.TrimSpace(tree.String(annotations, key)), meta.IDOf(obj)); err != nil {
 			return Policy{}, nil, &Problem{key, err}
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/internal/tree/treetest"
@@ -59,7 +59,7 @@ func TestIgnoredFields(t *testing.T) {
 		"spec.list[name=a].z, spec['map']":           "{spec: {size: 1, list: [{name: a, x: 1, z: 5}, {name: new, x: 1}]}}",
 		"spec.list[name=a], spec.map, spec.absent.x": "{spec: {size: 1, list: [{name: new, x: 1}, {name: a, x: 5, z: 5}]}}",
 	} {
-		ignored, err := policy.ParsePaths(paths, kube.ID{Group: "a.test", Kind: "Gadget"})
+		ignored, err := policy.ParsePaths(paths, meta.ID{Group: "a.test", Kind: "Gadget"})
 		if err != nil {
 			t.Fatal(err)
 		}

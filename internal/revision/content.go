@@ -16,7 +16,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -96,7 +96,7 @@ const (
 
 // Entry is one applied object.
 type Entry struct {
-	ID     kube.ID
+	ID     meta.ID
 	Origin Origin
 	// Intent has the namespace that the object was given.
 	Intent tree.Object
@@ -197,7 +197,7 @@ func decodeEntry(data []byte) (Entry, error) {
 	switch in.Origin {
 	case Declared, Wrapped:
 		if intent, err := tree.Decode(in.Object); err == nil {
-			e.ID, e.Intent = kube.IDOf(intent), intent
+			e.ID, e.Intent = meta.IDOf(intent), intent
 		}
 		if e.ID.Kind == "" || e.ID.Name == "" {
 			return Entry{}, errNotContent
@@ -206,7 +206,7 @@ func decodeEntry(data []byte) (Entry, error) {
 		if in.ID == nil {
 			return Entry{}, errNotContent
 		}
-		e.ID = kube.ID(*in.ID)
+		e.ID = meta.ID(*in.ID)
 	default:
 		return Entry{}, errUnknownField
 	}

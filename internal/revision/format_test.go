@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -23,7 +23,7 @@ var shop, _ = set.New("shop", "prod")
 
 func entryOf(origin Origin, name string, data tree.Object) Entry {
 	intent := tree.Object{"apiVersion": "v1", "kind": "Secret", "metadata": tree.Object{"name": name, "namespace": "prod"}, "data": data}
-	return Entry{ID: kube.IDOf(intent), Origin: origin, Intent: intent}
+	return Entry{ID: meta.IDOf(intent), Origin: origin, Intent: intent}
 }
 
 func sample() (Header, Content) {
@@ -38,8 +38,8 @@ func sample() (Header, Content) {
 			entryOf(Declared, "plain", tree.Object{"large": int64(1<<62 + 1), "half": 0.5, "off": false, "none": nil}),
 			entryOf(Wrapped, "altered", tree.Object{"a": "YQ=="}),
 			entryOf(Wrapped, "hooked", tree.Object{"a": "Yg=="}),
-			{ID: kube.ID{Group: "apps", Kind: "Deployment", Namespace: "prod", Name: "seen"}, Origin: Observed},
-			{ID: kube.ID{Kind: "Bucket", Name: "far"}, Origin: Foreign},
+			{ID: meta.ID{Group: "apps", Kind: "Deployment", Namespace: "prod", Name: "seen"}, Origin: Observed},
+			{ID: meta.ID{Kind: "Bucket", Name: "far"}, Origin: Foreign},
 		},
 	}
 }
@@ -162,7 +162,7 @@ func TestEachSetHasNamesOfItsOwn(t *testing.T) {
 	for _, name := range []string{"a", "a.v1", "a.v1-1", long + "b", long + "c", "a" + long[:240] + "d"} {
 		s, err := set.New(name, "prod")
 		secret := Name(s, 1<<31-1, 1)
-		if err != nil || len(validation.IsDNS1123Subdomain(secret)) > 0 || seen[secret] || !IsPart(s, kube.ID{Kind: "Secret", Namespace: "prod", Name: secret}) {
+		if err != nil || len(validation.IsDNS1123Subdomain(secret)) > 0 || seen[secret] || !IsPart(s, meta.ID{Kind: "Secret", Namespace: "prod", Name: secret}) {
 			t.Errorf("%s: %s, %v", name, secret, err)
 		}
 		seen[secret] = true

@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/managed"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -69,7 +69,7 @@ func parseName(s set.Set, name string) (number, part int, ok bool) {
 }
 
 // IsPart reports whether an object has the place of a part of one of a set's revisions.
-func IsPart(s set.Set, id kube.ID) bool {
+func IsPart(s set.Set, id meta.ID) bool {
 	if !id.Is("Secret") || id.Namespace != s.Namespace {
 		return false
 	}

@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -13,7 +13,7 @@ import (
 func ScaledObject() schema.GroupKind { return schema.GroupKind{Group: "keda.sh", Kind: "ScaledObject"} }
 
 // Scales reports whether obj, which is in ref's namespace, is an autoscaler that targets ref.
-func Scales(obj tree.Object, ref kube.Ref) bool {
+func Scales(obj tree.Object, ref meta.Ref) bool {
 	target := tree.Map(obj, "spec", "scaleTargetRef")
 	if target["name"] != ref.Name {
 		return false

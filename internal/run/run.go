@@ -14,12 +14,13 @@ import (
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
 // Gate is asked before each write request, and stops it with an error.
-type Gate func(ctx context.Context, ref kube.Ref) error
+type Gate func(ctx context.Context, ref meta.Ref) error
 
 // Run is what the calls of one run share. Its zero value is a call on its own.
 type Run struct {
@@ -45,16 +46,16 @@ type Run struct {
 	// Owners remembers which objects own what holds data. It may be nil.
 	Owners *guard.Owners
 	// Kind describes a kind that an offline dry run must not ask the server about.
-	Kind kube.Kind
+	Kind meta.Kind
 	// Amend changes what an Apply stores, outside the intent and the record.
 	// live is nil for a create. It must not change its arguments.
-	Amend func(ref kube.Ref, live, target tree.Object) (tree.Object, error)
+	Amend func(ref meta.Ref, live, target tree.Object) (tree.Object, error)
 	// CheckIntent may refuse a declaration before an Apply writes it. It may be nil.
-	CheckIntent func(id kube.ID, intent tree.Object) error
+	CheckIntent func(id meta.ID, intent tree.Object) error
 	// Policy stands in for the annotations of the one object that is being applied. It may be nil.
 	Policy *Policy
 	// Autoscaled reports whether an autoscaler in the batch targets an object.
-	Autoscaled func(ref kube.Ref) bool
+	Autoscaled func(ref meta.Ref) bool
 	// OwnsCanary lets an Apply change a DaemonSet that has a canary.
 	OwnsCanary bool
 	// Began is when the run began. A failure from before then ends no wait until it has been tried again.
@@ -67,7 +68,7 @@ type Run struct {
 
 // Policy is what a batch has decided for one object.
 type Policy struct {
-	ID kube.ID
+	ID meta.ID
 	policy.Policy
 }
 
@@ -124,7 +125,7 @@ func both(outer, inner Gate) Gate {
 	case inner == nil:
 		return outer
 	}
-	return func(ctx context.Context, ref kube.Ref) error {
+	return func(ctx context.Context, ref meta.Ref) error {
 		if err := outer(ctx, ref); err != nil {
 			return err
 		}

@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/stored"
 )
@@ -50,10 +50,10 @@ func (s Standing) IsMember() bool { return s == Expected || s == Optional }
 
 // List names the members of a set. One that was too large to store has its long
 // names shortened, so look an object up with [List.Of].
-type List map[kube.ID]Standing
+type List map[meta.ID]Standing
 
 // Of returns the standing of an object.
-func (l List) Of(id kube.ID) Standing {
+func (l List) Of(id meta.ID) Standing {
 	if standing, ok := l[id]; ok {
 		return standing
 	}
@@ -72,7 +72,7 @@ func (l List) Union(newer List) List {
 }
 
 // Remove takes an object off the list.
-func (l List) Remove(id kube.ID) {
+func (l List) Remove(id meta.ID) {
 	if _, ok := l[id]; !ok {
 		id = shortened(id)
 	}
@@ -90,21 +90,21 @@ func (l List) Matches(wanted List) bool {
 }
 
 // Where returns the sorted IDs of the entries whose standing matches.
-func (l List) Where(match func(Standing) bool) []kube.ID {
-	var ids []kube.ID
+func (l List) Where(match func(Standing) bool) []meta.ID {
+	var ids []meta.ID
 	for id, standing := range l {
 		if match(standing) {
 			ids = append(ids, id)
 		}
 	}
-	slices.SortFunc(ids, kube.ID.Compare)
+	slices.SortFunc(ids, meta.ID.Compare)
 	return ids
 }
 
 // IsShortened reports whether an ID from a list holds only the start of its object's name.
-func IsShortened(id kube.ID) bool { return strings.Contains(id.Name, shortMark) }
+func IsShortened(id meta.ID) bool { return strings.Contains(id.Name, shortMark) }
 
-func shortened(id kube.ID) kube.ID {
+func shortened(id meta.ID) meta.ID {
 	if len(id.Name) > 2*shortStart && !IsShortened(id) {
 		id.Name = strings.ToValidUTF8(id.Name[:shortStart], "") + shortMark + record.Digest([]byte(id.Name))
 	}
@@ -150,10 +150,10 @@ func (l List) encode() (plain, packed []byte) {
 
 func (l List) marshal() []byte {
 	out := storedList{V: listVersion, Groups: []storedGroup{}}
-	var collection kube.ID
+	var collection meta.ID
 	var names map[Standing]*[]string
 	for _, id := range l.Where(func(s Standing) bool { return s != Unlisted }) {
-		if next := (kube.ID{Group: id.Group, Kind: id.Kind, Namespace: id.Namespace}); names == nil || next != collection {
+		if next := (meta.ID{Group: id.Group, Kind: id.Kind, Namespace: id.Namespace}); names == nil || next != collection {
 			out.Groups = append(out.Groups, storedGroup{Kind: id.GroupKind().String(), Namespace: id.Namespace})
 			collection, names = next, out.Groups[len(out.Groups)-1].names()
 		}
@@ -177,7 +177,7 @@ func unmarshalList(data []byte) (List, error) {
 		kind := schema.ParseGroupKind(group.Kind)
 		for standing, names := range group.names() {
 			for _, name := range *names {
-				id := kube.ID{Group: kind.Group, Kind: kind.Kind, Namespace: group.Namespace, Name: name}
+				id := meta.ID{Group: kind.Group, Kind: kind.Kind, Namespace: group.Namespace, Name: name}
 				if _, twice := list[id]; twice || id.Kind == "" || name == "" {
 					return nil, errNotAList
 				}

@@ -1,8 +1,8 @@
 package set
 
 import (
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/managed"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -16,7 +16,7 @@ func (s Set) IsMember(list List, obj tree.Object) bool {
 	case list == nil:
 		return s.Has(obj)
 	}
-	return list.Of(kube.IDOf(obj)).IsMember() || s.HasJoinedUnlisted(list, obj)
+	return list.Of(meta.IDOf(obj)).IsMember() || s.HasJoinedUnlisted(list, obj)
 }
 
 // IsLabelled reports whether obj has the set's label, as a member or as a copy of one.
@@ -25,7 +25,7 @@ func (s Set) IsLabelled(obj tree.Object) bool { return tree.Label(obj, stored.Pa
 // HasJoinedUnlisted reports whether a run has made obj a member without listing it.
 // The first release of davit does that, since it leaves a parent alone while the scope stays the same.
 func (s Set) HasJoinedUnlisted(list List, obj tree.Object) bool {
-	return list.Of(kube.IDOf(obj)) == Unlisted && s.WasMarkedByARun(obj)
+	return list.Of(meta.IDOf(obj)) == Unlisted && s.WasMarkedByARun(obj)
 }
 
 // WasMarkedByARun tells an object that davit has marked from a copy of one. A copy has
@@ -41,9 +41,9 @@ func (s Set) WasMarkedByARun(obj tree.Object) bool {
 }
 
 // StandingOf returns how to list a member, given whichever versions of it are known.
-func StandingOf(id kube.ID, versions ...tree.Object) Standing {
+func StandingOf(id meta.ID, versions ...tree.Object) Standing {
 	for _, obj := range versions {
-		if id.Is(kube.JobKind) && tree.At(obj, "spec", "ttlSecondsAfterFinished") != nil {
+		if id.Is(meta.JobKind) && tree.At(obj, "spec", "ttlSecondsAfterFinished") != nil {
 			return Optional
 		}
 	}

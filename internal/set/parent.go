@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -166,7 +166,7 @@ func (s Set) covers(scope Scope, list List) bool {
 }
 
 // IsWithin reports whether a scope covers an object.
-func (s Set) IsWithin(scope Scope, id kube.ID) bool {
+func (s Set) IsWithin(scope Scope, id meta.ID) bool {
 	isNamespaceCovered := id.Namespace == "" || id.Namespace == s.Namespace || scope.namespaces.Has(id.Namespace)
 	return isNamespaceCovered && scope.kinds.Has(id.GroupKind().String())
 }

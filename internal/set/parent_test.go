@@ -12,17 +12,17 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
 var (
 	shop, _ = set.New("shop", "prod")
-	migrate = kube.ID{Group: "batch", Kind: "Job", Namespace: "prod", Name: "migrate"}
+	migrate = meta.ID{Group: "batch", Kind: "Job", Namespace: "prod", Name: "migrate"}
 )
 
-func secretID(name string) kube.ID { return kube.ID{Kind: "Secret", Namespace: "other", Name: name} }
+func secretID(name string) meta.ID { return meta.ID{Kind: "Secret", Namespace: "other", Name: name} }
 
 func stateOf(list set.List) set.State {
 	state := set.State{Scope: set.NewScope(), List: list}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/record"
 )
 
@@ -22,19 +22,19 @@ const (
 type Succeeded []string
 
 // Has reports whether an object has succeeded with the declaration that has this digest.
-func (s Succeeded) Has(id kube.ID, digest string) bool {
+func (s Succeeded) Has(id meta.ID, digest string) bool {
 	return slices.Contains(s, successKey(id, digest))
 }
 
 // With returns s with one more success.
-func (s Succeeded) With(id kube.ID, digest string) Succeeded {
+func (s Succeeded) With(id meta.ID, digest string) Succeeded {
 	if s.Has(id, digest) {
 		return s
 	}
 	return slices.Concat(s[max(0, len(s)+1-succeededUpTo):], Succeeded{successKey(id, digest)})
 }
 
-func successKey(id kube.ID, digest string) string {
+func successKey(id meta.ID, digest string) string {
 	return record.Digest([]byte(id.Group + "/" + id.Kind + "/" + id.Namespace + "/" + id.Name + "/" + digest))
 }
 

@@ -16,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/status"
 )
@@ -52,7 +53,7 @@ func (a *awaited) isJob() bool { return a.Ref.Group == batchv1.GroupName && a.Re
 
 // isBuiltin is false for a custom resource, and for a target that is asked.
 func (a *awaited) isBuiltin() bool {
-	_, builtin := kube.Builtin(a.Ref.GroupVersionKind)
+	_, builtin := meta.Builtin(a.Ref.GroupVersionKind)
 	return builtin
 }
 

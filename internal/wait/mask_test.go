@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 )
 
 func TestAContainersLastWordsHoldNoValueOfASecret(t *testing.T) {
@@ -28,7 +28,7 @@ func TestAContainersLastWordsHoldNoValueOfASecret(t *testing.T) {
 			w.opts.OnChange = func(_ int, state State) { told = append(told, state) }
 			w.enter(corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 3, Message: c.said}})
 			w.waiting("CrashLoopBackOff", "")
-			w.begins(Target{Ref: kube.MustBuiltin("", "Secret").Ref("ns", "db")})
+			w.begins(Target{Ref: meta.MustBuiltin("", "Secret").Ref("ns", "db")})
 			w.endsAfter(45*second, ErrStuck, c.want)
 			if all := fmt.Sprintf("%+v", append(told, w.states...)); strings.Contains(all, "correct") {
 				w.t.Errorf("the value shows in %s", all)

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/status"
@@ -31,7 +31,7 @@ type Target struct {
 	// Name is what errors call it.
 	Name string
 	// Ref is the object to read. It is empty if Ask is set.
-	Ref kube.Ref
+	Ref meta.Ref
 	// Ask returns the report of something that the wait cannot read for itself.
 	Ask func(ctx context.Context, now time.Time) (status.Report, error)
 	// UID is that of the object that the caller last saw, if any.
@@ -207,7 +207,7 @@ func (w *objects) peek(ctx context.Context, due bool) (bool, error) {
 }
 
 func (w *objects) observe(ctx context.Context, some []*awaited, now time.Time) []observe.Observation {
-	refs := make([]kube.Ref, len(some))
+	refs := make([]meta.Ref, len(some))
 	for i, a := range some {
 		refs[i] = a.Ref
 	}

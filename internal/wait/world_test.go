@@ -12,7 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
@@ -21,6 +21,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/status"
 )
@@ -73,7 +74,7 @@ func (w *world) store(obj status.Object) {
 	err := w.client.Tracker().Add(obj)
 	if apierrors.IsAlreadyExists(err) {
 		kinds, _, _ := scheme.Scheme.ObjectKinds(obj)
-		resource, _ := meta.UnsafeGuessKindToResource(kinds[0])
+		resource, _ := apimeta.UnsafeGuessKindToResource(kinds[0])
 		err = w.client.Tracker().Update(resource, obj, obj.GetNamespace())
 	}
 	if err != nil {
@@ -137,7 +138,7 @@ func (w *world) silenceWatches() {
 
 // begins starts the wait for the Deployment and any others.
 func (w *world) begins(others ...Target) {
-	targets := append([]Target{{Ref: kube.MustBuiltin("apps", "Deployment").Ref("ns", "web")}}, others...)
+	targets := append([]Target{{Ref: meta.MustBuiltin("apps", "Deployment").Ref("ns", "web")}}, others...)
 	go func() {
 		defer close(w.over)
 		w.states, w.err = Objects(w.t.Context(), targets, w.opts)

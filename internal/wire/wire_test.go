@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/randfill"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/internal/wire"
 )
@@ -53,7 +53,7 @@ func TestRandomObjectsOfEveryKindEqualTheirJSON(t *testing.T) {
 	refused := []string{"CertificateSigningRequest"}
 	kinds := 0
 	for gvk, goType := range scheme.Scheme.AllKnownTypes() {
-		if _, served := kube.Builtin(gvk); !served || slices.Contains(refused, gvk.Kind) {
+		if _, served := meta.Builtin(gvk); !served || slices.Contains(refused, gvk.Kind) {
 			continue
 		}
 		kinds++

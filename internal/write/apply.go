@@ -10,8 +10,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -50,7 +52,7 @@ type ApplyOptions struct {
 }
 
 // Apply merges a request with the live object and its record, and writes the difference.
-func Apply(ctx context.Context, api *kube.API, ref kube.Ref, request Request, o ApplyOptions) (Result, error) {
+func Apply(ctx context.Context, api *kube.API, ref meta.Ref, request Request, o ApplyOptions) (Result, error) {
 	if err := o.Adopt.Check(); err != nil {
 		return Result{}, err
 	}
@@ -100,10 +102,10 @@ func (a *applying) update(ctx context.Context) error {
 		return a.replace(ctx)
 	}
 	err := a.explain(ctx, a.converge(ctx, a.Read, a.goal(ctx)))
-	if errors.Is(err, ErrImmutable) && a.acceptAdmission(ctx) {
+	if errors.Is(err, errkind.ErrImmutable) && a.acceptAdmission(ctx) {
 		err = a.explain(ctx, a.converge(ctx, a.Read, a.goal(ctx)))
 	}
-	if errors.Is(err, ErrImmutable) && a.options.Recreate {
+	if errors.Is(err, errkind.ErrImmutable) && a.options.Recreate {
 		a.predecessor = a.live
 		return a.recreate(ctx)
 	}
@@ -172,9 +174,9 @@ func (a *applying) merged(ctx context.Context, live tree.Object) (target tree.Ob
 	})
 	result, err := a.declaration.Merge(live, options)
 	if fixed, ok := errors.AsType[*merge.FixedError](err); ok {
-		return nil, false, &ImmutableError{ID: a.ref.ID(), Fields: fixed.Fields, Detail: "the server would keep the old value"}
+		return nil, false, &errkind.ImmutableError{ID: a.ref.ID(), Fields: fixed.Fields, Detail: "the server would keep the old value"}
 	} else if err != nil {
-		return nil, false, kube.NotValid("%w", err)
+		return nil, false, errkind.NotValid("%w", err)
 	}
 	if len(result.TakenOver) > 0 {
 		a.takenOver = result.TakenOver
@@ -191,7 +193,7 @@ func (a *applying) autoscaled(ctx context.Context) (bool, error) {
 	if a.run.Autoscaled != nil && a.run.Autoscaled(a.ref) {
 		return true, nil
 	}
-	found, err := a.isScaledBy(ctx, kube.MustBuiltin("autoscaling", "HorizontalPodAutoscaler"))
+	found, err := a.isScaledBy(ctx, meta.MustBuiltin("autoscaling", "HorizontalPodAutoscaler"))
 	if apierrors.IsForbidden(err) {
 		a.warn("spec.replicas is kept, since autoscalers cannot be listed")
 		return true, nil
@@ -210,7 +212,7 @@ func (a *applying) autoscaled(ctx context.Context) (bool, error) {
 	return found, err
 }
 
-func (a *applying) isScaledBy(ctx context.Context, kind kube.Kind) (bool, error) {
+func (a *applying) isScaledBy(ctx context.Context, kind meta.Kind) (bool, error) {
 	page, err := a.api.List(ctx, kind, a.ref.Namespace, metav1.ListOptions{})
 	return slices.ContainsFunc(page.Items, func(autoscaler tree.Object) bool { return run.Scales(autoscaler, a.ref) }), err
 }

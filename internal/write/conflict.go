@@ -1,19 +1,20 @@
 package write
 
 import (
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
 func (w *writer) conflict(reason string) error {
-	return &ConflictError{ID: w.ref.ID(), Reason: reason}
+	return &errkind.ConflictError{ID: w.ref.ID(), Reason: reason}
 }
 
 func (w *writer) conflictOver(changes []merge.Change) error {
 	if len(changes) == 0 {
 		return nil
 	}
-	return &ConflictError{ID: w.ref.ID(), Fields: merge.Fields(changes), Managers: merge.Managers(w.live, changes, w.manager)}
+	return &errkind.ConflictError{ID: w.ref.ID(), Fields: merge.Fields(changes), Managers: merge.Managers(w.live, changes, w.manager)}
 }
 
 // checkConflicts applies the policy to what others have written since read,

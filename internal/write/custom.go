@@ -8,10 +8,12 @@ import (
 
 	jujuerrors "github.com/juju/errors"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/schema"
@@ -29,7 +31,7 @@ const snapshotReads = 4
 // run's own read may be minutes old by then, and afterwards no read shows a field that the new schema drops.
 func (w *writer) refreshSnapshots(ctx context.Context, target tree.Object) {
 	id := w.ref.ID()
-	if !id.Is(kube.CRDKind) || w.live == nil || w.dryRun || len(w.run.Journal.Of(id)) > 0 {
+	if !id.Is(meta.CRDKind) || w.live == nil || w.dryRun || len(w.run.Journal.Of(id)) > 0 {
 		return
 	}
 	refs := w.run.Journal.SnapshotRefs(id)
@@ -145,7 +147,7 @@ func (w *writer) revertedUnderPresentSchema(before, after, live tree.Object) (ta
 
 // UndoSideEffects takes back what a new schema did to a custom resource when the run wrote it only to edit its owners.
 // Call it once the CRD is restored. It reports whether there was such a write.
-func UndoSideEffects(ctx context.Context, api *kube.API, id kube.ID) (bool, error) {
+func UndoSideEffects(ctx context.Context, api *kube.API, id meta.ID) (bool, error) {
 	for _, e := range run.From(ctx).Journal.Of(id) {
 		if e.IsSideWrite && e.SchemaEffect != nil {
 			return true, undoSchemaEffect(ctx, api, e)
@@ -173,11 +175,11 @@ func undoSchemaEffect(ctx context.Context, api *kube.API, e journal.Entry) error
 	case err != nil:
 		return err
 	case !isDone:
-		return kube.NotValid("restored, except for the fields that the run's version of its CRD has dropped or defaulted")
+		return errkind.NotValid("restored, except for the fields that the run's version of its CRD has dropped or defaulted")
 	case effect.IsConverted && w.isSameObject(w.live, effect.Object) && !isSameBody(w.live, effect.Object):
 		return fmt.Errorf("restored in version %s, but it is not as it was in version %s", e.Ref.Version, w.ref.Version)
 	case len(effect.Lost) > 0 && w.isSameObject(w.live, effect.Object):
-		return fmt.Errorf("restored, except for %s, which someone else wrote just before the run's version of its CRD dropped it", someOf(effect.Lost))
+		return fmt.Errorf("restored, except for %s, which someone else wrote just before the run's version of its CRD dropped it", errkind.SomeOf(effect.Lost))
 	case effect.MayBeStale:
 		w.note("someone else has edited it during the run, and the fields that the new schema hid are as they were just before the CRD changed")
 	}
@@ -191,7 +193,7 @@ func isSameBody(a, b tree.Object) bool {
 
 // canHold reports whether a CRD serves an object's version, and would store the object unchanged.
 func (w *writer) canHold(crd, obj tree.Object) bool {
-	return slices.Contains(kube.ServedKinds(crd), w.ref.Kind) && isSameContent(w.asStored(obj, crd), obj)
+	return slices.Contains(meta.ServedKinds(crd), w.ref.Kind) && isSameContent(w.asStored(obj, crd), obj)
 }
 
 // storeAgain is one try at undoing a schema's effect. It reports false while the server still goes by that schema.
@@ -227,7 +229,7 @@ func (w *writer) storeAgain(ctx context.Context, effect *journal.SchemaEffect, c
 		return false, nil
 	}
 	if len(unmatched) > 0 {
-		err = fmt.Errorf("restored, except for the fields that the run's version of its CRD has dropped or defaulted in %s, whose entries someone else has changed", someOf(unmatched))
+		err = fmt.Errorf("restored, except for the fields that the run's version of its CRD has dropped or defaulted in %s, whose entries someone else has changed", errkind.SomeOf(unmatched))
 	}
 	// The target still names the managers that the dropped fields had before this write claimed them.
 	return true, w.withOwnership(ctx, journal.Entry{Before: target, Manager: w.manager}, err)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -27,7 +28,7 @@ type DeleteOptions struct {
 
 // Delete asks the server to delete an object, and does not wait until it is gone.
 // It never deletes a newer object of the same name. An absent object is success.
-func Delete(ctx context.Context, api *kube.API, ref kube.Ref, o DeleteOptions) (Result, error) {
+func Delete(ctx context.Context, api *kube.API, ref meta.Ref, o DeleteOptions) (Result, error) {
 	w, err := start(ctx, api, ref, o.Options)
 	if err != nil {
 		return Result{}, err

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/journal"
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -46,7 +46,7 @@ func (w *writer) detachDependants(ctx context.Context) error {
 	}
 	isOwner := hasUID(tree.UID(w.live))
 	dependants := w.run.Journal.Dependants(tree.UID(w.live))
-	return parallel.EachErr(dependants, dependantsAtOnce, func(_ int, ref kube.Ref) error {
+	return parallel.EachErr(dependants, dependantsAtOnce, func(_ int, ref meta.Ref) error {
 		err := w.other(ref).editOwners(ctx, func(owners []tree.Object) []tree.Object {
 			if i := slices.IndexFunc(owners, isOwner); i >= 0 {
 				w.run.Journal.Detach(w.ref.ID(), journal.Detached{Dependant: ref, Reference: owners[i]})
@@ -118,10 +118,10 @@ func (w *writer) withLivingOwners(obj tree.Object) tree.Object {
 // isStaleToken reports whether obj is the token Secret of an account that the run has deleted.
 // The token controller deletes such a Secret, and its token names the old UID.
 func (w *writer) isStaleToken(obj tree.Object) bool {
-	if !journal.IsToken(obj) {
+	if !meta.IsToken(obj) {
 		return false
 	}
-	uid := tree.Annotation(obj, journal.AccountUIDAnnotation)
+	uid := tree.Annotation(obj, meta.AccountUIDAnnotation)
 	return w.run.Journal.Successor(uid) != uid
 }
 

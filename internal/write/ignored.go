@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -18,7 +19,7 @@ func (a *applying) warnOfIgnored() {
 	if missing := a.missingFrom(a.live); len(missing) > 0 {
 		withheld := a.missingFrom(a.sent) // by Amend, and not by the server
 		if missing = slices.DeleteFunc(missing, func(field string) bool { return slices.Contains(withheld, field) }); len(missing) > 0 {
-			a.warn("the server did not store " + someOf(missing) + " as declared")
+			a.warn("the server did not store " + errkind.SomeOf(missing) + " as declared")
 		}
 	}
 	before := a.live
@@ -26,7 +27,7 @@ func (a *applying) warnOfIgnored() {
 		before = a.landed[len(a.landed)-1].Before
 	}
 	if kept := merge.NotRemoved(before, a.sent, a.live); len(kept) > 0 {
-		a.warn("the server did not remove " + someOf(kept))
+		a.warn("the server did not remove " + errkind.SomeOf(kept))
 	}
 }
 
@@ -60,7 +61,7 @@ func (a *applying) acceptAdmission(ctx context.Context) bool {
 		return false
 	}
 	changed := a.missingFrom(tree.With(answer.Object, a.ref.Name, "metadata", "name"))
-	a.warn("admission changes " + someOf(changed) + " in a new object, so that is left as it is")
+	a.warn("admission changes " + errkind.SomeOf(changed) + " in a new object, so that is left as it is")
 	a.declaration, a.sent = admitted, nil
 	return true
 }

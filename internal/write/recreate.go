@@ -10,10 +10,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -23,7 +25,7 @@ import (
 // object that is valid as a new one and not as an update cannot be reached in place.
 func (a *applying) explain(ctx context.Context, err error) error {
 	if kube.SaysCannotResize(err) && a.live != nil {
-		return &ImmutableError{ID: a.ref.ID(), Fields: []string{"spec.resources.requests.storage"}, Detail: "its storage class does not allow expansion"}
+		return &errkind.ImmutableError{ID: a.ref.ID(), Fields: []string{"spec.resources.requests.storage"}, Detail: "its storage class does not allow expansion"}
 	}
 	status := kube.StatusOf(err)
 	causes := slices.DeleteFunc(slices.Clone(status.Details.Causes), func(c metav1.StatusCause) bool { return c.Field == "" })
@@ -44,7 +46,7 @@ func (a *applying) explain(ctx context.Context, err error) error {
 	if worded {
 		causes = slices.DeleteFunc(causes, func(c metav1.StatusCause) bool { return !kube.SaysImmutable(c) })
 	}
-	immutable := &ImmutableError{ID: a.ref.ID(), Detail: kube.Gist(causes[0])}
+	immutable := &errkind.ImmutableError{ID: a.ref.ID(), Detail: kube.Gist(causes[0])}
 	if merge.Within(causes[0].Field, "status.storedVersions") {
 		immutable.Fields, immutable.Detail = []string{"spec.versions"}, needsMigration
 		return immutable
@@ -61,7 +63,7 @@ const needsMigration = "a version that status.storedVersions lists can go only a
 
 // withDataAtStake adds to an ImmutableError what recreating the object would destroy, so that nobody is led to try.
 func (a *applying) withDataAtStake(ctx context.Context, err error) error {
-	if immutable, ok := errors.AsType[*ImmutableError](err); ok {
+	if immutable, ok := errors.AsType[*errkind.ImmutableError](err); ok {
 		lost, unknown := a.guard().HoldsData(ctx, a.live)
 		if immutable.Destroys = lost; unknown != nil {
 			immutable.Destroys = "what it owns, which cannot be read"
@@ -132,7 +134,7 @@ func withoutAllocations(obj, old tree.Object) tree.Object {
 // replace runs a Job, or makes any other object, anew. The pods of a run that
 // has not ended go first, so that the old and the new do not work side by side.
 func (a *applying) replace(ctx context.Context) error {
-	if a.ref.ID().Is(kube.JobKind) && !hasFinished(a.live) {
+	if a.ref.ID().Is(meta.JobKind) && !hasFinished(a.live) {
 		a.options.Propagation = metav1.DeletePropagationForeground
 	}
 	return a.recreate(ctx)
@@ -190,7 +192,7 @@ func (a *applying) guardRecreate(ctx context.Context) error {
 	}
 	lost, err := a.guard().HoldsData(ctx, a.live)
 	if lost != "" && err == nil {
-		return fmt.Errorf("%w: recreating it would destroy %s", ErrHoldsData, lost)
+		return fmt.Errorf("%w: recreating it would destroy %s", errkind.ErrHoldsData, lost)
 	}
 	return err
 }

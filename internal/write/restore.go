@@ -7,9 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -43,7 +45,7 @@ func (w *writer) restore(ctx context.Context, e journal.Entry) error {
 		return err
 	}
 	if lost := guard.Lost(old, e.Orphaned); lost != "" {
-		return fmt.Errorf("%w: made again, but its deletion may have destroyed %s", ErrHoldsData, lost)
+		return fmt.Errorf("%w: made again, but its deletion may have destroyed %s", errkind.ErrHoldsData, lost)
 	}
 	return ownerless
 }
@@ -51,8 +53,8 @@ func (w *writer) restore(ctx context.Context, e journal.Entry) error {
 // hasFinished reports whether obj is work that runs once and has ended. A new
 // object has no status, so its controller would run it again.
 func hasFinished(obj tree.Object) bool {
-	if kube.IDOf(obj).IsBuiltin() {
-		return kube.HasSucceeded(obj) || kube.HasFailed(obj)
+	if meta.IDOf(obj).IsBuiltin() {
+		return meta.HasSucceeded(obj) || meta.HasFailed(obj)
 	}
 	return slices.ContainsFunc([]string{"completionTime", "completionTimestamp", "finishedAt"}, func(field string) bool {
 		return tree.String(obj, "status", field) != ""
@@ -73,12 +75,12 @@ func (w *writer) leaveFinished() error {
 func (w *writer) restorable(ctx context.Context, old tree.Object) (fresh tree.Object, ownerless, err error) {
 	fresh = w.withLivingOwners(schema.Creatable(old))
 	if w.isStaleToken(old) {
-		account := w.run.Journal.Successor(tree.Annotation(old, journal.AccountUIDAnnotation))
+		account := w.run.Journal.Successor(tree.Annotation(old, meta.AccountUIDAnnotation))
 		if account == "" {
 			return nil, nil, errors.New("not made again, since its ServiceAccount is gone")
 		}
 		// The old token is void. The token controller fills in a new one.
-		fresh = tree.With(tree.Without(fresh, "data", "token"), account, "metadata", "annotations", journal.AccountUIDAnnotation)
+		fresh = tree.With(tree.Without(fresh, "data", "token"), account, "metadata", "annotations", meta.AccountUIDAnnotation)
 	}
 	collected, err := w.isCollected(ctx, fresh, ownerDepth)
 	if collected {
@@ -119,7 +121,7 @@ const collectorLag = 2 * time.Second
 // Rescue brings back an object that a controller has deleted, or is about to,
 // because the run deleted its owner. old is the object as it was before the
 // run. Call it once the owners are back. It reports whether it had to write.
-func Rescue(ctx context.Context, api *kube.API, ref kube.Ref, old tree.Object, manager string) (bool, error) {
+func Rescue(ctx context.Context, api *kube.API, ref meta.Ref, old tree.Object, manager string) (bool, error) {
 	w, err := start(ctx, api, ref, Options{Manager: manager, Conflicts: Force, WasRead: true})
 	if err != nil {
 		return false, err
@@ -160,7 +162,7 @@ func (w *writer) noteSurvival(ctx context.Context, old tree.Object) error {
 
 // isEndangered reports whether the run has deleted one of obj's owners, directly or through the garbage collector.
 func (w *writer) isEndangered(ctx context.Context, obj tree.Object) (bool, error) {
-	if slices.ContainsFunc(journal.OwnerUIDs(obj), func(uid string) bool { return w.run.Journal.Successor(uid) != uid }) {
+	if slices.ContainsFunc(meta.OwnerUIDs(obj), func(uid string) bool { return w.run.Journal.Successor(uid) != uid }) {
 		return true, nil
 	}
 	return w.isCollected(ctx, obj, ownerDepth)

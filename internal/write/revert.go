@@ -9,8 +9,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -40,9 +42,9 @@ func (w *writer) revert(ctx context.Context, e journal.Entry) error {
 		oneWay = append(oneWay, more...)
 	}
 	if refusal != nil {
-		unrestored = errors.Join(unrestored, fmt.Errorf("restored except for %s: %w", someOf(oneWay), refusal))
+		unrestored = errors.Join(unrestored, fmt.Errorf("restored except for %s: %w", errkind.SomeOf(oneWay), refusal))
 	}
-	if w.ref.ID().Is(kube.StatefulSetKind) && w.isSameObject(w.live, e.Before) {
+	if w.ref.ID().Is(meta.StatefulSetKind) && w.isSameObject(w.live, e.Before) {
 		return errors.Join(unrestored, w.finishStatefulSet(ctx, e))
 	}
 	return unrestored
@@ -78,7 +80,7 @@ func keepFields(target, live tree.Object, fields []string) tree.Object {
 // keepStoredVersions keeps in a CRD, unserved, the versions that have been its storage
 // version. Objects may be stored in them, so the server does not let them go. The error names them.
 func keepStoredVersions(target, live tree.Object) (tree.Object, error) {
-	if !kube.IDOf(live).Is(kube.CRDKind) {
+	if !meta.IDOf(live).Is(meta.CRDKind) {
 		return target, nil
 	}
 	var kept []string
@@ -94,5 +96,5 @@ func keepStoredVersions(target, live tree.Object) (tree.Object, error) {
 	if len(kept) == 0 {
 		return target, nil
 	}
-	return target, fmt.Errorf("restored, except that version %s stays in spec.versions, not served, since status.storedVersions lists it", someOf(kept))
+	return target, fmt.Errorf("restored, except that version %s stays in spec.versions, not served, since status.storedVersions lists it", errkind.SomeOf(kept))
 }

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -24,7 +24,7 @@ func (a *applying) revisionsOf(ctx context.Context, live tree.Object) ([]tree.Ob
 	for key, value := range tree.Map(live, "spec", "selector", "matchLabels") {
 		selector[key], _ = value.(string)
 	}
-	kind := kube.MustBuiltin("apps", name)
+	kind := meta.MustBuiltin("apps", name)
 	page, err := a.api.List(ctx, kind, a.ref.Namespace, metav1.ListOptions{LabelSelector: selector.String()})
 	if apierrors.IsForbidden(err) {
 		a.warn("it may have been rolled back by kubectl, so fields that are no longer declared may stay, since " + kind.Resource + " cannot be listed")

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/managed"
@@ -36,7 +37,7 @@ const (
 // Check refuses an unknown policy.
 func (a Adoption) Check() error {
 	if !slices.Contains([]Adoption{"", AdoptAlways, AdoptUnowned, AdoptNever}, a) {
-		return kube.NotValid("the adoption policy %q is not always, unowned or never", a)
+		return errkind.NotValid("the adoption policy %q is not always, unowned or never", a)
 	}
 	return nil
 }
@@ -77,7 +78,7 @@ func (a *applying) mergeOptions() merge.Options {
 
 func (a *applying) warnOfLeftovers(live, target tree.Object, options merge.Options) {
 	for _, left := range a.declaration.Leftovers(live, target, options) {
-		a.warn(fmt.Sprintf("%s declared %s, which davit does not declare and leaves in place; --take-over %[1]s removes that", left.Manager, someOf(left.Fields)))
+		a.warn(fmt.Sprintf("%s declared %s, which davit does not declare and leaves in place; --take-over %[1]s removes that", left.Manager, errkind.SomeOf(left.Fields)))
 	}
 }
 
@@ -105,8 +106,8 @@ func (a *applying) checkOwners(ctx context.Context, live, target tree.Object) er
 	if loss.IsEmpty() {
 		return nil
 	}
-	reason := "this would change " + someOf(loss.Fields) + ", declared by " + strings.Join(loss.Managers, " and ")
-	return &ConflictError{ID: a.ref.ID(), Fields: loss.Fields, Managers: loss.Managers, Reason: reason}
+	reason := "this would change " + errkind.SomeOf(loss.Fields) + ", declared by " + strings.Join(loss.Managers, " and ")
+	return &errkind.ConflictError{ID: a.ref.ID(), Fields: loss.Fields, Managers: loss.Managers, Reason: reason}
 }
 
 // tryPatch returns what the server would make of a patch, whatever has happened to status since live was read.
@@ -132,7 +133,7 @@ func (a *applying) warnOfTakenFields() {
 		}
 		if loss := managed.Lost(appliers, e.Before, e.After); !loss.IsEmpty() {
 			a.warn(fmt.Sprintf("this changes or removes %s, declared by %s, whose next apply may fail or put that back; --respect-owners prevents it",
-				someOf(loss.Fields), strings.Join(loss.Managers, " and ")))
+				errkind.SomeOf(loss.Fields), strings.Join(loss.Managers, " and ")))
 		}
 	}
 }

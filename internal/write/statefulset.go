@@ -11,9 +11,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -48,7 +50,7 @@ func claimsLeaving(from, to tree.Object) []string {
 
 // claimsAtRisk reads the claims that a patch, or its undo, would make the controller delete.
 func (w *writer) claimsAtRisk(ctx context.Context, target tree.Object) (map[string]string, error) {
-	if w.dryRun || w.live == nil || !w.ref.ID().Is(kube.StatefulSetKind) {
+	if w.dryRun || w.live == nil || !w.ref.ID().Is(meta.StatefulSetKind) {
 		return nil, nil
 	}
 	uids, leaving := map[string]string{}, claimsLeaving(w.live, target)
@@ -66,8 +68,8 @@ func (w *writer) claimsAtRisk(ctx context.Context, target tree.Object) (map[stri
 	return uids, nil
 }
 
-func (w *writer) claim(name string) kube.Ref {
-	return kube.MustBuiltin("", kube.ClaimKind).Ref(w.ref.Namespace, name)
+func (w *writer) claim(name string) meta.Ref {
+	return meta.MustBuiltin("", meta.ClaimKind).Ref(w.ref.Namespace, name)
 }
 
 // finishStatefulSet follows the revert of a StatefulSet, whose spec alone does not bring it back.
@@ -98,7 +100,7 @@ func (w *writer) checkClaims(ctx context.Context, uids map[string]string) error 
 	if len(lost) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w: restored, but scaling it down may have destroyed %s", ErrHoldsData, someOf(lost))
+	return fmt.Errorf("%w: restored, but scaling it down may have destroyed %s", errkind.ErrHoldsData, errkind.SomeOf(lost))
 }
 
 // observeTimeout bounds the wait for a controller to see a spec.
@@ -121,7 +123,7 @@ func (w *writer) pollObserved(ctx context.Context) (bool, error) {
 }
 
 // ReplaceStuckPods deletes the unready pods of a StatefulSet's abandoned revision, once its controller has seen the spec.
-func ReplaceStuckPods(ctx context.Context, api *kube.API, ref kube.Ref, o Options) error {
+func ReplaceStuckPods(ctx context.Context, api *kube.API, ref meta.Ref, o Options) error {
 	w, err := start(ctx, api, ref, o)
 	if err != nil {
 		return err
@@ -138,7 +140,7 @@ func (w *writer) replaceStuckPods(ctx context.Context) error {
 	if tree.String(w.live, "spec", "updateStrategy", "type") == "OnDelete" {
 		return nil
 	}
-	pods := kube.MustBuiltin("", "Pod")
+	pods := meta.MustBuiltin("", "Pod")
 	page, err := w.api.List(ctx, pods, w.ref.Namespace, metav1.ListOptions{LabelSelector: "statefulset.kubernetes.io/pod-name"})
 	if err != nil {
 		return fmt.Errorf("written, but a pod may block its rollout: %w", err)
@@ -146,7 +148,7 @@ func (w *writer) replaceStuckPods(ctx context.Context) error {
 	for _, pod := range blockingPods(w.live, page.Items) {
 		remover := w.other(pods.Ref(w.ref.Namespace, tree.Name(pod)))
 		remover.live = pod
-		if err := remover.delete(ctx, ""); err != nil && !errors.Is(err, ErrConflict) {
+		if err := remover.delete(ctx, ""); err != nil && !errors.Is(err, errkind.ErrConflict) {
 			return fmt.Errorf("written, but pod %s blocks its rollout: %w", tree.Name(pod), err)
 		}
 	}
@@ -175,7 +177,7 @@ func blockingPods(set tree.Object, pods []tree.Object) []tree.Object {
 // enough: its controller may put its owner reference back on a claim, and the garbage collector then deletes that.
 func (w *writer) retainClaims(ctx context.Context) error {
 	policy := []string{"spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted"}
-	if w.dryRun || !w.ref.ID().Is(kube.StatefulSetKind) || tree.String(w.live, policy...) != "Delete" {
+	if w.dryRun || !w.ref.ID().Is(meta.StatefulSetKind) || tree.String(w.live, policy...) != "Delete" {
 		return nil
 	}
 	err := w.converge(ctx, nil, unlessEqual(func(live tree.Object) (tree.Object, error) {
@@ -196,7 +198,7 @@ func (w *writer) retainClaims(ctx context.Context) error {
 		return owned == "", err
 	})
 	if err == nil && !released {
-		return fmt.Errorf("%w: its controller has not let go of %s", ErrHoldsData, owned)
+		return fmt.Errorf("%w: its controller has not let go of %s", errkind.ErrHoldsData, owned)
 	}
 	return err
 }

@@ -8,9 +8,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -94,9 +96,9 @@ func (w *writer) uncreate(ctx context.Context, e journal.Entry) error {
 		return err
 	}
 	if lost != "" {
-		return fmt.Errorf("%w: spared, since deleting it would destroy %s", ErrHoldsData, lost)
+		return fmt.Errorf("%w: spared, since deleting it would destroy %s", errkind.ErrHoldsData, lost)
 	}
-	if kube.IsAtWork(w.live) { // It is not undone while its pods go on working.
+	if meta.IsAtWork(w.live) { // It is not undone while its pods go on working.
 		return w.remove(ctx, metav1.DeletePropagationForeground)
 	}
 	return w.remove(ctx, "")

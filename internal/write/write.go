@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -59,7 +60,7 @@ type Result struct {
 type Goal func(live tree.Object) (tree.Object, error)
 
 // Edit brings an object to a goal, and leaves its records alone.
-func Edit(ctx context.Context, api *kube.API, ref kube.Ref, goal Goal, o Options) (Result, error) {
+func Edit(ctx context.Context, api *kube.API, ref meta.Ref, goal Goal, o Options) (Result, error) {
 	w, err := start(ctx, api, ref, o)
 	if err != nil {
 		return Result{}, err

@@ -7,10 +7,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/secret"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -19,7 +21,7 @@ import (
 // writer is one call's work on one object. Every write goes through one.
 type writer struct {
 	api     *kube.API
-	ref     kube.Ref
+	ref     meta.Ref
 	manager string
 	policy  Policy
 	dryRun  bool
@@ -37,14 +39,14 @@ type writer struct {
 }
 
 // start returns a writer that knows the live object.
-func start(ctx context.Context, api *kube.API, ref kube.Ref, o Options) (*writer, error) {
+func start(ctx context.Context, api *kube.API, ref meta.Ref, o Options) (*writer, error) {
 	w := &writer{
 		api: api.Compact(), ref: ref, run: run.From(run.Begin(ctx)), live: o.Live,
 		manager: cmp.Or(o.Manager, DefaultManager), policy: cmp.Or(o.Conflicts, Merge),
 	}
 	w.dryRun = o.DryRun || w.run.DryRun
 	if !slices.Contains([]Policy{Merge, Fail, Force}, w.policy) {
-		return nil, kube.NotValid("the conflict policy %q is not merge, fail or force", w.policy)
+		return nil, errkind.NotValid("the conflict policy %q is not merge, fail or force", w.policy)
 	}
 	if o.WasRead {
 		return w, nil
@@ -53,7 +55,7 @@ func start(ctx context.Context, api *kube.API, ref kube.Ref, o Options) (*writer
 }
 
 // other returns a writer for an object that has to be written along with w's. It has not read it.
-func (w *writer) other(ref kube.Ref) *writer {
+func (w *writer) other(ref meta.Ref) *writer {
 	return &writer{api: w.api, ref: ref, manager: w.manager, policy: Force, dryRun: w.dryRun, run: w.run, isSideWriter: true}
 }
 

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/davit-k8s/davit/internal/controlplane"
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/test/bench/internal/batch"
 )
 
@@ -122,7 +122,7 @@ func readRelease(folder string) (batch.Batch, error) {
 		all = append(all, objects...)
 	}
 	for _, o := range all {
-		if kind, isBuiltin := kube.Builtin(o.GroupVersionKind()); isBuiltin && kind.Namespaced && o.GetNamespace() == "" {
+		if kind, isBuiltin := meta.Builtin(o.GroupVersionKind()); isBuiltin && kind.Namespaced && o.GetNamespace() == "" {
 			o.SetNamespace(batch.Namespace)
 		}
 	}

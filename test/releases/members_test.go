@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/applier"
-	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/test/harness"
@@ -168,7 +168,7 @@ func TestAParentHoldsTwentyThousandMembers(t *testing.T) {
 	random, noise := rand.NewChaCha8([32]byte{}), make([]byte, 40)
 	for range 20_000 {
 		_, _ = random.Read(noise)
-		state.List[kube.ID{Kind: "Secret", Namespace: s.Namespace, Name: strings.ToLower(base32.StdEncoding.EncodeToString(noise)[:63])}] = set.Expected
+		state.List[meta.ID{Kind: "Secret", Namespace: s.Namespace, Name: strings.ToLower(base32.StdEncoding.EncodeToString(noise)[:63])}] = set.Expected
 	}
 	declared, _ := id.Declaration(state)
 	_, err = resources.New(&unstructured.Unstructured{Object: declared}).Apply(t.Context(), s.Davit)

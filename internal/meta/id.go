@@ -1,4 +1,5 @@
-package kube
+// Package meta identifies objects and kinds, and reads what an object says of itself. It is pure.
+package meta
 
 import (
 	"cmp"
@@ -25,6 +26,30 @@ const (
 	// AdmissionGroup is the group of webhook configurations and admission policies.
 	AdmissionGroup = "admissionregistration.k8s.io"
 )
+
+// Kind is a kind as one version of the API serves it.
+type Kind struct {
+	schema.GroupVersionKind
+	Resource   string
+	Namespaced bool
+}
+
+// Ref addresses one object or, without a name, a collection.
+type Ref struct {
+	Kind
+	Namespace, Name string
+}
+
+// Ref addresses an object of this kind. It drops the namespace of a cluster-scoped one.
+func (k Kind) Ref(namespace, name string) Ref {
+	if !k.Namespaced {
+		namespace = ""
+	}
+	return Ref{Kind: k, Namespace: namespace, Name: name}
+}
+
+// String gives "Kind namespace/name".
+func (r Ref) String() string { return r.ID().String() }
 
 // IDOf identifies an object by what it states.
 func IDOf(obj tree.Object) ID {

@@ -1,6 +1,8 @@
-package kube
+package meta
 
 import (
+	"iter"
+	"maps"
 	"reflect"
 	"strings"
 	"sync"
@@ -12,28 +14,28 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-// builtin is a kind that kubernetes.Interface has a client for.
-type builtin struct {
+// Typed is a kind that kubernetes.Interface has a client for.
+type Typed struct {
 	Kind
-	goType              reflect.Type
-	groupGetter, getter string // such as AppsV1 and DaemonSets
+	GoType              reflect.Type
+	GroupGetter, Getter string // such as AppsV1 and DaemonSets
 }
 
 type builtinTable struct {
-	byVersion map[schema.GroupVersionKind]builtin
+	byVersion map[schema.GroupVersionKind]Typed
 	newest    map[schema.GroupKind]Kind
 }
 
 // builtins is read off kubernetes.Interface, so a built-in kind costs no discovery request.
 var builtins = sync.OnceValue(func() builtinTable {
-	table := builtinTable{map[schema.GroupVersionKind]builtin{}, map[schema.GroupKind]Kind{}}
+	table := builtinTable{map[schema.GroupVersionKind]Typed{}, map[schema.GroupKind]Kind{}}
 	for group := range reflect.TypeFor[kubernetes.Interface]().Methods() {
 		for getter := range group.Type.Out(0).Methods() {
 			kind, ok := describeGetter(getter)
 			if !ok {
 				continue
 			}
-			kind.groupGetter = group.Name
+			kind.GroupGetter = group.Name
 			table.byVersion[kind.GroupVersionKind] = kind
 			known, ok := table.newest[kind.GroupKind()]
 			if !ok || version.CompareKubeAwareVersionStrings(kind.Version, known.Version) > 0 {
@@ -44,22 +46,22 @@ var builtins = sync.OnceValue(func() builtinTable {
 	return table
 })
 
-func describeGetter(getter reflect.Method) (builtin, bool) {
+func describeGetter(getter reflect.Method) (Typed, bool) {
 	if getter.Type.NumOut() != 1 || getter.Name == "RESTClient" {
-		return builtin{}, false
+		return Typed{}, false
 	}
 	get, ok := getter.Type.Out(0).MethodByName("Get")
 	if !ok || get.Type.Out(0).Kind() != reflect.Pointer {
-		return builtin{}, false
+		return Typed{}, false
 	}
 	goType := get.Type.Out(0).Elem()
 	obj, _ := reflect.New(goType).Interface().(runtime.Object)
 	kinds, _, err := scheme.Scheme.ObjectKinds(obj)
 	if err != nil {
-		return builtin{}, false
+		return Typed{}, false
 	}
 	kind := Kind{GroupVersionKind: kinds[0], Resource: strings.ToLower(getter.Name), Namespaced: getter.Type.NumIn() == 1}
-	return builtin{Kind: kind, goType: goType, getter: getter.Name}, true
+	return Typed{Kind: kind, GoType: goType, Getter: getter.Name}, true
 }
 
 // Builtin describes a kind of k8s.io/api, a CRD or an APIService, without asking the server.
@@ -77,6 +79,15 @@ func Builtin(gvk schema.GroupVersionKind) (Kind, bool) {
 	kind, ok := builtins().byVersion[gvk]
 	return kind.Kind, ok
 }
+
+// TypedKind describes a kind of k8s.io/api in one version.
+func TypedKind(gvk schema.GroupVersionKind) (Typed, bool) {
+	kind, ok := builtins().byVersion[gvk]
+	return kind, ok
+}
+
+// TypedKinds yields each kind of k8s.io/api in its newest version.
+func TypedKinds() iter.Seq[Kind] { return maps.Values(builtins().newest) }
 
 // MustBuiltin is Builtin for a kind named in the code, in its newest version.
 func MustBuiltin(group, kind string) Kind {

@@ -1,0 +1,32 @@
+package meta
+
+import (
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// Defines returns the kind that a CRD defines.
+func Defines(crd tree.Object) schema.GroupKind {
+	return schema.GroupKind{Group: tree.String(crd, "spec", "group"), Kind: tree.String(crd, "spec", "names", "kind")}
+}
+
+// ServedKinds returns the kind that a CRD defines, in each version that it serves.
+func ServedKinds(crd tree.Object) []Kind {
+	var kinds []Kind
+	for _, version := range tree.Maps(crd, "spec", "versions") {
+		if version["served"] == true {
+			kinds = append(kinds, Kind{
+				GroupVersionKind: Defines(crd).WithVersion(tree.String(version, "name")),
+				Resource:         tree.String(crd, "spec", "names", "plural"),
+				Namespaced:       tree.String(crd, "spec", "scope") == "Namespaced",
+			})
+		}
+	}
+	return kinds
+}
+
+// IsEstablished reports whether the server has begun to store the objects of a CRD.
+func IsEstablished(crd tree.Object) bool {
+	return tree.Condition(crd, "Established")["status"] == "True"
+}

@@ -1,0 +1,24 @@
+package meta
+
+import "github.com/davit-k8s/davit/internal/tree"
+
+// AccountUIDAnnotation ties a token Secret to its ServiceAccount.
+const AccountUIDAnnotation = "kubernetes.io/service-account.uid"
+
+// IsToken reports whether obj is the token Secret of a ServiceAccount.
+func IsToken(obj tree.Object) bool {
+	return obj["kind"] == "Secret" && obj["type"] == "kubernetes.io/service-account-token"
+}
+
+// OwnerUIDs returns the UIDs of the objects whose deletion makes a controller
+// delete obj: its owners and, for a token Secret, its account.
+func OwnerUIDs(obj tree.Object) []string {
+	var uids []string
+	for _, owner := range tree.Maps(obj, "metadata", "ownerReferences") {
+		uids = append(uids, tree.String(owner, "uid"))
+	}
+	if uid := tree.Annotation(obj, AccountUIDAnnotation); uid != "" && IsToken(obj) {
+		uids = append(uids, uid)
+	}
+	return uids
+}
