@@ -37,9 +37,8 @@ type Judge struct {
 	// the pods and nodes in [Related], and at least one ready node.
 	SkipNotReadyNodes bool
 	// BasicRules judges a custom resource only by its observed generation and
-	// the conditions Ready, Available, Reconciling and Stalled, and a Pod
-	// without regard to its observed generation. Use it where the rules that
-	// read other conditions, phases and counters misjudge an operator.
+	// the conditions Ready, Available, Reconciling and Stalled. Use it where the
+	// rules that read other conditions, phases and counters misjudge an operator.
 	BasicRules bool
 	// PodReports fills in [Report.Pods] for a workload, with a report for each pod that it owns.
 	PodReports bool

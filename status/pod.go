@@ -47,7 +47,7 @@ func (s *scene) pod(pod *corev1.Pod) Report {
 	switch {
 	case pod.Status.Phase == corev1.PodSucceeded:
 		return Report{Status: Active, Message: "completed", Since: since}
-	case !s.basicRules && !isFailed(pod) && kubeletIsBehind(pod):
+	case !isFailed(pod) && kubeletIsBehind(pod):
 		return explain("", progress("NotObserved", "the kubelet has not seen the latest change"))
 	case len(findings) == 0:
 		return Report{Status: Active, Message: "running and ready", Since: since}

@@ -66,5 +66,5 @@ func TestAPodWhoseKubeletIsBehindIsNotActive(t *testing.T) {
 	is(status.Active, "").check(t, judge(at(0, ready)))
 	is(status.Error, status.ClassFailed).check(t, judge(at(1, failed("DeadlineExceeded", ""))))
 	is(status.Blocked, status.ClassCapacity).check(t, judge(at(1, unschedulable("Insufficient cpu"))))
-	is(status.Active, "").check(t, status.Judge{BasicRules: true}.Compute(at(1, ready), status.Related{}, now))
+	is(status.Waiting, "", "latest change").check(t, status.Judge{BasicRules: true}.Compute(at(1, ready), status.Related{}, now))
 }
