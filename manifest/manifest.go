@@ -7,10 +7,10 @@
 // written, so that the server's refusals can be traced to a line. Reading needs
 // no cluster.
 //
-// A file is read as people save it: in UTF-8, UTF-16 or UTF-32, with any line
-// ends, anchors, merge keys, document markers, lists and JSON streams. Values
-// mean what they mean to kubectl, so an unquoted yes is a boolean and 0644 is
-// octal. A key is always its own text.
+// A file is read as people save it: in UTF-8, or in UTF-16 with a byte order
+// mark, with any line ends, anchors, merge keys, document markers, lists and
+// JSON streams. Values mean what they mean to kubectl, so an unquoted yes is a
+// boolean and 0644 is octal. A key is always its own text.
 //
 // What is ambiguous is refused, and then no object is returned. The error lists
 // the problems of all files, one on a line:

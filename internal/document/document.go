@@ -76,7 +76,7 @@ func (o *Outline) Decode() (any, []Problem) {
 // the start of the file.
 func (d *Document) parse() (*yaml.Node, *Problem) {
 	if d.isJSON {
-		return parseJSON(markInvalidBytes(d.text), d.line), nil
+		return parseJSON(d.text, d.line), nil
 	}
-	return parseYAML(markInvalidBytes(d.text), d.line)
+	return parseYAML(d.text, d.line)
 }

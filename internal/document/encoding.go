@@ -2,77 +2,79 @@ package document
 
 import (
 	"bytes"
+	"slices"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
 )
 
 const (
 	byteOrderMark = "\uFEFF"
-	replacement   = "\uFFFD"
 	dosEndOfFile  = "\x1A"
-
-	// invalidBytes stands in for bytes that are not UTF-8, so that they do no
-	// harm in a comment and are found again in a value. It is a noncharacter,
-	// which Unicode sets aside for such internal use.
-	invalidBytes = "\uFDD0"
 )
 
-// normalize returns data as UTF-8 with a line feed at the end of every line.
-// It may overwrite data.
+// normalize returns data, which must be UTF-8, or UTF-16 with a byte order mark,
+// as UTF-8 with a line feed at the end of every line.
 func normalize(data []byte) ([]byte, *Problem) {
-	if wide := wideEncoding(data); wide != nil {
-		var problem *Problem
-		if data, problem = transcode(data, wide); problem != nil {
-			return nil, problem
-		}
+	// Nop leaves bad bytes for checkUTF8 to find, where a UTF-8 decoder would replace them.
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil || wasRepaired(data, text) {
+		return nil, &Problem{Message: "not valid UTF-16; save the file as UTF-8"}
 	}
-	data = unifyLineEnds(bytes.TrimSuffix(data, []byte(dosEndOfFile)))
+	text = unifyLineEnds(bytes.TrimSuffix(text, []byte(dosEndOfFile)))
+	if problem := checkUTF8(text); problem != nil {
+		return nil, problem
+	}
 	// kubectl ends the last line too, which a final block scalar then keeps.
-	if !bytes.HasSuffix(data, []byte("\n")) {
-		data = append(data, '\n')
-	}
-	return data, nil
-}
-
-// wideEncoding recognises UTF-16 and UTF-32 as the YAML specification says: by
-// the byte order mark, or by the zero bytes of an ASCII first character.
-func wideEncoding(data []byte) encoding.Encoding {
-	if len(data) < 2 {
-		return nil
-	}
-	first, second := string(data[:2]), string(data[2:min(4, len(data))])
-	const zeros = "\x00\x00"
-	littleEndian := first == "\xFF\xFE" || first[0] != 0 && first[1] == 0
-	switch {
-	case first == zeros:
-		return utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)
-	case littleEndian && second == zeros:
-		return utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM)
-	case littleEndian:
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	case first == "\xFE\xFF" || first[0] == 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	}
-	return nil
-}
-
-// transcode converts data to UTF-8. The decoder silently replaces what it
-// cannot read, so any replacement character that it added is a problem.
-func transcode(data []byte, from encoding.Encoding) ([]byte, *Problem) {
-	damaged := &Problem{Message: "not valid UTF-16 or UTF-32 text; save the file as UTF-8"}
-	text, _, err := transform.Append(from.NewDecoder(), make([]byte, 0, len(data)*3/2+utf8.UTFMax), data)
-	if err != nil {
-		return nil, damaged
-	}
-	encoded, err := from.NewEncoder().Bytes([]byte(replacement))
-	if err != nil || bytes.Count(text, []byte(replacement)) > bytes.Count(data, encoded) {
-		return nil, damaged
+	if !bytes.HasSuffix(text, []byte("\n")) {
+		text = append(text, '\n')
 	}
 	return text, nil
+}
+
+// wasRepaired reports whether text has more replacement characters than data,
+// from which it was decoded. The UTF-16 decoder writes one for whatever it
+// cannot read, and returns no error.
+func wasRepaired(data, text []byte) bool {
+	var written string // U+FFFD in the byte order of data
+	switch {
+	case hasPrefix(data, "\xFF\xFE"):
+		written = "\xFD\xFF"
+	case hasPrefix(data, "\xFE\xFF"):
+		written = "\xFF\xFD"
+	default:
+		return false
+	}
+	added := bytes.Count(text, []byte("\uFFFD"))
+	for unit := range slices.Chunk(data, len(written)) {
+		if string(unit) == written {
+			added--
+		}
+	}
+	return added > 0
+}
+
+// checkUTF8 refuses text that is not UTF-8. It refuses a zero byte too, which
+// neither YAML nor JSON allows, since ASCII in a wider encoding passes for UTF-8.
+func checkUTF8(text []byte) *Problem {
+	if at := bytes.IndexByte(text, 0); at >= 0 {
+		return &Problem{
+			Line:    1 + countLines(text[:at]),
+			Message: "found a zero byte, as in UTF-32 or in UTF-16 without a byte order mark; save the file as UTF-8",
+		}
+	}
+	if utf8.Valid(text) {
+		return nil
+	}
+	number := 1
+	for line := range bytes.Lines(text) {
+		if !utf8.Valid(line) {
+			break
+		}
+		number++
+	}
+	return &Problem{Line: number, Message: "not valid UTF-8; save the file as UTF-8"}
 }
 
 // unifyLineEnds turns CRLF, CR and the CRCRLF of a double conversion into LF,
@@ -98,13 +100,6 @@ func unifyLineEnds(text []byte) []byte {
 		out = append(out, c)
 	}
 	return out
-}
-
-func markInvalidBytes(text []byte) []byte {
-	if utf8.Valid(text) {
-		return text
-	}
-	return bytes.ToValidUTF8(text, []byte(invalidBytes))
 }
 
 func hasPrefix(text []byte, prefix string) bool {

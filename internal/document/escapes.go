@@ -9,7 +9,7 @@ import (
 )
 
 // maskedBackslash hides an escape from the YAML library. It is a noncharacter,
-// like invalidBytes.
+// which Unicode sets aside for such internal use.
 const maskedBackslash = "\uFDD1"
 
 // jsonEscape matches the two escapes that JSON writers produce and the YAML

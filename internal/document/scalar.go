@@ -17,7 +17,6 @@ const (
 )
 
 var (
-	errNotUTF8   = errors.New("not valid UTF-8; save the file as UTF-8")
 	errNotFinite = errors.New("infinity and NaN are not JSON numbers; quote the value if it is a string")
 	errRounded   = errors.New("the integer does not fit in 64 bits and would be rounded; quote it if it is a string")
 	errTag       = errors.New("unsupported YAML tag; a value that starts with ! needs quotes")
@@ -31,8 +30,6 @@ var (
 // the nearest float64.
 func scalar(n *yaml.Node) (any, error) {
 	switch {
-	case strings.Contains(n.Value, invalidBytes):
-		return nil, errNotUTF8
 	case n.Style&yaml.TaggedStyle != 0:
 		return tagged(n.Tag, n.Value)
 	case n.Style != 0:

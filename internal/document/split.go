@@ -14,8 +14,8 @@ type Splitter struct {
 }
 
 // Split returns the documents of one file, leaving out those that hold only
-// comments. It takes ownership of data. It parses nothing, so an input that is
-// too large is refused at the cost of one pass over its bytes.
+// comments. It parses nothing, so an input that is too large is refused at
+// the cost of a few passes over its bytes.
 func (s *Splitter) Split(data []byte) ([]*Document, *Problem) {
 	text, problem := normalize(data)
 	if problem != nil {

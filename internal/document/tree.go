@@ -155,8 +155,6 @@ func (b *builder) key(n *yaml.Node) (string, bool) {
 	switch {
 	case key.Kind != yaml.ScalarNode:
 		b.report(n, "a key must be a string")
-	case strings.Contains(key.Value, invalidBytes):
-		b.report(n, errNotUTF8.Error())
 	case key.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(key.Tag, "!!"):
 		b.report(n, errTag.Error())
 	case key.Style == 0 && startsInvisibly(key.Value):
