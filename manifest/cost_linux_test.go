@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 // BenchmarkProcess reports the CPU time and the peak resident memory of a whole
 // process that reads an input from a pipe, or refuses it.
 func BenchmarkProcess(b *testing.B) {
-	for _, count := range []int{1, 1000, 10_000} {
+	for _, count := range []int{1, 1000, 10_000, 50_000} {
 		b.Run(fmt.Sprint("read/", count), func(b *testing.B) {
 			measureProcess(b, workloads(count), fmt.Sprint(count, " objects, <nil>"))
 		})

@@ -16,7 +16,7 @@ import (
 )
 
 // input is everything that one call reads. All of it is cut into documents and
-// held to the limits before any is decoded, so refusing it costs little.
+// vetted before any is decoded, so nothing is expanded if aliases would add too much.
 type input struct {
 	splitter  document.Splitter
 	parts     []*part

@@ -62,6 +62,7 @@ func excesses() []excess {
 		{"tiny nodes in many documents", "5000000 entries", func() string { return repeat("---\n"+repeat("- a\n", 1000), 16_000) }, true},
 		{"nesting", "200 levels", func() string { return repeat("[", 290_000) }, false},
 		{"nesting in blocks", "200 levels", func() string { return repeat("- ", 290_000) + "a" }, false},
+		{"hidden nesting", "200 levels", func() string { return documents(configMap("a"), hiddenNesting) }, false},
 		{"comments in deep blocks", "times comments", func() string { return repeat("- ", 9000) + "a\n" + repeat("#\n #\n", 140_000) }, false},
 		{"alias expansion", "1000000 keys and values", func() string { return widget + laughs(30) }, false},
 		{"alias expansion in many documents", "1000000 keys and values", func() string { return repeat("---\n"+widget+laughs(4), 1000) }, false},
@@ -72,6 +73,7 @@ func excesses() []excess {
 		{"aliases after 50000 objects with aliases", "1000000 keys and values", func() string { return documents(aliased(50_000, 1), laughs(30)) }, true},
 		{"aliases spread over 50000 objects", "1000000 keys and values", func() string { return aliased(50_000, 7) }, true},
 		{"hidden nesting after 50000 objects", "200 levels", func() string { return documents(workloads(50_000), hiddenNesting) }, true},
+		{"hidden nesting after the most nodes", "200 levels", func() string { return "a: {" + repeat("a,", 598_000) + "}\nb: " + hiddenNesting }, true},
 		{"nesting after the most nodes", "200 levels", func() string { return "[" + repeat("[a],", 149_000) + repeat("[", 300) + repeat("]", 301) }, true},
 	}
 }

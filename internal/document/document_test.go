@@ -242,3 +242,18 @@ func TestNestingLimitIsExact(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeInputIsRefusedAtTheLineOfTheFault(t *testing.T) {
+	// The aliases of the first document add 600,600 of the 1,000,000 nodes allowed.
+	aliases := "a: &a [" + strings.Repeat("x,", 1000) + "]\nb: [" + strings.Repeat("*a,", 600) + "]\n"
+	filler := "# " + strings.Repeat("x", 9<<20) + "\na: b\n"
+	for name, c := range map[string]struct{ fault, want string }{
+		"aliases":      {aliases, "8: : aliases expand"},
+		"hidden depth": {strings.Repeat(`["]", `, 201) + "a" + strings.Repeat("]", 201), "7: : nesting is deeper"},
+	} {
+		_, problems := read(aliases + "---\n" + filler + "---\n" + c.fault)
+		if len(problems) != 1 || !strings.HasPrefix(problems[0], c.want) {
+			t.Errorf("%s: got %q, want %q", name, problems, c.want)
+		}
+	}
+}

@@ -23,10 +23,6 @@ const (
 	// For each level that it closes, the YAML library looks through all the
 	// comments before that point. This bounds depth times comments.
 	maxCommentWork = 100_000_000
-
-	// An input within both of these is parsed so quickly that a skim would gain nothing.
-	quickEntries = 200_000
-	quickBytes   = 8 << 20
 )
 
 func pastLimit(line int, format string, limit int) *Problem {
@@ -37,26 +33,24 @@ func tooDeep(line int) *Problem {
 	return pastLimit(line, "nesting is deeper than the limit of %d levels", maxDepth)
 }
 
-func tooLargeToMeasure(doc *Document) *Problem {
-	return pastLimit(doc.firstLine(), "document with aliases or deep nesting has more than the limit of %d entries", maxSuspectEntries)
-}
-
 // admit counts doc against the limits that need no parsing.
 func (s *Splitter) admit(doc *Document, c census) *Problem {
+	s.documents++
 	s.entries += c.entries
-	s.bytes += len(doc.text)
 	suspect := c.aliased || c.depth > maxDepth
-	s.admitted = append(s.admitted, admitted{doc, c.entries, suspect})
+	if suspect {
+		s.suspects = append(s.suspects, doc)
+	}
 	switch {
 	case len(doc.text) > maxDocumentSize:
 		return pastLimit(doc.firstLine(), "document is larger than the limit of %d MiB", maxDocumentSize>>20)
 	case c.entries > maxDocumentEntries:
 		return pastLimit(doc.firstLine(), "document has more than the limit of %d entries", maxDocumentEntries)
 	case suspect && c.entries > maxSuspectEntries:
-		return tooLargeToMeasure(doc)
+		return pastLimit(doc.firstLine(), "document with aliases or deep nesting has more than the limit of %d entries", maxSuspectEntries)
 	case c.comments > 0 && c.depth > maxCommentWork/c.comments:
 		return pastLimit(doc.firstLine(), "nesting times comments is past the limit of %d", maxCommentWork)
-	case len(s.admitted) > maxDocuments:
+	case s.documents > maxDocuments:
 		return pastLimit(doc.firstLine(), "input has more than the limit of %d documents", maxDocuments)
 	case s.entries > maxInputEntries:
 		return pastLimit(doc.firstLine(), "input has more than the limit of %d entries", maxInputEntries)
@@ -71,9 +65,6 @@ type size struct{ nodes, bytes, height int }
 func (s size) with(child size) size {
 	return size{s.nodes + child.nodes, s.bytes + child.bytes, max(s.height, child.height+1)}
 }
-
-// isPastLimit reports whether aliases may not add this much.
-func (s size) isPastLimit() bool { return s.nodes > maxAliasNodes || s.bytes > maxAliasBytes }
 
 // measure checks one tree against the limits, and for an alias inside its own
 // anchor. A tree that passes can be walked through its aliases safely.

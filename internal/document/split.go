@@ -9,8 +9,8 @@ import (
 // Splitter cuts the files of one input into documents, and holds them all
 // together to the limits. The zero value is ready to use.
 type Splitter struct {
-	admitted       []admitted
-	entries, bytes int
+	documents, entries int
+	suspects           []*Document // those that have aliases or look deep
 }
 
 // Split returns the documents of one file, leaving out those that hold only
