@@ -9,7 +9,7 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// Option is an option of [New] and Run. All that hold no callback are comparable, so a mock can match them.
+// Option is an option of [New] and Run. All that hold no callback or plan are comparable, so a mock can match them.
 type Option interface{ to(*Options) }
 
 // Options is what a list of [Option] resolves into. Each field has the option
@@ -44,6 +44,8 @@ type Options struct {
 	History         *int // nil without the option
 	Message         string
 	Author          string
+	Expect          *Plan
+	Expects         bool // true with the option, even if its plan is nil
 	Clock           clock.Clock
 	Logger          *slog.Logger
 	OnProgress      OnProgress
@@ -111,7 +113,7 @@ type (
 
 	// Set names the batch. The cluster remembers its members, and a run deletes
 	// those that the queue no longer applies. A set belongs to its [Namespace].
-	// Only the types of package resources, and those that embed one, can be members.
+	// Only the types of package resources, those that embed one, and a [resources.Wrapper] of one become members.
 	Set string
 	// AllowEmpty lets a [Set] run with nothing to apply, and so prune every member.
 	AllowEmpty bool
@@ -165,45 +167,3 @@ type (
 func (v clockOption) to(o *Options)  { o.Clock = v.clock }
 func (v loggerOption) to(o *Options) { o.Logger = v.logger }
 func (v waitOption) to(o *Options)   { o.WaitOptions = append(o.WaitOptions, v.opt) }
-
-// writeOption is an option that Apply and Delete share.
-type writeOption interface {
-	resources.ApplyOption
-	resources.DeleteOption
-}
-
-// forResources returns what to pass to Apply and Delete: only what was set, so that a mock sees no more.
-func (o Options) forResources() (applies []resources.ApplyOption, deletes []resources.DeleteOption) {
-	both := func(set bool, opt writeOption) {
-		if set {
-			applies, deletes = append(applies, opt), append(deletes, opt)
-		}
-	}
-	both(o.Namespace != "", resources.Namespace(o.Namespace))
-	both(o.FieldManager != "", resources.FieldManager(o.FieldManager))
-	both(o.Conflicts != "", o.Conflicts)
-	both(o.DryRun, resources.DryRun(true))
-	both(o.Clock != nil, resources.WithClock(o.Clock))
-	if o.Propagation != "" {
-		deletes = append(deletes, o.Propagation)
-	}
-	if o.Recreate {
-		applies = append(applies, resources.Recreate(true))
-	}
-	if o.AllowDataLoss {
-		applies = append(applies, resources.AllowDataLoss(true))
-	}
-	if o.Adopt != "" {
-		applies = append(applies, o.Adopt)
-	}
-	if o.RespectOwners {
-		applies = append(applies, resources.RespectOwners(true))
-	}
-	for _, label := range o.Labels {
-		applies = append(applies, resources.Label(label))
-	}
-	for _, owner := range o.Owners {
-		applies = append(applies, resources.Owner(owner))
-	}
-	return applies, deletes
-}

@@ -1,40 +1,47 @@
 package applier
 
 import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
 	"time"
 
-	"github.com/juju/errors"
+	jujuerrors "github.com/juju/errors"
 
+	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/execute"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/status"
 )
 
 // ErrPartial means that a failed run has left changes behind, because undo was
 // off or could not take them back. The error names those objects.
-const ErrPartial = errors.ConstError("the batch is partly applied")
+const ErrPartial = jujuerrors.ConstError("the batch is partly applied")
 
 // ErrBusy means that another run of the set held its Lease for all of the [LeaseTimeout] or, without that option,
 // the [Timeout]. This run has not changed the set, so try again later. The error is juju's Timeout as well.
-const ErrBusy = errors.ConstError("another run of the set is under way")
+const ErrBusy = jujuerrors.ConstError("another run of the set is under way")
 
 // What can become of an object in a batch, beside the actions of a single write.
 const (
 	// Skipped means that the run ended before its turn, or that a dry run could not call it.
-	Skipped resources.Action = "skipped"
+	Skipped resources.Action = execute.Skipped
 	// Failed means that its write was refused or did not get through.
-	Failed resources.Action = "failed"
+	Failed resources.Action = execute.Failed
 	// Undone means that it was written, and then put back as it was.
-	Undone resources.Action = "undone"
+	Undone resources.Action = execute.Undone
 	// Kept means that it left its set and was not deleted. The Item's Message says why.
-	Kept resources.Action = "kept"
+	Kept resources.Action = execute.Kept
 	// Disowned means that [Disown] has removed davit's marks from it, and has left it running.
-	Disowned resources.Action = "disowned"
+	Disowned resources.Action = execute.Disowned
 	// Waiting is only seen by [OnProgress]. Either another run holds the set's Lease, or the object's step or
 	// After makes it wait for others. The Item's Message says who holds the Lease, or what the object waits for.
-	Waiting resources.Action = "waiting"
+	Waiting resources.Action = execute.Waiting
 )
 
-// Result is what a run did.
+// Result is what a run did. It can be encoded as JSON.
 type Result struct {
 	// Items has one entry for each queued write, in the order queued, and then one for each object that left the
 	// set, and for each hook that runs a second time. A Namespace that [CreateNamespace] made comes before them
@@ -49,6 +56,8 @@ type Result struct {
 	// RollbackTo is the revision that a [Rollback] chose, even if the rollback then failed. It is zero for any
 	// other run.
 	RollbackTo RollbackTarget
+	// Plan is what a run with the same queue and options would do. It is nil unless this was a [DryRun] that succeeded.
+	Plan *Plan
 }
 
 // Item is what happened to one object.
@@ -79,17 +88,46 @@ type Item struct {
 // Changed reports whether the run has left any object changed or, as a dry run, would.
 func (r Result) Changed() bool {
 	for _, item := range r.Items {
-		if item.changed() {
+		if execute.Item(item).IsChanged() {
 			return true
 		}
 	}
 	return false
 }
 
-func (i Item) changed() bool {
-	switch i.Action {
-	case resources.Unchanged, Skipped, Undone, Kept, Failed:
-		return i.UndoErr != nil
+// MarshalJSON gives the item's fields under their own names, with each error as its text.
+func (i Item) MarshalJSON() ([]byte, error) {
+	type fields Item
+	return json.Marshal(struct {
+		fields
+		Err, UndoErr string `json:",omitempty"`
+	}{fields(i), textOf(i.Err), textOf(i.UndoErr)})
+}
+
+func textOf(err error) string {
+	if err == nil {
+		return ""
 	}
-	return true
+	return err.Error()
+}
+
+// partial names each object that a failed run has left changed. It is nil if there is none.
+func partial(left []execute.Left) error {
+	if len(left) == 0 {
+		return nil
+	}
+	errs := []error{fmt.Errorf("%w; these objects are not as they were:", ErrPartial)} //nolint:revive,staticcheck // a list follows
+	for _, item := range left {
+		if item.UndoErr == nil {
+			errs = append(errs, fmt.Errorf("  %s: %s", item.ID, item.Action))
+			continue
+		}
+		what := cmp.Or(string(item.Change.Action), "written")
+		if !item.WasWritten {
+			what = "affected by the deletion of its owner"
+		}
+		why := strings.TrimPrefix(item.UndoErr.Error(), item.ID.String()+": ")
+		errs = append(errs, errkind.Reworded(fmt.Errorf("  %s: %s, not undone: %s", item.ID, what, why), item.UndoErr))
+	}
+	return errors.Join(errs...)
 }

@@ -2,17 +2,14 @@ package applier
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/declare"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/run"
-	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -60,21 +57,17 @@ type Revision struct {
 // If a revision has no outcome yet, the call waits to see whether the set's Lease is still being renewed. That
 // takes up to two seconds while the run is under way, and up to ten after it was killed.
 func Revisions(ctx context.Context, client kubernetes.Interface, set string, opts ...Option) ([]Revision, error) {
-	ctx = run.Begin(ctx)
+	ctx = run.Begin(ctx, kube.ServerOf(client))
 	s, err := openSet(ctx, client, set, opts)
 	if err != nil {
 		return nil, err
 	}
-	read := func() (revision.History, error) { return s.readHistory(ctx, s.b.api) }
-	found, err := read()
-	if err == nil {
-		found, err = s.withInterruptions(ctx, found, read)
-	}
+	found, err := s.History(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if len(found) == 0 {
-		return nil, s.checkExists(ctx)
+		return nil, s.CheckExists(ctx)
 	}
 	revisions := make([]Revision, len(found))
 	for i, r := range found {
@@ -82,48 +75,6 @@ func Revisions(ctx context.Context, client kubernetes.Interface, set string, opt
 		revisions[i] = revisionOf(found, r)
 	}
 	return revisions, nil
-}
-
-// readHistory returns all revisions of a set, with those that someone has deleted. It does not need the right to read the parent.
-func (s *setRun) readHistory(ctx context.Context, api *kube.API) (revision.History, error) {
-	parent, err := api.Find(ctx, s.parentRef())
-	if err != nil && !apierrors.IsForbidden(err) {
-		return nil, fmt.Errorf("%s: %w", s.parentRef(), err)
-	}
-	found, err := s.readRevisions(ctx, api, revision.Selector(s.Set))
-	return found.WithDeleted(set.LatestRevision(parent)), err
-}
-
-func (s *setRun) checkExists(ctx context.Context) error {
-	if err := s.readParent(ctx); err != nil || s.existed {
-		return err
-	}
-	return s.errAbsent()
-}
-
-// withInterruptions shows as interrupted each run that says that it is running, and is not.
-// A run may end while it is being watched, so the revisions are then read again.
-func (s *setRun) withInterruptions(ctx context.Context, found revision.History, reread func() (revision.History, error)) (_ revision.History, err error) {
-	var stopped []int
-	for _, r := range found {
-		if r.Outcome != revision.Running {
-			continue
-		}
-		if alive, err := s.lease.IsAlive(ctx, r.Holder); err != nil {
-			return nil, err
-		} else if !alive {
-			stopped = append(stopped, r.Number)
-		}
-	}
-	if len(stopped) > 0 {
-		found, err = reread()
-	}
-	for i, r := range found {
-		if r.Outcome == revision.Running && slices.Contains(stopped, r.Number) {
-			found[i].Header = r.Ended(revision.Interrupted, interruptedCause, nil)
-		}
-	}
-	return found, err
 }
 
 func revisionOf(all revision.History, r revision.Revision) Revision {
@@ -145,7 +96,7 @@ func revisionOf(all revision.History, r revision.Revision) Revision {
 // are left out. Secrets come with their values. An unknown revision is NotFound, and a damaged one is NotValid. It
 // takes the same options as [Members].
 func Declarations(ctx context.Context, client kubernetes.Interface, set string, number int, opts ...Option) ([]resources.Resource, error) {
-	ctx = run.Begin(ctx)
+	ctx = run.Begin(ctx, kube.ServerOf(client))
 	s, err := openSet(ctx, client, set, opts)
 	if err != nil {
 		return nil, err
@@ -153,9 +104,13 @@ func Declarations(ctx context.Context, client kubernetes.Interface, set string, 
 	if number == 0 {
 		return nil, notValid("set %s: revisions count from 1", s)
 	}
-	r, err := s.loadReplay(ctx, number)
+	r, err := s.Replay(ctx, number)
 	if err != nil {
 		return nil, err
 	}
-	return r.resources, nil
+	var declared []resources.Resource
+	for _, e := range declare.Replay(r) {
+		declared = append(declared, e.Resource)
+	}
+	return declared, nil
 }

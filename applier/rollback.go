@@ -1,33 +1,36 @@
 package applier
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/declare"
 	"github.com/davit-k8s/davit/internal/kube"
-	"github.com/davit-k8s/davit/internal/meta"
-	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/run"
-	"github.com/davit-k8s/davit/internal/tree"
-	"github.com/davit-k8s/davit/internal/write"
-	"github.com/davit-k8s/davit/resources"
 )
+
+// CurrentRevision may be given in place of a revision's number, and stands for the newest revision that succeeded.
+// A [Rollback] to it mends drift, and with [DryRun] it shows the drift.
+const CurrentRevision = revision.CurrentNumber
+
+// RollbackTarget is the revision that a [Rollback] went to.
+type RollbackTarget struct {
+	// Revision is its number.
+	Revision int
+	// Reason says why that one was chosen. It is empty if the caller gave its number.
+	Reason string
+}
 
 // Rollback takes a set back to an earlier revision of its [History]: it applies what that revision declared, and
 // prunes what it did not. It is a run like any other, so it takes the options of a run, is undone if it fails, and
 // adds a revision.
 //
-// The field manager, labels, owners and policies are those of the revision, in place of any among opts. If later
-// revisions had another field manager, the rollback takes over that manager's fields, as [TakeOver] does.
+// The field manager, labels, owners and policies are those of the revision, and any other among opts is NotValid. If
+// later revisions had another field manager, the rollback takes over that manager's fields, as [TakeOver] does.
 //
 // to is the revision's number, or [CurrentRevision], or 0 for the default:
 //
@@ -41,159 +44,47 @@ import (
 // An unknown revision is NotFound, and a damaged one is NotValid. If another run changes the default target while
 // this one waits for the Lease, that is [resources.ErrConflict].
 func Rollback(ctx context.Context, client kubernetes.Interface, set string, to int, opts ...Option) (Result, error) {
-	ctx = run.Begin(ctx)
-	s, err := openSet(ctx, client, set, opts)
+	ctx = run.Begin(ctx, kube.ServerOf(client))
+	store, err := openSet(ctx, client, set, opts)
 	if err != nil {
 		return Result{}, err
 	}
-	if s.b.DeleteSet {
-		return Result{}, notValid("set %s: a rollback cannot delete its set", s)
+	o := Resolve(append(slices.Clone(opts), Set(set))...)
+	if err := refuseOptions("a rollback neither deletes its set nor runs a hook", map[string]bool{"DeleteSet": o.DeleteSet, "HelmHooks": o.HelmHooks}); err != nil {
+		return Result{}, fmt.Errorf("set %s: %w", store, err)
 	}
-	r, err := s.loadReplay(ctx, to)
+	replay, err := store.Replay(ctx, to)
 	if err != nil {
 		return Result{}, err
 	}
-	s.b.Logger.InfoContext(ctx, "rolling back", "set", s.String(), "revision", r.Revision, "reason", r.Reason)
 	var result Result
-	if err = s.checkOwners(ctx, r); err == nil {
-		b := newBatch(ctx, client, r.options(Resolve(append(slices.Clone(opts), Set(set))...)))
-		b.replay = r
-		result, err = b.run(ctx, r.queue())
-	}
-	if result.RollbackTo = r.RollbackTarget; err != nil {
-		return result, fmt.Errorf("revision %d of set %s: %w", r.Revision, s, err)
-	}
-	return r.withSpared(result), nil
-}
-
-// replay is a revision that has been read, to be run again.
-type replay struct {
-	choice
-	content   revision.Content
-	resources []resources.Resource
-	spared    map[meta.ID]string // why each entry that has no resource cannot be replayed
-	// superseded holds the other field managers of the later revisions. The rollback takes
-	// over their fields, since what those revisions have added would otherwise stay.
-	superseded []string
-}
-
-// loadReplay chooses a revision and reads it.
-func (s *setRun) loadReplay(ctx context.Context, asked int) (*replay, error) {
-	all, err := s.readHistory(ctx, s.b.api.OnlyMetadata())
-	if err != nil {
-		return nil, err
-	}
-	if len(all) == 0 {
-		if err := s.checkExists(ctx); err != nil {
-			return nil, err
+	if o, err = o.replaying(replay); err == nil {
+		if o.Logger != nil {
+			o.Logger.InfoContext(ctx, "rolling back", "set", store.String(), "revision", replay.Number, "reason", replay.Reason)
 		}
-		return nil, notFound("set %s keeps no history", s)
+		result, err = job{client: client, options: o, entries: declare.Replay(replay), replay: replay}.run(ctx)
 	}
-	r := &replay{spared: map[meta.ID]string{}}
-	if r.choice, err = s.choose(ctx, all, asked); err != nil {
-		return nil, err
+	if result.RollbackTo = (RollbackTarget{replay.Number, replay.Reason}); err != nil {
+		return result, fmt.Errorf("revision %d of set %s: %w", replay.Number, store, err)
 	}
-	whole, err := s.readRevisions(ctx, s.b.api, revision.SelectorOf(s.Set, r.Revision))
-	if err != nil {
-		return nil, err
-	}
-	target, isKept := whole.Find(r.Revision)
-	if !isKept {
-		return nil, notFound("set %s has no revision %d; it keeps %s", s, r.Revision, all)
-	}
-	if r.content, err = target.Open(); err != nil {
-		return nil, notValid("revision %d of set %s cannot be used: %w", r.Revision, s, err)
-	}
-	for _, manager := range all.ManagersAfter(r.Revision) {
-		if manager != r.content.Options.FieldManager {
-			r.superseded = append(r.superseded, cmp.Or(manager, write.DefaultManager))
-		}
-	}
-	for i, e := range r.content.Entries {
-		if why := target.WhyNotReplayed(i, e); why != "" {
-			r.spared[e.ID] = fmt.Sprintf("revision %d cannot replay it: %s", r.Revision, why)
-		} else {
-			r.resources = append(r.resources, resourceOf(e))
-		}
-	}
-	return r, nil
+	return result, nil
 }
 
-func (r *replay) queue() []entry {
-	entries := make([]entry, len(r.resources))
-	for i, resource := range r.resources {
-		entries[i] = entry{verb: plan.Apply, resource: resource}
-	}
-	return entries
+// replaying returns the options of a rollback. Those that shape the declarations are the revision's, and the caller may only repeat them.
+func (o Options) replaying(r *revision.Replay) (Options, error) {
+	given, stored := o.declaring(), r.Options
+	hasOtherLabel := slices.ContainsFunc(o.Labels, func(label Label) bool {
+		value, isStored := stored.Labels[label.Key]
+		return !isStored || value != given.Labels[label.Key]
+	})
+	err := refuseOptions("a rollback declares what its revision did, and that was declared otherwise", map[string]bool{
+		"FieldManager": o.FieldManager != "" && given.FieldManager != stored.FieldManager,
+		"Label":        hasOtherLabel, "Owner": !containsAll(stored.Owners, given.Owners), "Policy": !containsAll(stored.Policies, given.Policies),
+	})
+	o.AllowEmpty, o.InOrder = true, o.InOrder || r.InOrder
+	return o.withDeclaring(stored), err
 }
 
-func (r *replay) options(o Options) Options {
-	o.AllowEmpty, o.InOrder = true, o.InOrder || r.content.InOrder
-	return o.withRevisionOptions(r.content.Options)
-}
-
-// whySpared says why a rollback leaves an object as it is, or is "". r may be nil.
-func (r *replay) whySpared(id meta.ID) string {
-	if r == nil {
-		return ""
-	}
-	return r.spared[id]
-}
-
-// withSpared reports what could not be replayed, also where the run has not come across it.
-func (r *replay) withSpared(result Result) Result {
-	if len(r.spared) == 0 {
-		return result
-	}
-	reported := make(map[meta.ID]bool, len(result.Items))
-	for _, item := range result.Items {
-		reported[meta.ID(item.ID)] = true
-	}
-	for _, e := range r.content.Entries {
-		if why := r.spared[e.ID]; why != "" && !reported[e.ID] {
-			result.Items = append(result.Items, Item{ID: resources.ID(e.ID), Action: Kept, Message: why})
-		}
-	}
-	return result
-}
-
-// checkOwners refuses a revision that names an owner which has gone since. The garbage collector would delete what the rollback applies.
-func (s *setRun) checkOwners(ctx context.Context, r *replay) error {
-	if !s.b.api.Real() {
-		return nil
-	}
-	var problems []error
-	for _, owner := range r.owners() {
-		kind, err := s.b.api.Resolve(ctx, schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind().WithVersion(""))
-		var live tree.Object
-		if err == nil {
-			live, err = s.b.api.Find(ctx, kind.Ref(owner.Namespace, owner.Name))
-		}
-		switch {
-		case apierrors.IsForbidden(err): // an ordinary run does not look either
-		case err != nil && !kube.IsKindAbsent(err):
-			return fmt.Errorf("reading its owner %s: %w", owner.id(), err)
-		case tree.UID(live) != string(owner.UID):
-			problems = append(problems, notValid("its owner %s has been deleted or replaced, so the garbage collector would delete what it owns", owner.id()))
-		}
-	}
-	return errors.Join(problems...)
-}
-
-// owners returns the owners that a revision names by UID. An Owner option that names
-// one of the revision's own objects is left out, since a run follows that by its name.
-func (r *replay) owners() []Owner {
-	var owners []Owner
-	declared, seen := map[meta.ID]bool{}, map[Owner]bool{}
-	for _, e := range r.content.Entries {
-		declared[e.ID] = r.spared[e.ID] == ""
-		for _, reference := range (&unstructured.Unstructured{Object: e.Intent}).GetOwnerReferences() {
-			owner := Owner{APIVersion: reference.APIVersion, Kind: reference.Kind, Namespace: e.ID.Namespace, Name: reference.Name, UID: reference.UID}
-			if declared[e.ID] && !seen[owner] {
-				owners, seen[owner] = append(owners, owner), true
-			}
-		}
-	}
-	options := Options{}.withRevisionOptions(r.content.Options).Owners
-	return append(owners, slices.DeleteFunc(options, func(owner Owner) bool { return declared[owner.id()] })...)
+func containsAll[T comparable](all, some []T) bool {
+	return !slices.ContainsFunc(some, func(item T) bool { return !slices.Contains(all, item) })
 }

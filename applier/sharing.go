@@ -1,14 +1,6 @@
 package applier
 
-import (
-	"cmp"
-	"errors"
-	"slices"
-
-	"github.com/davit-k8s/davit/internal/marks"
-	"github.com/davit-k8s/davit/internal/write"
-	"github.com/davit-k8s/davit/resources"
-)
+import "github.com/davit-k8s/davit/resources"
 
 type (
 	// TakeOver is [resources.TakeOver] for every apply, and may be given several times. With "helm" and a [Set],
@@ -31,41 +23,3 @@ func (v TakeOver) to(o *Options) {
 
 func (v Adopt) to(o *Options)         { o.Adopt = resources.Adoption(v) }
 func (v RespectOwners) to(o *Options) { o.RespectOwners = bool(v) }
-
-// managersToTakeOver returns the managers that a task's apply takes over.
-func (b *batch) managersToTakeOver(t *task) []string {
-	managers := b.TakeOver
-	if b.replay != nil {
-		managers = slices.Concat(managers, b.replay.superseded)
-	}
-	if b.helm.isOfOtherRelease(t.object.Live) {
-		return slices.DeleteFunc(slices.Clone(managers), func(manager string) bool { return manager == marks.Helm })
-	}
-	return managers
-}
-
-func (b *batch) takeOverOptions(t *task) []resources.ApplyOption {
-	var options []resources.ApplyOption
-	for _, manager := range b.managersToTakeOver(t) {
-		options = append(options, resources.TakeOver(manager))
-	}
-	return options
-}
-
-// checkAdoptions refuses the objects that the batch may not adopt. Each write checks again, and gives the warnings.
-func (b *batch) checkAdoptions() []error {
-	if b.Adopt == "" || b.Adopt == resources.AdoptAlways {
-		return nil
-	}
-	var problems []error
-	for _, t := range b.tasks {
-		if !t.isApply() || t.intent() == nil || t.object.Observation {
-			continue
-		}
-		sharing := write.Sharing{TakeOver: b.managersToTakeOver(t), Adopt: write.Adoption(b.Adopt)}
-		if _, refusal := sharing.CheckAdoption(t.object.Live, t.intent(), cmp.Or(b.FieldManager, write.DefaultManager)); refusal != "" {
-			problems = append(problems, t.refuse("", &caused{errors.New("conflict: " + refusal), &resources.ConflictError{ID: t.ID}}))
-		}
-	}
-	return problems
-}

@@ -1,11 +1,13 @@
 package applier
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
 	"time"
 
+	"github.com/juju/clock"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
@@ -61,7 +63,7 @@ func Watch(ctx context.Context, client kubernetes.Interface, set string, opts ..
 	o := Resolve(opts...)
 	return func(yield func(Event, error) bool) {
 		w := &watcher{client: client, opts: opts, options: o, known: map[meta.ID]*watched{}, missing: map[meta.ID]bool{}}
-		s, err := openSet(run.Begin(ctx), client, set, opts)
+		s, err := openSet(run.Begin(ctx, kube.ServerOf(client)), client, set, opts)
 		if err != nil {
 			yield(Event{}, err)
 			return
@@ -73,13 +75,14 @@ func Watch(ctx context.Context, client kubernetes.Interface, set string, opts ..
 			defer cache.Wait()
 			defer stop()
 		}
+		w.clock = cmp.Or[clock.Clock](o.Clock, clock.WallClock)
 		w.view = cache.NewView(s.Selector())
 		defer w.view.Reset()
-		w.run(ctx, s.b.api, yield)
+		w.run(ctx, yield)
 	}
 }
 
-func (w *watcher) run(ctx context.Context, api *kube.API, yield func(Event, error) bool) {
+func (w *watcher) run(ctx context.Context, yield func(Event, error) bool) {
 	for {
 		events, err := w.look(ctx)
 		if ctx.Err() != nil {
@@ -97,7 +100,7 @@ func (w *watcher) run(ctx context.Context, api *kube.API, yield func(Event, erro
 		if err != nil || w.isUnsure || !w.view.Complete() {
 			period = observe.PollInterval
 		}
-		timer := api.Clock().NewTimer(period)
+		timer := w.clock.NewTimer(period)
 		select {
 		case <-w.view.Changed():
 		case <-timer.Chan():

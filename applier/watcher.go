@@ -6,11 +6,14 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/juju/clock"
 	jujuerrors "github.com/juju/errors"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/declare"
+	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/lease"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/meta"
@@ -28,6 +31,7 @@ type watcher struct {
 	opts    []Option
 	options Options // what opts resolve into
 	view    *observe.View
+	clock   clock.Clock
 
 	known     map[meta.ID]*watched
 	missing   map[meta.ID]bool // those that have been reported, and have not come back
@@ -46,23 +50,20 @@ type watched struct {
 	fields, managers []string
 }
 
-// setState is a set as one read found it.
+// setState is a set as one read found it. Of what has its label, it holds only the members.
 type setState struct {
-	*setRun
-	live map[meta.ID]tree.Object
+	set.Found
+	lease meta.Ref
 }
 
 func (w *watcher) read(ctx context.Context) (setState, error) {
-	s, err := openSet(ctx, w.client, w.options.Set, w.opts)
+	store, err := openSet(ctx, w.client, w.options.Set, w.opts)
 	if err != nil {
 		return setState{}, err
 	}
-	members, err := s.readMembers(ctx)
-	if err != nil {
-		return setState{}, err
-	}
-	maps.DeleteFunc(members, func(_ meta.ID, obj tree.Object) bool { return !s.isMember(obj) })
-	return setState{s, members}, nil
+	found, err := store.Read(ctx, nil)
+	maps.DeleteFunc(found.Labelled, func(_ meta.ID, obj tree.Object) bool { return !found.HasMember(obj) })
+	return setState{found, store.LeaseRef()}, err
 }
 
 // look returns what has happened since the last call.
@@ -73,12 +74,12 @@ func (w *watcher) look(ctx context.Context) ([]Event, error) {
 			w.see(id, obj)
 		}
 	}
-	cached := run.BeginCached(ctx, w.view)
+	cached := run.BeginCached(ctx, w.client, w.view)
 	state, err := w.read(cached)
 	if err != nil {
 		return nil, err
 	}
-	for id, obj := range state.live {
+	for id, obj := range state.Labelled {
 		w.see(id, obj)
 	}
 	events, err := w.judgeMembers(cached, state)
@@ -104,12 +105,12 @@ func sortedUnion(a, b []string) []string {
 
 // judgeMembers returns the events of the members that exist.
 func (w *watcher) judgeMembers(ctx context.Context, state setState) (events []Event, err error) {
-	ids := sortedIDs(state.live)
+	ids := slices.SortedFunc(maps.Keys(state.Labelled), meta.ID.Compare)
 	members := make([]resources.Resource, len(ids))
 	for i, id := range ids {
-		members[i] = identityOf(state.live[id])
+		members[i] = declare.Identity(state.Labelled[id])
 	}
-	for i, result := range resources.ComputeStatuses(ctx, w.client, members, state.b.api.Clock().Now(), w.statusOptions()...) {
+	for i, result := range resources.ComputeStatuses(ctx, w.client, members, w.clock.Now(), w.statusOptions()...) {
 		if result.Err == nil {
 			events = append(events, w.known[ids[i]].events(result)...)
 		} else if !errors.Is(result.Err, jujuerrors.NotFound) { // which the next read shows
@@ -151,15 +152,15 @@ func (m *watched) events(result resources.StatusResult) []Event {
 // judgeAbsences returns the events of what is absent. Watches lag by different times, so an absence that
 // the cache shows may be a member that a run is about to create, or has pruned. Only the server can tell.
 func (w *watcher) judgeAbsences(ctx context.Context, cached setState) ([]Event, error) {
-	w.hadParent = w.hadParent || cached.parent != nil
+	w.hadParent = w.hadParent || cached.Exists()
 	if w.isUnsure = len(w.absent(cached)) > 0; !w.isUnsure {
 		w.forgetFormer(cached)
 		return nil, nil
 	}
-	if isRunning, err := w.isRunning(run.BeginCached(ctx, w.view), cached); isRunning || err != nil {
+	if isRunning, err := w.isRunning(run.BeginCached(ctx, w.client, w.view), cached); isRunning || err != nil {
 		return nil, err
 	}
-	ctx = run.Begin(ctx)
+	ctx = run.Begin(ctx, kube.ServerOf(w.client))
 	fresh, err := w.read(ctx)
 	if err != nil {
 		return nil, err
@@ -180,32 +181,32 @@ func (w *watcher) judgeAbsences(ctx context.Context, cached setState) ([]Event, 
 
 // absent returns what the set should have, does not have, and has not been reported as missing.
 func (w *watcher) absent(state setState) []meta.ID {
-	if state.parent == nil {
+	if !state.Exists() {
 		if w.hadParent {
-			return []meta.ID{state.parentRef().ID()}
+			return []meta.ID{state.ParentRef().ID()}
 		}
 		return nil
 	}
-	expected := state.found.List
-	if !state.isListComplete { // Only what this watch has seen can be missed.
+	expected := state.List
+	if expected == nil { // Only what this watch has seen can be missed.
 		expected = set.List{}
 		for id, m := range w.known {
 			expected[id] = set.StandingOf(id, m.live)
 		}
 	}
-	return slices.DeleteFunc(state.unseen(expected), func(id meta.ID) bool { return w.missing[id] })
+	return slices.DeleteFunc(state.Unseen(expected), func(id meta.ID) bool { return w.missing[id] })
 }
 
 // forgetFormer forgets the members that have left the set.
 func (w *watcher) forgetFormer(state setState) {
-	maps.DeleteFunc(w.known, func(id meta.ID, _ *watched) bool { return state.live[id] == nil })
-	maps.DeleteFunc(w.missing, func(id meta.ID, _ bool) bool { return !state.found.List.Of(id).IsMember() })
+	maps.DeleteFunc(w.known, func(id meta.ID, _ *watched) bool { return state.Labelled[id] == nil })
+	maps.DeleteFunc(w.missing, func(id meta.ID, _ bool) bool { return !state.List.Of(id).IsMember() })
 }
 
 // isRunning reports whether a run of the set is under way. Someone who may not read its Lease sees none.
 func (w *watcher) isRunning(ctx context.Context, state setState) (bool, error) {
 	api := run.API(ctx, w.client, w.options.Clock)
-	object, err := api.Find(ctx, state.lease.Ref())
+	object, err := api.Find(ctx, state.lease)
 	if apierrors.IsForbidden(err) {
 		return false, nil
 	}
@@ -217,13 +218,13 @@ func (w *watcher) isSettled(ctx context.Context, state setState) (bool, error) {
 	if isRunning, err := w.isRunning(ctx, state); isRunning || err != nil {
 		return false, err
 	}
-	parent, err := state.b.api.Find(ctx, state.parentRef())
-	return err == nil && tree.Version(parent) == tree.Version(state.parent), err
+	parent, err := w.options.api(ctx, w.client).Find(ctx, state.ParentRef())
+	return err == nil && tree.Version(parent) == tree.Version(state.Object), err
 }
 
 func (w *watcher) noteMissing(id meta.ID, state setState) Event {
 	message := "not found, or no longer labelled as a member"
-	if id == state.parentRef().ID() {
+	if id == state.ParentRef().ID() {
 		message, w.hadParent = "set "+state.String()+" no longer exists", false
 		clear(w.known)
 	} else {

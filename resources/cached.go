@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
 
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
@@ -90,12 +91,23 @@ func (t reportingTransport) WrappedRoundTripper() http.RoundTripper { return t.n
 // applyUnlessCached is write.Apply, except that it sends no request if the client's cache shows that there is nothing to write.
 func applyUnlessCached(ctx context.Context, client kubernetes.Interface, api *kube.API, ref meta.Ref, request write.Request, o write.ApplyOptions) (write.Result, error) {
 	if cached, ok := run.OnCache(ctx, client); ok && !o.DryRun && !o.WasRead {
-		cached = run.With(cached, run.Run{DryRun: true, Offline: true})
-		result, err := write.Apply(cached, run.API(cached, client, api.Clock()), ref, request, o)
-		if err == nil && len(result.Entries) == 0 {
-			result.DryRun = false
+		if result, isUnchanged := applyOnCache(cached, run.API(cached, client, api.Clock()), ref, request, o); isUnchanged {
 			return result, nil
 		}
 	}
 	return write.Apply(ctx, api, ref, request, o)
+}
+
+// applyOnCache is write.Apply onto the cached object, and succeeds only if that has nothing to write.
+func applyOnCache(ctx context.Context, api *kube.API, ref meta.Ref, request write.Request, o write.ApplyOptions) (_ write.Result, isUnchanged bool) {
+	live, err := api.Find(ctx, ref)
+	if err != nil {
+		return write.Result{}, false
+	}
+	if target, err := goal.Predict(ref.ID(), request.Intent, request.Base, live, o.Goal); err != nil || target.Changed {
+		return write.Result{}, false
+	}
+	o.WasRead, o.Live = true, live
+	result, err := write.Apply(run.With(ctx, run.Run{Gate: run.RefuseWrites}), api, ref, request, o)
+	return result, err == nil
 }

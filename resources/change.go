@@ -38,7 +38,7 @@ type Change struct {
 	Action Action
 	// Undo takes the write back, and keeps what others have written since. It is
 	// nil when there is nothing to undo, or no way to.
-	Undo func(ctx context.Context, client kubernetes.Interface) error
+	Undo func(ctx context.Context, client kubernetes.Interface) error `json:"-"`
 	// Before and After are the object around the write, or nil where it is absent.
 	// A Secret's values are masked. Undo shares them, so do not change them.
 	Before, After *unstructured.Unstructured

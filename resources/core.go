@@ -27,6 +27,8 @@ type core struct {
 	*memory
 }
 
+func (c core) isUnset() bool { return c.memory == nil }
+
 // memory is what a value knows beyond its fields. Clones share what it points to.
 type memory struct {
 	source Source
@@ -74,9 +76,6 @@ func (c core) locate(ctx context.Context, client kubernetes.Interface, o CommonO
 	if err := c.checkIdentity(); err != nil {
 		return api, meta.Ref{}, err
 	}
-	if hooks := run.From(ctx); hooks.Offline && hooks.Kind.GroupVersionKind == gvk {
-		return api, c.ref(hooks.Kind, o), nil
-	}
 	kind, err := api.Resolve(ctx, gvk)
 	return api, c.ref(kind, o), err
 }
@@ -94,7 +93,7 @@ func (c core) checkIdentity() error {
 	case c.value.GetName() == "":
 		return notValid("metadata.name is required")
 	}
-	return kube.CheckName(c.value.GetNamespace(), c.value.GetName())
+	return meta.CheckName(c.value.GetNamespace(), c.value.GetName())
 }
 
 // named puts the object before an error. ref may be empty.
@@ -106,7 +105,7 @@ func (c core) named(ref meta.Ref, err error) error {
 }
 
 func (c core) get(ctx context.Context, client kubernetes.Interface, o GetOptions) error {
-	ctx = run.BeginCached(ctx, kube.CacheOf(client))
+	ctx = run.BeginCached(ctx, client, kube.CacheOf(client))
 	api, ref, err := c.locate(ctx, client, o.CommonOptions)
 	if err != nil {
 		return c.named(ref, err)

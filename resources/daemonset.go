@@ -38,7 +38,13 @@ func NewDaemonSet(name, namespace string, in *appsv1.DaemonSet) *DaemonSet {
 	return d
 }
 
-func (d *DaemonSet) core() core { return core{&d.DaemonSet, &d.memory} }
+// core is zero for a nil DaemonSet, as in a type that embeds one and leaves it unset.
+func (d *DaemonSet) core() core {
+	if d == nil {
+		return core{}
+	}
+	return core{&d.DaemonSet, &d.memory}
+}
 
 // ID identifies the DaemonSet.
 func (d *DaemonSet) ID() ID { return d.core().id() }

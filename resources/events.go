@@ -12,7 +12,6 @@ import (
 	"github.com/davit-k8s/davit/events"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/observe"
-	"github.com/davit-k8s/davit/internal/run"
 )
 
 // EventsOption is an option of Events and [FollowEvents].
@@ -48,7 +47,7 @@ func (c core) events(ctx context.Context, client kubernetes.Interface, o EventsO
 // eventsQuery reads the live object, since only its UID tells its events from
 // those of an earlier one.
 func (c core) eventsQuery(ctx context.Context, client kubernetes.Interface, o EventsOptions) (events.Query, error) {
-	api, ref, err := c.locate(run.Begin(ctx), client, o.CommonOptions)
+	api, ref, err := c.locate(ctx, client, o.CommonOptions)
 	if err != nil {
 		return events.Query{}, c.named(ref, err)
 	}
@@ -69,15 +68,15 @@ func (c core) eventsQuery(ctx context.Context, client kubernetes.Interface, o Ev
 // each one that happens or repeats, until ctx ends. An error is the last thing
 // yielded; an absent object is NotFound. See [events.Follow].
 //
-// r must be a resource of this package, or embed one. Any other is NotSupported.
+// r must be a resource of this package, or a [Wrapper] of one, or embed one. Any other is NotSupported.
 func FollowEvents(ctx context.Context, client kubernetes.Interface, r Resource, opts ...EventsOption) iter.Seq2[corev1.Event, error] {
 	return func(yield func(corev1.Event, error) bool) {
-		own, ok := r.(interface{ core() core })
-		if !ok || run.IsNil(r) {
+		own, ok := coreBehind(r)
+		if !ok {
 			yield(corev1.Event{}, jujuerrors.WithType(errors.New("only the events of davit's own resources can be followed"), jujuerrors.NotSupported))
 			return
 		}
-		query, err := own.core().eventsQuery(ctx, client, ResolveEvents(opts...))
+		query, err := own.eventsQuery(ctx, client, ResolveEvents(opts...))
 		if err != nil {
 			yield(corev1.Event{}, err)
 			return

@@ -80,8 +80,11 @@ func (c core) content(value APIObject) (tree.Object, []schema.Problem) {
 }
 
 func (c core) inspect() Inspection {
+	if c.isUnset() {
+		return Inspection{}
+	}
 	request, problems := c.request()
-	in := Inspection{Intent: wrap(request.Intent), Observation: request.Base != nil, Source: c.source}
+	in := Inspection{Intent: wrap(request.Intent), Observation: request.Base != nil, Base: wrap(request.Base), Source: c.source}
 	in.Err = errors.Join(named(c.id(), c.source, c.checkIdentity()), c.refusal(problems, false))
 	for _, p := range problems {
 		if p.Unknown {

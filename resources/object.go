@@ -85,7 +85,13 @@ func kindIn(scheme *runtime.Scheme, value APIObject) (schema.GroupVersionKind, e
 	return kinds[0], nil
 }
 
-func (o *Object[T]) core() core { return core{o.Value, &o.memory} }
+// core is zero for a nil Object, as in a type that embeds one and leaves it unset.
+func (o *Object[T]) core() core {
+	if o == nil {
+		return core{}
+	}
+	return core{o.Value, &o.memory}
+}
 
 // ID identifies the object.
 func (o *Object[T]) ID() ID { return o.core().id() }

@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/write"
 )
@@ -104,7 +105,7 @@ func (c ClockOption) toDelete(o *DeleteOptions) { o.Clock = c.clock }
 // so a new name does not remove what the old one declared.
 type FieldManager string
 
-const defaultManager = write.DefaultManager
+const defaultManager = goal.DefaultManager
 
 func (m FieldManager) toApply(o *ApplyOptions)   { o.FieldManager = string(m) }
 func (m FieldManager) toDelete(o *DeleteOptions) { o.FieldManager = string(m) }

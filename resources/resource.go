@@ -58,6 +58,8 @@ type Inspection struct {
 	Intent *unstructured.Unstructured
 	// Observation is true when Apply sends only the edits made since a Get.
 	Observation bool
+	// Base is what an observation held before those edits, and nil for a declaration. Do not change it.
+	Base *unstructured.Unstructured
 	// Err joins the problems that make the value impossible to apply.
 	Err error
 	// UnknownFields are fields that k8s.io/api lacks. A newer server may have them.

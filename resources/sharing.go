@@ -1,6 +1,6 @@
 package resources
 
-import "github.com/davit-k8s/davit/internal/write"
+import "github.com/davit-k8s/davit/internal/goal"
 
 // TakeOver names a field manager, such as "helm" or "kubectl", whose place davit takes. Apply removes the fields
 // that this manager declared and that the value does not, and deletes the manager's entry in managedFields. What
@@ -39,6 +39,6 @@ type RespectOwners bool
 
 func (r RespectOwners) toApply(o *ApplyOptions) { o.RespectOwners = bool(r) }
 
-func (o ApplyOptions) sharing() write.Sharing {
-	return write.Sharing{TakeOver: o.TakeOver, Adopt: write.Adoption(o.Adopt), RespectOwners: o.RespectOwners}
+func (o ApplyOptions) sharing() goal.Sharing {
+	return goal.Sharing{TakeOver: o.TakeOver, Adopt: goal.Adoption(o.Adopt), RespectOwners: o.RespectOwners}
 }

@@ -2,7 +2,6 @@ package resources
 
 import (
 	"context"
-	"reflect"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -13,6 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/secret"
 	"github.com/davit-k8s/davit/internal/wait"
 	"github.com/davit-k8s/davit/status"
 )
@@ -76,17 +76,20 @@ func (o StatusOptions) logReader(client kubernetes.Interface, mask *observe.Mask
 }
 
 func (c core) computeStatus(ctx context.Context, client kubernetes.Interface, now time.Time, o StatusOptions) (status.Report, error) {
-	ctx = run.BeginCached(ctx, kube.CacheOf(client))
+	ctx = run.BeginCached(ctx, client, kube.CacheOf(client))
 	api, ref, err := c.locate(ctx, client, o.CommonOptions)
 	if err != nil {
 		return status.Report{}, c.named(ref, err)
+	}
+	if seen, isLent := borrowObservation(ctx, api, ref); isLent {
+		return c.reportOf(ref, seen)
 	}
 	return c.reportOf(ref, o.observe(ctx, client, api, []meta.Ref{ref}, now)[0])
 }
 
 func (o StatusOptions) observe(ctx context.Context, client kubernetes.Interface, api *kube.API, refs []meta.Ref, now time.Time) []observe.Observation {
 	seen := observe.Observer{API: api, Judge: o.Judge}.Read(ctx, refs, now)
-	mask := &observe.Mask{Scrub: run.From(ctx).Scrub}
+	mask := &observe.Mask{Scrub: secret.Scrubber(run.From(ctx).Secrets...)}
 	mask.Learn(seen...)
 	for i := range seen {
 		seen[i].Report = mask.Report(seen[i])
@@ -116,7 +119,7 @@ type StatusResult struct {
 // follows the kinds and namespaces, not the objects. Any other [Resource], one
 // that embeds a type of this package included, is asked through its own method.
 func ComputeStatuses(ctx context.Context, client kubernetes.Interface, rs []Resource, now time.Time, opts ...StatusOption) []StatusResult {
-	ctx, o := run.BeginCached(ctx, kube.CacheOf(client)), ResolveStatus(opts...)
+	ctx, o := run.BeginCached(ctx, client, kube.CacheOf(client)), ResolveStatus(opts...)
 	results := make([]StatusResult, len(rs))
 	var refs []meta.Ref
 	var places []int
@@ -146,14 +149,4 @@ func ComputeStatuses(ctx context.Context, client kubernetes.Interface, rs []Reso
 		results[i].Report, results[i].Err = rs[i].ComputeStatus(ctx, client, now, opts...)
 	})
 	return results
-}
-
-// coreOf returns what is behind a resource of this package. A type that embeds
-// one does not count, since it may have overridden the method to be bypassed.
-func coreOf(r Resource) (core, bool) {
-	own, ok := r.(interface{ core() core })
-	if t := reflect.TypeOf(r); !ok || t.Kind() != reflect.Pointer || t.Elem().PkgPath() != reflect.TypeFor[core]().PkgPath() {
-		return core{}, false
-	}
-	return own.core(), true
 }

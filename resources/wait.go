@@ -28,9 +28,9 @@ import (
 // fault, such as outdated pods under OnDelete or a partition, ends its wait with
 // a report that says so and has a cause of [status.ClassHeld].
 //
-// The resources of this package share one watch per kind and namespace. Any
-// other [Resource], one that embeds a type of this package included, is asked
-// through its ComputeStatus once a second.
+// The resources of this package share one watch per kind and namespace. So does a type that embeds one, and
+// a [Wrapper], whose ComputeStatus has the last word on each report. Any other [Resource] is asked through its
+// ComputeStatus once a second.
 func WaitActive(ctx context.Context, client kubernetes.Interface, rs []Resource, opts ...WaitOption) ([]status.Report, error) {
 	return newWaitCall(client, false, opts).run(ctx, rs)
 }

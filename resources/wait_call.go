@@ -17,6 +17,7 @@ import (
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/secret"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/internal/wait"
 	"github.com/davit-k8s/davit/status"
@@ -44,7 +45,7 @@ func newWaitCall(client kubernetes.Interface, untilGone bool, opts []WaitOption)
 }
 
 func (w *waitCall) run(ctx context.Context, rs []Resource) ([]status.Report, error) {
-	ctx = run.Begin(ctx)
+	ctx = run.Begin(ctx, kube.ServerOf(w.client))
 	o := w.options(ctx)
 	states := make([]wait.State, len(rs))
 	w.ids = make([]ID, len(rs))
@@ -65,7 +66,7 @@ func (w *waitCall) run(ctx context.Context, rs []Resource) ([]status.Report, err
 }
 
 func (w *waitCall) options(ctx context.Context) wait.Options {
-	mask := &observe.Mask{Scrub: run.From(ctx).Scrub}
+	mask := &observe.Mask{Scrub: secret.Scrubber(run.From(ctx).Secrets...)}
 	o := wait.Options{
 		Observer: observe.Observer{Judge: w.Judge, OnlyDeletion: w.untilGone}, Client: w.client, Clock: w.Clock, UntilGone: w.untilGone,
 		Timeout: w.timeout, Graces: w.graces, Steady: w.steady, RunBegan: run.From(ctx).Began, Mask: mask, Logs: w.logReader(w.client, mask),
@@ -94,27 +95,49 @@ func (w *waitCall) targetsOf(ctx context.Context, rs []Resource, o *wait.Options
 		if run.IsNil(r) {
 			return nil, notValid("resource %d is nil", i)
 		}
-		c, own := coreOf(r)
-		if !own {
-			targets[i] = wait.Target{Name: w.ids[i].String(), Ask: func(ctx context.Context, now time.Time) (status.Report, error) {
-				return r.ComputeStatus(ctx, w.client, now, w.status...)
-			}}
-			continue
-		}
-		api, ref, err := c.locate(ctx, w.client, w.CommonOptions)
-		if unserved, ok := errors.AsType[*kube.UnservedError](err); ok && w.untilGone {
-			if err = nil; len(unserved.Served) == 0 {
-				targets[i].Gone = true
-				continue
-			}
-			ref = c.ref(unserved.Served[0], w.CommonOptions) // any version is the same object
+		var err error
+		if c, isOwn := coreOf(r); isOwn {
+			targets[i], err = w.targetOf(ctx, i, c, o)
+		} else {
+			targets[i] = w.askedTarget(ctx, i, r, o)
 		}
 		if err != nil {
-			return nil, c.named(ref, err)
+			return nil, err
 		}
-		o.Observer.API, w.ids[i], targets[i] = api, idOf(ref), c.target(ref, w.untilGone)
 	}
 	return targets, nil
+}
+
+func (w *waitCall) targetOf(ctx context.Context, i int, c core, o *wait.Options) (wait.Target, error) {
+	api, ref, err := c.locate(ctx, w.client, w.CommonOptions)
+	if unserved, ok := errors.AsType[*kube.UnservedError](err); ok && w.untilGone {
+		if len(unserved.Served) == 0 {
+			return wait.Target{Gone: true}, nil
+		}
+		ref, err = c.ref(unserved.Served[0], w.CommonOptions), nil // any version is the same object
+	}
+	if err != nil {
+		return wait.Target{}, c.named(ref, err)
+	}
+	o.Observer.API, w.ids[i] = api, idOf(ref)
+	return c.target(ref, w.untilGone), nil
+}
+
+// askedTarget is for a resource of another package, whose ComputeStatus has the last word. Where it wraps
+// one of this package, the wait watches that object like any other, and lends the wrapper what it sees.
+func (w *waitCall) askedTarget(ctx context.Context, i int, r Resource, o *wait.Options) wait.Target {
+	target := wait.Target{Name: w.ids[i].String()}
+	if c, isWrapper := coreBehind(r); isWrapper && w.client != nil {
+		if watched, err := w.targetOf(ctx, i, c, o); err == nil && !watched.Gone { // Otherwise its own answer says what is wrong.
+			target = watched
+		}
+	}
+	target.Ask = func(ctx context.Context, now time.Time, seen observe.Observation) wait.Answer {
+		lent := &loan{server: kube.ServerOf(w.client), id: target.Ref.ID(), seen: seen}
+		report, err := r.ComputeStatus(context.WithValue(ctx, loanKey{}, lent), w.client, now, w.status...)
+		return wait.Answer{Report: report, Err: err, UsesObservation: lent.isUsed.Load()}
+	}
+	return target
 }
 
 // deletion is what a value's last Delete found.

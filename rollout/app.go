@@ -115,6 +115,11 @@ func (c *call) batchOptions() []applier.Option {
 	opts := []applier.Option{
 		applier.Namespace(o.Namespace), applier.WithClock(o.Clock), applier.FieldManager(o.FieldManager),
 		applier.Conflicts(o.Conflicts), applier.DryRun(o.DryRun), applier.Timeout(c.timeout),
+		applier.Recreate(o.Recreate), applier.Propagation(o.Propagation), applier.AllowDataLoss(o.AllowDataLoss),
+		applier.Adopt(o.Adopt), applier.RespectOwners(o.RespectOwners), applier.WithWaitOption(resources.Steady(c.steady)),
+	}
+	for _, manager := range o.TakeOver {
+		opts = append(opts, applier.TakeOver(manager))
 	}
 	for key, value := range o.Labels {
 		opts = append(opts, applier.Label{Key: key, Value: value})

@@ -61,7 +61,7 @@ func checkName(id resources.ID) error {
 	if id.Name == "" {
 		return named(id, notValid("the name is empty"))
 	}
-	return named(id, kube.CheckName(id.Namespace, id.Name))
+	return named(id, meta.CheckName(id.Namespace, id.Name))
 }
 
 func isDaemonSet(id resources.ID) bool {
@@ -74,9 +74,9 @@ func refOf(id resources.ID) meta.Ref {
 
 func (c *call) now() time.Time { return c.api.Clock().Now() }
 
-// edit brings the workload to what goal makes of it, and leaves its records alone.
-// goal is asked again after a lost race or a lost answer, so it must recognise its own work.
-func (c *call) edit(ctx context.Context, id resources.ID, goal write.Goal) (resources.Change, error) {
+// edit brings the workload to what target makes of it, and leaves its records alone.
+// target is asked again after a lost race or a lost answer, so it must recognise its own work.
+func (c *call) edit(ctx context.Context, id resources.ID, target write.Target) (resources.Change, error) {
 	read, err := c.api.Get(ctx, refOf(id))
 	if err != nil {
 		return resources.Change{}, err
@@ -85,7 +85,7 @@ func (c *call) edit(ctx context.Context, id resources.ID, goal write.Goal) (reso
 		if live == nil || tree.UID(live) != tree.UID(read) {
 			return nil, errDeleted()
 		}
-		return goal(live)
+		return target(live)
 	}, c.writeOptions(read))
 	return c.changeOf(id, result, err), err
 }

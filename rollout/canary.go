@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	jujuerrors "github.com/juju/errors"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/internal/canary"
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )
@@ -178,7 +178,7 @@ func Abort(ctx context.Context, client kubernetes.Interface, id resources.ID, op
 }
 
 // errStale means that the canary has moved on since it was read.
-const errStale = jujuerrors.ConstError("the canary's state has changed")
+const errStale = goal.ErrMovedOn
 
 // steer reads the canary and acts on it, again if someone else was faster.
 func (d *driver) steer(ctx context.Context, act func(*Snapshot, canary.State) error) error {

@@ -16,11 +16,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/run"
-	"github.com/davit-k8s/davit/internal/write"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -135,9 +135,9 @@ func (r *resizer) resize(ctx context.Context, z *Sizing) error {
 
 // sendResize patches a subresource, which the write engine does not reach. So it obeys the run in ctx by itself.
 func (r *resizer) sendResize(ctx context.Context, pod string, patch []byte) error {
-	opts := metav1.PatchOptions{FieldManager: cmp.Or(r.manager, write.DefaultManager), FieldValidation: metav1.FieldValidationStrict}
+	opts := metav1.PatchOptions{FieldManager: cmp.Or(r.manager, goal.DefaultManager), FieldValidation: metav1.FieldValidationStrict}
 	switch outer := run.From(ctx); {
-	case outer.DryRun && (outer.Offline || !r.api.Real()): // a fake would carry out a dry run
+	case outer.DryRun && !r.api.Real(): // a fake would carry out a dry run
 		return nil
 	case outer.DryRun:
 		opts.DryRun = []string{metav1.DryRunAll}

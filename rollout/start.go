@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/canary"
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/run"
@@ -78,7 +79,7 @@ func (c *call) preview(ctx context.Context, ds resources.Resource) (preview, err
 	if runner, ok := ds.(resources.DryRunner); !ok || !runner.CanDryRun(ds) {
 		return preview{}, named(ds.ID(), ofKind(jujuerrors.NotSupported, "a canary needs a dry run, and a %T is no resources.DryRunner", ds))
 	}
-	change, err := ds.Apply(run.With(ctx, run.Run{OwnsCanary: true, DryRun: true}), c.client, c.inPlace(resources.DryRun(true))...)
+	change, err := ds.Apply(run.With(ctx, run.Run{DryRun: true, Directive: &goal.Directive{ID: meta.ID(ds.ID()), Canary: &goal.Canary{}}}), c.client, c.inPlace(resources.DryRun(true))...)
 	switch {
 	case errors.Is(err, resources.ErrImmutable):
 		return preview{}, jujuerrors.WithType(err, ErrNotContained)
@@ -108,7 +109,7 @@ func (st *starter) start(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case !p.holdsFor(s.raw):
+	case !goal.IsAsPreviewed(p.before, s.raw):
 		return errStale
 	case canary.Text(s.raw) != "":
 		return st.carryOn(ctx, s, p)
@@ -135,12 +136,6 @@ func explainAbsence(err error) error {
 		return errors.Join(err, errors.New("a canary needs a release that is running; apply the first one plainly"))
 	}
 	return err
-}
-
-// holdsFor reports whether live is what the preview was made from, its status aside.
-func (p preview) holdsFor(live tree.Object) bool {
-	return p.before != nil && live != nil && tree.UID(live) == tree.UID(p.before) && len(merge.Changes(p.before, live)) == 0 &&
-		tree.Equal(tree.At(p.before, "metadata", "annotations"), tree.At(live, "metadata", "annotations"))
 }
 
 // plan returns the canary's first state, and the revisionHistoryLimit that it needs, if any.
@@ -180,19 +175,7 @@ func (p preview) changed(fields []string) []string {
 
 // begin sends the declaration, OnDelete and the state in one write.
 func (st *starter) begin(ctx context.Context, p preview, state canary.State, keep int64) error {
-	var sent tree.Object
-	answer, err := st.applyAmended(ctx, func(live, target tree.Object) (tree.Object, error) {
-		switch {
-		case sent != nil && canary.Text(live) == canary.Text(sent): // a write whose answer was lost
-			return live, nil
-		case !p.holdsFor(live):
-			return nil, errStale
-		case keep > 0:
-			target = tree.With(target, keep, "spec", "revisionHistoryLimit")
-		}
-		sent = state.Store(target)
-		return sent, nil
-	})
+	answer, err := st.applyAs(ctx, goal.Canary{Previewed: p.before, State: &state, HistoryLimit: keep})
 	if err != nil {
 		return err
 	}
@@ -205,15 +188,10 @@ func (st *starter) begin(ctx context.Context, p preview, state canary.State, kee
 	return st.store(ctx, &Snapshot{raw: answer}, state)
 }
 
-// applyAmended applies the user's DaemonSet with a last word on what is stored, and returns the answer.
-func (st *starter) applyAmended(ctx context.Context, amend func(live, target tree.Object) (tree.Object, error)) (tree.Object, error) {
-	hooks := run.Run{OwnsCanary: true, Amend: func(ref meta.Ref, live, target tree.Object) (tree.Object, error) {
-		if ref != refOf(st.id) { // something else that a wrapper applies
-			return target, nil
-		}
-		return amend(live, target)
-	}}
-	change, err := st.ds.Apply(run.With(ctx, hooks), st.client, st.inPlace()...)
+// applyAs applies the user's DaemonSet as the canary's own write, and returns the answer.
+func (st *starter) applyAs(ctx context.Context, c goal.Canary) (tree.Object, error) {
+	directed := run.With(ctx, run.Run{Directive: &goal.Directive{ID: meta.ID(st.id), Canary: &c}})
+	change, err := st.ds.Apply(directed, st.client, st.inPlace()...)
 	if st.result.Warnings = change.Warnings; change.After == nil {
 		return nil, err
 	}
@@ -261,12 +239,7 @@ func (st *starter) applyPlainly(ctx context.Context, s *Snapshot, p preview) err
 	if err := st.applyOtherObjects(ctx); err != nil {
 		return err
 	}
-	_, err := st.applyAmended(ctx, func(live, target tree.Object) (tree.Object, error) {
-		if !p.holdsFor(live) {
-			return nil, errStale
-		}
-		return target, nil
-	})
+	_, err := st.applyAs(ctx, goal.Canary{Previewed: p.before})
 	if err != nil {
 		return err
 	}

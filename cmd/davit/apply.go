@@ -31,6 +31,9 @@ Annotations under davit-k8s.github.io/ change how one object is treated:
   # Also keep the last ten revisions, to roll back to
   davit apply -f deploy/ --set shop --history 10 --message "release 1.4"
 
+  # Do no more than a plan that has been reviewed
+  davit apply -f deploy/ --set shop --plan plan.json
+
   # Apply a rendered chart
   helm template shop ./chart | davit apply -f - --set shop`,
 		Args: cobra.NoArgs,
@@ -40,8 +43,6 @@ Annotations under davit-k8s.github.io/ change how one object is treated:
 		},
 	}
 	f.addDeclaring(cmd)
-	f.addHistoryFlags(cmd)
 	_ = cmd.MarkFlagRequired("filename")
-	f.addWriting(cmd, "active")
 	return cmd
 }

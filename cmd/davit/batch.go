@@ -23,6 +23,7 @@ type batchFlags struct {
 	sharingFlags
 	historyFlags
 	lifecycleFlags
+	planFlags
 	manager, conflicts                                      string
 	concurrency                                             int
 	dryRun, noRollback, recreate, allowDataLoss, allowEmpty bool
@@ -52,6 +53,9 @@ func (f *batchFlags) addDeclaring(cmd *cobra.Command) {
 	f.addSharingFlags(cmd)
 	f.addHooksFlag(cmd)
 	f.addCreateNamespaceFlag(cmd)
+	f.addHistoryFlags(cmd)
+	f.addWriting(cmd, "active")
+	f.addPlanFlag(cmd)
 }
 
 func (f *batchFlags) addRecreateFlag(cmd *cobra.Command) {
@@ -59,7 +63,7 @@ func (f *batchFlags) addRecreateFlag(cmd *cobra.Command) {
 	f.addCascadeFlag(cmd)
 }
 
-// addWriting adds what apply and delete share.
+// addWriting adds what all that write share.
 func (f *batchFlags) addWriting(cmd *cobra.Command, until string) {
 	f.addWaitFlags(cmd, until)
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "ask the server and change nothing")
@@ -79,7 +83,7 @@ func (f *batchFlags) check(cmd *cobra.Command) error {
 	case f.allowEmpty && f.set == "":
 		return usageError("--allow-empty needs --set")
 	}
-	return cmp.Or(f.checkSharing(cmd), f.checkHistory(cmd, f.set), f.checkLifecycle(cmd, f.set), f.waitFlags.check())
+	return cmp.Or(f.checkSharing(cmd), f.checkHistory(cmd, f.set), f.checkLifecycle(cmd, f.set), f.checkPlan(cmd), f.waitFlags.check())
 }
 
 // run carries out a queue with the flags' options.
@@ -96,7 +100,7 @@ func (a *app) runWith(c cluster, f *batchFlags, run func(...applier.Option) (app
 		applier.Wait(f.wait), applier.Timeout(f.timeout),
 		a.showWaiting(),
 	}
-	opts = slices.Concat(opts, f.sharingOptions(), f.historyOptions(), f.lifecycleOptions())
+	opts = slices.Concat(opts, f.sharingOptions(), f.historyOptions(), f.lifecycleOptions(), f.planOptions())
 	for _, opt := range a.waitOptions(&f.waitFlags) {
 		opts = append(opts, applier.WithWaitOption(opt))
 	}
@@ -111,6 +115,9 @@ func (a *app) runWith(c cluster, f *batchFlags, run func(...applier.Option) (app
 // declare reads the manifests and applies them.
 func (a *app) declare(cmd *cobra.Command, f *batchFlags) (applier.Result, error) {
 	if err := f.check(cmd); err != nil {
+		return applier.Result{}, err
+	}
+	if err := f.readPlan(); err != nil {
 		return applier.Result{}, err
 	}
 	declared, err := a.read(cmd.Context(), f.files)

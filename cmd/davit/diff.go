@@ -13,13 +13,13 @@ import (
 
 func (a *app) diffCommand() *cobra.Command {
 	f := newBatchFlags()
-	f.dryRun = true
 	cmd := &cobra.Command{
 		Use:   "diff (-f PATH | --set NAME)",
 		Short: "Show what apply would change",
 		Long: `Diff asks the server what apply would do, and prints a unified diff of each
 live object against the result. Secret values are masked. With a set and no
 files, it shows how the cluster has drifted from the set's current revision.
+It takes every flag of apply, so that both can be given the same.
 
 It exits with 0 when nothing differs, 1 when something does, and 2 on trouble.`,
 		Example: `  davit diff -f deploy/
@@ -27,11 +27,18 @@ It exits with 0 when nothing differs, 1 when something does, and 2 on trouble.`,
   # Include what would be pruned
   davit diff -f deploy/ --set shop
 
+  # Save a plan for review, which apply --plan then keeps to
+  davit diff -f deploy/ --set shop --save-plan plan.json
+
   # Show what has changed since the last run
   davit diff --set shop`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			f.dryRun = true
 			result, failure := a.compare(cmd, f)
+			if failure == nil {
+				failure = f.savePlan(result.Plan)
+			}
 			differs, err := a.printDiffs(result, failure)
 			if err := cmp.Or(withHints(failure, result), err); err != nil {
 				return &exitError{exitUsage, err}
@@ -43,6 +50,7 @@ It exits with 0 when nothing differs, 1 when something does, and 2 on trouble.`,
 		},
 	}
 	f.addDeclaring(cmd)
+	f.addSavePlanFlag(cmd)
 	return cmd
 }
 
@@ -55,7 +63,10 @@ func (a *app) compare(cmd *cobra.Command, f *batchFlags) (applier.Result, error)
 		return applier.Result{}, usageError("give -f PATH (--filename), or --set NAME for a set's drift")
 	case cmd.Flags().Changed("field-manager"):
 		return applier.Result{}, usageError("--field-manager needs -f, since a revision has its own")
+	case cmd.Flags().Changed("plan") || cmd.Flags().Changed("save-plan"):
+		return applier.Result{}, usageError("a plan needs -f, since it is for apply")
 	}
+	f.manager = ""
 	return a.replay(cmd, f, applier.CurrentRevision)
 }
 

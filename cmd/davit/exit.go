@@ -77,6 +77,9 @@ func withHints(err error, result applier.Result) error {
 			err = fmt.Errorf("%w\nhint: %s", err, hint.text)
 		}
 	}
+	if errors.Is(err, applier.ErrStale) {
+		err = fmt.Errorf("%w\nhint: save a new plan with diff --save-plan, and review it", err)
+	}
 	if isNamespaceMissing(err) {
 		err = fmt.Errorf("%w\nhint: --create-namespace creates the namespace that -n or the context names", err)
 	}

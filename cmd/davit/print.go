@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -80,11 +81,15 @@ func printItems[T any](a *app, items []T, failure error) error {
 }
 
 func (o output[T]) print(a *app) error {
-	encoder := json.NewEncoder(jsonEscaper{a.out})
+	o.Items = append([]T{}, o.Items...)
+	return encodeJSON(a.out, o)
+}
+
+func encodeJSON[T any](out io.Writer, value T) error {
+	encoder := json.NewEncoder(jsonEscaper{out})
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	o.Items = append([]T{}, o.Items...)
-	return encoder.Encode(o)
+	return encoder.Encode(value)
 }
 
 // printResult prints what a batch did, and returns its error. Output that cannot be

@@ -24,19 +24,11 @@ type Guard struct {
 
 func kindOf(obj tree.Object) string { return tree.GVK(obj).GroupKind().String() }
 
-// contents says what is lost with any object of a kind. Most kinds have no row.
-var contents = map[string]string{
-	meta.NamespaceKind: "everything in it",
-	meta.CRDKind:       "every object of its kind",
-	meta.ClaimKind:     "the data of its volume",
-	meta.VolumeKind:    "the data of its volume",
-}
-
 var errClaimsUnlisted = errors.New("the claims that it may own, which cannot be listed")
 
 // HoldsData says what deleting obj may destroy, or "" when it holds no data.
 func (g Guard) HoldsData(ctx context.Context, obj tree.Object) (string, error) {
-	if lost := contents[kindOf(obj)]; lost != "" {
+	if lost := meta.IDOf(obj).Data(); lost != "" {
 		return lost, nil
 	}
 	return g.firstOwned(ctx, obj, func(tree.Object) (bool, error) { return true, nil })
@@ -64,7 +56,7 @@ func Lost(obj tree.Object, orphaned bool) string {
 	case makesClaims(obj) && !orphaned:
 		return "its claims"
 	}
-	return contents[kindOf(obj)]
+	return meta.IDOf(obj).Data()
 }
 
 // TakesAlong is HoldsData for what is there now: it names a bound claim, or an
@@ -88,7 +80,7 @@ func (g Guard) TakesAlong(ctx context.Context, obj tree.Object, expendable func(
 func (g Guard) inside(ctx context.Context, obj tree.Object, expendable func(tree.Object) bool) (string, error) {
 	switch kind := kindOf(obj); {
 	case isStorage(obj) && isBound(obj):
-		return contents[kind], nil
+		return meta.IDOf(obj).Data(), nil
 	case kind == meta.NamespaceKind:
 		return g.inNamespace(ctx, tree.Name(obj), expendable)
 	case kind == meta.CRDKind:
@@ -184,4 +176,4 @@ func (g Guard) firstOf(ctx context.Context, kind meta.Kind, namespace string, ma
 }
 
 // IsHolder reports whether obj is of a kind that holds data itself.
-func IsHolder(obj tree.Object) bool { return contents[kindOf(obj)] != "" }
+func IsHolder(obj tree.Object) bool { return meta.IDOf(obj).Data() != "" }

@@ -37,7 +37,7 @@ func (o *Owners) of(ctx context.Context, api *kube.API, collection meta.Ref) (by
 func (o *Owners) ReadAhead(ctx context.Context, api *kube.API, ids []meta.ID, concurrency int) {
 	collections := map[meta.Ref]bool{}
 	for _, id := range ids {
-		if contents[id.GroupKind().String()] == "" {
+		if id.Data() == "" {
 			for _, collection := range ownableFrom(api, id.Namespace) {
 				collections[collection] = true
 			}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -60,6 +61,8 @@ type Journal struct {
 	detached map[meta.ID][]Detached
 	// snapshots holds the batch's custom resources whose CRD the run applies.
 	snapshots map[meta.ID]Snapshot
+	// attempts holds the targets of the applies whose directive asks for that.
+	attempts map[meta.ID][]goal.Attempt
 }
 
 func (j *Journal) lock() (unlock func()) {
@@ -67,7 +70,7 @@ func (j *Journal) lock() (unlock func()) {
 	if j.entries == nil {
 		j.entries, j.deleted, j.successors = map[meta.ID][]Entry{}, map[string]meta.ID{}, map[meta.ID]string{}
 		j.dependants, j.detached = map[string][]meta.Ref{}, map[meta.ID][]Detached{}
-		j.snapshots = map[meta.ID]Snapshot{}
+		j.snapshots, j.attempts = map[meta.ID]Snapshot{}, map[meta.ID][]goal.Attempt{}
 	}
 	return j.mu.Unlock
 }

@@ -52,7 +52,7 @@ func (a *API) Uncached() *API {
 }
 
 func (a *API) cachedGet(ctx context.Context, ref meta.Ref) (obj tree.Object, cached bool, err error) {
-	if a.readFrom == nil || ref.Name == "" || CheckName(ref.Name) != nil {
+	if a.readFrom == nil || ref.Name == "" || meta.CheckName(ref.Name) != nil {
 		return nil, false, nil
 	}
 	byName := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, ref.Name).String()}
@@ -67,7 +67,7 @@ func (a *API) cachedGet(ctx context.Context, ref meta.Ref) (obj tree.Object, cac
 }
 
 func (a *API) cachedList(ctx context.Context, collection meta.Ref, opts metav1.ListOptions) (items []tree.Object, cached bool, err error) {
-	if a.readFrom == nil || ctx.Err() != nil || CheckName(collection.Namespace) != nil {
+	if a.readFrom == nil || ctx.Err() != nil || meta.CheckName(collection.Namespace) != nil {
 		return nil, false, nil
 	}
 	return a.readFrom.Select(ctx, collection, opts.LabelSelector, opts.FieldSelector)

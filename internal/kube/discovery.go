@@ -100,7 +100,7 @@ func (a *API) versions(ctx context.Context, group string) ([]string, error) {
 	if group == "" {
 		return []string{"v1"}, nil
 	}
-	if err := CheckName(group); err != nil {
+	if err := meta.CheckName(group); err != nil {
 		return nil, err
 	}
 	found, err := document[metav1.APIGroup](ctx, a, "/apis/"+group)
@@ -128,7 +128,7 @@ type Resource struct {
 }
 
 func (a *API) resources(ctx context.Context, gv schema.GroupVersion) ([]Resource, error) {
-	if err := CheckName(gv.Group, gv.Version); err != nil {
+	if err := meta.CheckName(gv.Group, gv.Version); err != nil {
 		return nil, err
 	}
 	list, err := document[metav1.APIResourceList](ctx, a, groupPath(gv))

@@ -12,7 +12,6 @@ package kube
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/juju/clock"
 	jujuerrors "github.com/juju/errors"
@@ -57,6 +56,7 @@ type backend interface {
 
 // API is a client for every kind. It is cheap to make and safe for concurrent use.
 type API struct {
+	client  kubernetes.Interface
 	backend backend
 	rest    rest.Interface // nil without a real server
 	clock   clock.Clock
@@ -83,7 +83,7 @@ type Options struct {
 
 // New returns the API behind client. It sends no request.
 func New(client kubernetes.Interface, o Options) *API {
-	a := &API{backend: typedBackend{client: client}, clock: o.Clock, session: o.Session, giveUp: o.GiveUp, readFrom: o.ReadFrom}
+	a := &API{client: client, backend: typedBackend{client: client}, clock: o.Clock, session: o.Session, giveUp: o.GiveUp, readFrom: o.ReadFrom}
 	if a.clock == nil {
 		a.clock = clock.WallClock
 	}
@@ -250,7 +250,7 @@ func send[T any](ctx context.Context, a *API, ref meta.Ref, request func() (T, e
 	if err := ctx.Err(); err != nil {
 		return none, Classify(err)
 	}
-	if err := CheckName(ref.Namespace, ref.Name); err != nil {
+	if err := meta.CheckName(ref.Namespace, ref.Name); err != nil {
 		return none, err
 	}
 	if err := a.session.pace.enter(ctx); err != nil {
@@ -280,14 +280,4 @@ func read[T any](ctx context.Context, a *API, ref meta.Ref, request func() (T, e
 		return err
 	})
 	return result, err
-}
-
-// CheckName refuses names that would change the meaning of a URL.
-func CheckName(names ...string) error {
-	for _, name := range names {
-		if problems := rest.IsValidPathSegmentName(name); len(problems) > 0 {
-			return jujuerrors.WithType(fmt.Errorf("the name %q %s", name, problems[0]), jujuerrors.NotValid)
-		}
-	}
-	return nil
 }

@@ -17,6 +17,22 @@ type Change struct {
 	from, to any // nil when absent
 }
 
+// Values returns the value before and after the change. Each is nil where it is absent.
+func (c Change) Values() (from, to any) { return c.from, c.to }
+
+// HasSameValues reports whether two changes of one field lead from the same value to the same value.
+func (c Change) HasSameValues(other Change) bool {
+	return c.field.Same(c.from, other.from) && c.field.Same(c.to, other.to)
+}
+
+// IsReordering reports whether the change is to the order of a list's entries.
+func (c Change) IsReordering() bool {
+	last := c.Path[len(c.Path)-1]
+	return last.Key == orderKey && last.Entry == nil
+}
+
+const orderKey = "order"
+
 // Changes lists the differences, in a fixed order, down to single values and
 // lists that are one value. It leaves out status, server metadata and records.
 func Changes(from, to tree.Object) []Change {
@@ -144,7 +160,7 @@ func (d *differ) keyed(f *schema.Field, from, to []any) {
 		}
 	}
 	if !f.Key.Unordered && reordered(inFrom, toKeys) {
-		d.add(f, from, nil, Step{Key: "order"})
+		d.add(f, from, nil, Step{Key: orderKey})
 	}
 }
 

@@ -108,3 +108,8 @@ func apiServices() Kind {
 	gvk := schema.GroupVersionKind{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService"}
 	return Kind{GroupVersionKind: gvk, Resource: "apiservices"}
 }
+
+// BuiltinNamed returns the built-in kind of a name that is written in full, such as "Deployment.apps".
+func BuiltinNamed(name string) (Kind, bool) {
+	return Builtin(schema.ParseGroupKind(name).WithVersion("v1"))
+}

@@ -1,6 +1,10 @@
 package meta
 
-import "github.com/davit-k8s/davit/internal/tree"
+import (
+	"fmt"
+
+	"github.com/davit-k8s/davit/internal/tree"
+)
 
 // AccountUIDAnnotation ties a token Secret to its ServiceAccount.
 const AccountUIDAnnotation = "kubernetes.io/service-account.uid"
@@ -21,4 +25,12 @@ func OwnerUIDs(obj tree.Object) []string {
 		uids = append(uids, uid)
 	}
 	return uids
+}
+
+// HeldBy names the finalizers of an object that is being deleted, as the end of a sentence. It is "" if there are none.
+func HeldBy(live tree.Object) string {
+	if finalizers := tree.List(live, "metadata", "finalizers"); len(finalizers) > 0 {
+		return fmt.Sprint(", held by finalizers ", finalizers)
+	}
+	return ""
 }

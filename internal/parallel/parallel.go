@@ -3,6 +3,7 @@
 package parallel
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,6 +22,8 @@ type Graph struct {
 // Walk calls do for each node once those before it have ended, with at most
 // limit calls under way. Nodes start in the order that they became ready, and
 // then by number. Once a call has returned false, no more start. Walk returns when all calls have.
+//
+// A call that panics stops the walk too, and the panic then goes on in the caller's goroutine.
 func Walk(g Graph, limit int, do func(node int) bool) {
 	w := &walk{Graph: g, do: do, free: max(limit, 1), pending: make([]int, g.Len), next: make([][]int, g.Len)}
 	for node := 0; g.After != nil && node < g.Len; node++ {
@@ -38,6 +41,7 @@ func Walk(g Graph, limit int, do func(node int) bool) {
 	w.startWorkers()
 	w.mu.Unlock()
 	w.workers.Wait()
+	w.abruptEnd.resume()
 }
 
 type walk struct {
@@ -51,6 +55,8 @@ type walk struct {
 	ready   []int      // the nodes that wait only for a worker
 	free    int        // how many more workers may start
 	stopped bool
+	// abruptEnd is that of the first call which did not return.
+	abruptEnd *abruptEnd
 }
 
 // offer takes a node that waits for nothing more.
@@ -59,12 +65,22 @@ func (w *walk) offer(node int) {
 		w.ready = append(w.ready, node)
 		return
 	}
-	w.workers.Go(func() {
+	w.startWorker(func() {
 		ok := w.do(node)
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.end(node, ok)
 		w.startWorkers()
+	})
+}
+
+func (w *walk) startWorker(work func()) {
+	w.workers.Go(func() {
+		guard(work, func(end *abruptEnd) {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.abruptEnd, w.stopped, w.ready = cmp.Or(w.abruptEnd, end), true, nil
+		})
 	})
 }
 
@@ -89,7 +105,7 @@ func (w *walk) take() int {
 func (w *walk) startWorkers() {
 	for ; w.free > 0 && len(w.ready) > 0; w.free-- {
 		first := w.take()
-		w.workers.Go(func() { w.work(first) })
+		w.startWorker(func() { w.work(first) })
 	}
 }
 

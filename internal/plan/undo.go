@@ -5,31 +5,40 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// Written holds, by index, the objects that a run has written, each with its
-// entries. A resource that is not davit's own may have none.
-type Written map[int][]journal.Entry
+// Outcome is what a run has done to one object of its plan. The zero value is that it has not written it.
+type Outcome struct {
+	// IsWritten is true if a write has landed, or may have.
+	IsWritten bool
+	// Stored is the object after an apply, or nil.
+	Stored tree.Object
+	// Deleted is the object as it was when the run deleted it, or nil.
+	Deleted tree.Object
+	// MadeWayFor is, for a delete that came ahead of its turn, the applied object that could not be written before it.
+	MadeWayFor meta.ID
+	// StaysAMember is true for a prune that was judged again, and kept.
+	StaysAMember bool
+}
 
-// Undo plans the undo of a run. It is the run's own graph backwards, with three exceptions:
+// Undo plans the undo of a run from the outcome of each of its objects. It is the run's own graph backwards, with three exceptions:
 //
 //   - The run's webhooks and policies go first, since they may refuse everything else.
 //     Those that it deleted come back last.
 //   - An owner comes back before its dependants, which need its new UID.
 //   - The set's Namespace, which was made before the set's parent and Lease, goes after them.
-func Undo(objects []Object, o Options, written Written) Graph {
-	u := &undoPlanner{planner: newPlanner(objects, o), written: written, reverts: map[int]int{}}
-	forward := u.plan()
-	u.graph = nil
+func (p Plan) Undo(outcomes []Outcome) Graph {
+	objects, o := p.Objects, p.Ordering
+	u := &undoPlanner{objects: objects, roles: rolesOf(objects), outcomes: outcomes, reverts: map[int]int{}}
+	u.written = where(indexesOf(objects), func(i int) bool { return outcomes[i].IsWritten })
 	var first, last, afterSet []int
-	for _, i := range slices.Sorted(maps.Keys(written)) {
+	for _, i := range u.written {
 		switch obj := objects[i]; {
-		case obj.ID.Group == meta.AdmissionGroup && !obj.isDelete() && u.isNewestWrite(i):
+		case obj.ID.Group == meta.AdmissionGroup && !obj.IsDelete() && u.isNewestWrite(i):
 			first = append(first, i)
-		case obj.ID.Group == meta.AdmissionGroup && obj.isDelete() && u.roles[i].Previous < 0:
+		case obj.ID.Group == meta.AdmissionGroup && obj.IsDelete() && u.roles[i].Previous < 0:
 			last = append(last, i)
 		case o.isSetNamespace(obj.ID) && obj.Verb == Apply && obj.Live == nil && u.roles[i].Previous < 0:
 			afterSet = append(afterSet, i)
@@ -38,7 +47,7 @@ func Undo(objects []Object, o Options, written Written) Graph {
 		}
 	}
 	start := u.undoAdmission(first)
-	u.reverse(forward, start)
+	u.reverse(p.asItRan(outcomes), start)
 	u.ownersFirst()
 	end := u.graph.add(RetryRefused, u.retriable(first), indexesOf(u.graph)...)
 	endangered := u.endangered()
@@ -54,15 +63,19 @@ func Undo(objects []Object, o Options, written Written) Graph {
 }
 
 type undoPlanner struct {
-	*planner
-	written Written
+	objects  []Object
+	roles    []role
+	outcomes []Outcome
+	written  []int
+
+	graph Graph
 	// reverts holds the node of each object that is undone in the reverse order of the run.
 	reverts map[int]int
 }
 
 // isNewestWrite reports whether the run has not written the same object again later.
 func (u *undoPlanner) isNewestWrite(i int) bool {
-	for later := range u.written {
+	for _, later := range u.written {
 		if later > i && u.objects[later].ID == u.objects[i].ID {
 			return false
 		}
@@ -70,12 +83,12 @@ func (u *undoPlanner) isNewestWrite(i int) bool {
 	return true
 }
 
-func (u *undoPlanner) sideBySide(action Action, objects []int, start int) int {
+func (u *undoPlanner) sideBySide(t Type, objects []int, start int) int {
 	var ends []int
 	for _, i := range objects {
-		ends = append(ends, u.graph.add(action, []int{i}, start))
+		ends = append(ends, u.graph.add(t, []int{i}, start))
 	}
-	return u.join(start, ends)
+	return u.graph.join(start, ends)
 }
 
 func (u *undoPlanner) undoAdmission(objects []int) int {
@@ -87,6 +100,23 @@ func (u *undoPlanner) undoAdmission(objects []int) int {
 	return u.graph.add(AwaitAdmission, mutating, end)
 }
 
+// asItRan returns the plan's graph with each delete that has made way moved to just before the apply that needed it.
+func (p Plan) asItRan(outcomes []Outcome) Graph {
+	g, firstApply := slices.Clone(p.Operations), applied(p.Objects)
+	writeOf := func(i int) int {
+		return slices.IndexFunc(g, func(op Operation) bool { return op.Type == Write && op.Objects[0] == i })
+	}
+	for i, outcome := range outcomes {
+		if successor, isApplied := firstApply[outcome.MadeWayFor]; isApplied {
+			planned, later := writeOf(i), writeOf(successor)
+			g[planned].Type, g[planned].Objects = Join, nil
+			earlier := g.add(Write, []int{i}, g[later].After...)
+			g[later].After = []int{earlier}
+		}
+	}
+	return g
+}
+
 // reverse adds a node for each of forward's, with every edge turned round.
 // One that has nothing to undo only passes the order on.
 func (u *undoPlanner) reverse(forward Graph, start int) {
@@ -94,11 +124,11 @@ func (u *undoPlanner) reverse(forward Graph, start int) {
 	mirror := func(node int) int { return base + len(forward) - 1 - node }
 	for _, node := range slices.Backward(forward) {
 		added := u.graph.add(Join, nil, start)
-		if node.Action != Write {
+		if !node.Type.writes() {
 			continue
 		}
 		if _, reverted := u.reverts[node.Objects[0]]; reverted {
-			u.graph[added].Action, u.graph[added].Objects, u.reverts[node.Objects[0]] = Revert, node.Objects, added
+			u.graph[added].Type, u.graph[added].Objects, u.reverts[node.Objects[0]] = Revert, node.Objects, added
 		}
 	}
 	for later, node := range forward {
@@ -109,12 +139,7 @@ func (u *undoPlanner) reverse(forward Graph, start int) {
 }
 
 // deleted returns the object as it was when one of its entries deleted it, or nil.
-func (u *undoPlanner) deleted(i int) tree.Object {
-	if at := slices.IndexFunc(u.written[i], journal.Entry.IsDelete); at >= 0 {
-		return u.written[i][at].Before
-	}
-	return nil
-}
+func (u *undoPlanner) deleted(i int) tree.Object { return u.outcomes[i].Deleted }
 
 // ownersFirst makes each deleted object wait for its deleted owners. Where the
 // reverse order has an owner come later, the dependant leaves its place and follows it.
@@ -161,7 +186,7 @@ func (u *undoPlanner) move(i int) bool {
 		return false
 	}
 	place := u.reverts[i]
-	u.graph[place].Action, u.graph[place].Objects = Join, nil
+	u.graph[place].Type, u.graph[place].Objects = Join, nil
 	u.reverts[i] = u.graph.add(Revert, []int{i}, place)
 	return true
 }
@@ -175,19 +200,19 @@ func (u *undoPlanner) retriable(admission []int) []int {
 
 // endangered returns the objects that a controller may have deleted along with one that the run deleted.
 func (u *undoPlanner) endangered() []int {
-	if !slices.ContainsFunc(slices.Collect(maps.Keys(u.written)), func(i int) bool { return u.objects[i].isDelete() || u.deleted(i) != nil }) {
+	if !slices.ContainsFunc(u.written, func(i int) bool { return u.objects[i].IsDelete() || u.deleted(i) != nil }) {
 		return nil
 	}
 	return where(indexesOf(u.objects), func(i int) bool {
 		o := u.objects[i]
-		return o.Verb != Keep && o.Verb != RunHook && len(meta.OwnerUIDs(o.Live)) > 0 && !tree.Terminating(o.Live)
+		return !o.IsLeftAlone() && o.Verb != RunHook && len(meta.OwnerUIDs(o.Live)) > 0 && !tree.Terminating(o.Live)
 	})
 }
 
 // dependantsOfAChangedKind returns the custom resources that have an owner, and whose CRD the run has written.
 func (u *undoPlanner) dependantsOfAChangedKind() []int {
 	isWrittenCRD := map[meta.ID]bool{}
-	for i := range u.written {
+	for _, i := range u.written {
 		isWrittenCRD[u.objects[i].ID] = u.objects[i].ID.Is(meta.CRDKind)
 	}
 	return where(indexesOf(u.objects), func(i int) bool {

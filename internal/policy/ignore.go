@@ -38,21 +38,21 @@ func (p Policy) KeepIgnored(target, live, intent tree.Object) tree.Object {
 
 func (s segment) picks(at int, entry any) bool {
 	fields, _ := entry.(tree.Object)
-	for key, want := range s.keys {
+	for key, want := range s.Keys {
 		if fields[key] == nil || fmt.Sprint(fields[key]) != want {
 			return false
 		}
 	}
-	return s.keys != nil || s.index == everyEntry || s.index == at
+	return s.Keys != nil || s.Index == everyEntry || s.Index == at
 }
 
 // counterpart returns the entry of another list that stands for one that s has picked, or nil.
 func (s segment) counterpart(at int, entry, other any) any {
 	list, _ := other.([]any)
-	if s.index == everyEntry {
-		s = segment{index: at}
+	if s.Index == everyEntry {
+		s = segment{Index: at}
 		if fields, _ := entry.(tree.Object); fields["name"] != nil {
-			s.keys = map[string]string{"name": fmt.Sprint(fields["name"])}
+			s.Keys = map[string]string{"name": fmt.Sprint(fields["name"])}
 		}
 	}
 	for i, candidate := range list {
@@ -81,11 +81,11 @@ func (p Path) remove(value any) any {
 	if len(p) == 0 || value == nil {
 		return nil
 	}
-	if parent, ok := value.(tree.Object); ok && p[0].field != "" {
-		return withField(parent, p[0].field, p[1:].remove(parent[p[0].field]))
+	if parent, ok := value.(tree.Object); ok && p[0].Field != "" {
+		return withField(parent, p[0].Field, p[1:].remove(parent[p[0].Field]))
 	}
 	list, ok := value.([]any)
-	if !ok || p[0].field != "" {
+	if !ok || p[0].Field != "" {
 		return value
 	}
 	rest := make([]any, 0, len(list))
@@ -104,7 +104,7 @@ func (p Path) copy(target, source, fallback any) any {
 	if len(p) == 0 {
 		return source
 	}
-	if name := p[0].field; name != "" {
+	if name := p[0].Field; name != "" {
 		parent, isObject := target.(tree.Object)
 		if !isObject && target != nil {
 			return target

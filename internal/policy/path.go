@@ -16,11 +16,11 @@ type Path []segment
 
 // segment is one field, or else some entries of a list.
 type segment struct {
-	field string
-	// keys are the values by which an entry is picked.
-	keys map[string]string
-	// index is the place of an entry, or else everyEntry. It counts only without a field and keys.
-	index int
+	Field string
+	// Keys are the values by which an entry is picked.
+	Keys map[string]string
+	// Index is the place of an entry, or else everyEntry. It counts only without a field and keys.
+	Index int
 }
 
 const everyEntry = -1
@@ -30,8 +30,8 @@ func ParsePaths(text string, id meta.ID) ([]Path, error) {
 	var paths []Path
 	for _, item := range splitList(text) {
 		path, err := parsePath(strings.TrimPrefix(item, "."))
-		if err == nil && id.Is("Secret") && path[0].field == "stringData" { // which an intent has folded into data
-			path[0].field = "data"
+		if err == nil && id.Is("Secret") && path[0].Field == "stringData" { // which an intent has folded into data
+			path[0].Field = "data"
 		}
 		if err == nil {
 			err = path.check(id)
@@ -54,8 +54,8 @@ func parsePath(text string) (path Path, err error) {
 		var s segment
 		switch rest[0] {
 		case '.':
-			s.field, rest = cutField(rest[1:])
-			if s.field == "" || strings.ContainsAny(s.field, " \t]=*{}$") {
+			s.Field, rest = cutField(rest[1:])
+			if s.Field == "" || strings.ContainsAny(s.Field, " \t]=*{}$") {
 				return nil, errNotAPath
 			}
 		case '[':
@@ -85,13 +85,13 @@ func parseBrackets(inside string) (segment, error) {
 	index, err := strconv.ParseUint(inside, 10, 31)
 	switch unquoted := unquote(inside); {
 	case inside == "*":
-		return segment{index: everyEntry}, nil
+		return segment{Index: everyEntry}, nil
 	case err == nil:
-		return segment{index: int(index)}, nil
+		return segment{Index: int(index)}, nil
 	case unquoted == "" || strings.ContainsAny(inside, "?@["):
 		return segment{}, errNotAPath
 	case unquoted != inside || !strings.Contains(inside, "="):
-		return segment{field: unquoted}, nil
+		return segment{Field: unquoted}, nil
 	}
 	keys := map[string]string{}
 	for term := range strings.SplitSeq(inside, ",") {
@@ -101,7 +101,7 @@ func parseBrackets(inside string) (segment, error) {
 		}
 		keys[key] = unquote(strings.TrimSpace(value))
 	}
-	return segment{keys: keys}, nil
+	return segment{Keys: keys}, nil
 }
 
 func unquote(text string) string {
@@ -115,12 +115,12 @@ func unquote(text string) string {
 func (p Path) check(id meta.ID) error {
 	last := p[len(p)-1]
 	switch {
-	case slices.Contains([]string{"apiVersion", "kind"}, p[0].field),
-		p[0].field == "metadata" && (len(p) == 1 || slices.Contains([]string{"name", "namespace"}, p[1].field)):
+	case slices.Contains([]string{"apiVersion", "kind"}, p[0].Field),
+		p[0].Field == "metadata" && (len(p) == 1 || slices.Contains([]string{"name", "namespace"}, p[1].Field)):
 		return errors.New("holds the object's identity")
-	case len(p) > 1 && p[len(p)-2].keys[last.field] != "":
+	case len(p) > 1 && p[len(p)-2].Keys[last.Field] != "":
 		return errors.New("holds the key by which it picks an entry")
-	case last.field == "" && last.keys == nil && last.index != everyEntry:
+	case last.Field == "" && last.Keys == nil && last.Index != everyEntry:
 		return errors.New("ends in an index, which does not tell one entry from the next; pick it by a key")
 	}
 	kind, isBuiltin := meta.Builtin(id.GroupKind().WithVersion(""))
@@ -135,14 +135,14 @@ func (p Path) checkAgainst(f *schema.Field) error {
 		switch isList := f.Shape == schema.List; {
 		case f.Shape == schema.Any:
 			return nil
-		case isList != (s.field == ""):
+		case isList != (s.Field == ""):
 			return errors.New("needs brackets that pick entries after each list, and after nothing else")
 		case isList || f.Shape == schema.Map:
 			f = f.Elem
-		case f.Shape != schema.Struct || f.Fields[s.field] == nil:
-			return fmt.Errorf("names the field %s, which this kind does not have there", s.field)
+		case f.Shape != schema.Struct || f.Fields[s.Field] == nil:
+			return fmt.Errorf("names the field %s, which this kind does not have there", s.Field)
 		default:
-			f = f.Fields[s.field]
+			f = f.Fields[s.Field]
 		}
 	}
 	return nil

@@ -10,8 +10,9 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/davit-k8s/davit/internal/health"
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -149,7 +150,7 @@ func parseReferences(text string) ([]Reference, error) {
 	var references []Reference
 	for _, item := range splitList(text) {
 		parts := strings.Split(item, "/")
-		if len(parts) < 2 || len(parts) > 3 || slices.Contains(parts, "") || strings.ContainsAny(item, " \t") || kube.CheckName(parts...) != nil {
+		if len(parts) < 2 || len(parts) > 3 || slices.Contains(parts, "") || strings.ContainsAny(item, " \t") || meta.CheckName(parts...) != nil {
 			return nil, fmt.Errorf("%q is not KIND/NAME or KIND/NAMESPACE/NAME", item)
 		}
 		r := Reference{Kind: parts[0], Name: parts[len(parts)-1]}
@@ -184,3 +185,9 @@ func splitList(text string) []string {
 
 // IsShared reports whether an object has the annotation shared.
 func IsShared(obj tree.Object) bool { return tree.Annotation(obj, Prefix+"shared") == "true" }
+
+// Names reports whether the reference gives a kind or its resource, with or without the group. It knows no short names.
+func (r Reference) Names(kind schema.GroupKind, resource string) bool {
+	name, group, hasGroup := strings.Cut(r.Kind, ".")
+	return (strings.EqualFold(name, kind.Kind) || name == resource) && (!hasGroup || group == kind.Group)
+}

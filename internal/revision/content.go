@@ -16,6 +16,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/stored"
@@ -68,13 +70,13 @@ type ObjectID struct {
 	Name      string `json:"name"`
 }
 
-// Owner is an owner that a run gave every object.
+// Owner is an owner that a run gave every object. It converts to and from resources.Owner.
 type Owner struct {
-	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-	Namespace  string `json:"namespace,omitempty"`
-	Name       string `json:"name"`
-	UID        string `json:"uid"`
+	APIVersion string    `json:"apiVersion"`
+	Kind       string    `json:"kind"`
+	Namespace  string    `json:"namespace,omitempty"`
+	Name       string    `json:"name"`
+	UID        types.UID `json:"uid"`
 
 	Controller         bool `json:"controller,omitempty"`
 	BlockOwnerDeletion bool `json:"blockOwnerDeletion,omitempty"`
@@ -120,7 +122,7 @@ type storedEntry struct {
 type Encoded struct {
 	// Digest is the same for two runs that declare the same, in whatever order.
 	Digest string
-	plain  []byte
+	Plain  []byte
 }
 
 // Encode serialises the content. Its errors never quote a value.
@@ -151,7 +153,7 @@ func (c Content) Encode() (Encoded, error) {
 	for _, sum := range sums {
 		digest.Write(sum[:])
 	}
-	return Encoded{Digest: hex.EncodeToString(digest.Sum(nil)), plain: plain}, nil
+	return Encoded{Digest: hex.EncodeToString(digest.Sum(nil)), Plain: plain}, nil
 }
 
 // marshal writes a storedEntry, in one pass over the object.
@@ -165,7 +167,7 @@ func (e Entry) marshal() ([]byte, error) {
 	}{e.Origin, e.Intent})
 }
 
-func (e Encoded) compressed() []byte { return stored.Compress(e.plain, gzip.BestSpeed) }
+func (e Encoded) compressed() []byte { return stored.Compress(e.Plain, gzip.BestSpeed) }
 
 var errNotContent = errors.New("it does not hold declarations")
 

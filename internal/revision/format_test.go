@@ -173,10 +173,10 @@ func TestEachSetHasNamesOfItsOwn(t *testing.T) {
 func FuzzRevision(f *testing.F) {
 	header, content := sample()
 	encoded, _ := content.Encode()
-	f.Add(tree.Annotation(golden(f), headerAnnotation), encoded.plain)
+	f.Add(tree.Annotation(golden(f), headerAnnotation), encoded.Plain)
 	f.Add(`{"v":2}`, []byte(`{"options":{},"entries":[{"object":null}]}`))
 	f.Fuzz(func(t *testing.T, text string, plain []byte) {
-		secrets, _ := Secrets(shop, header, Encoded{plain: plain})
+		secrets, _ := Secrets(shop, header, Encoded{Plain: plain})
 		foreign := Gather(shop, []tree.Object{tree.With(secrets[0], text, "metadata", "annotations", headerAnnotation)})[0]
 		if _, err := foreign.Open(); err == nil && foreign.Checksum != Gather(shop, secrets)[0].Checksum {
 			t.Error("content opens under another checksum")
@@ -201,7 +201,7 @@ func sameUpToNumbers(first, second Header, a, b Content) bool {
 func TestTheStoredFormOfTheHooksThatEntriesComeAfter(t *testing.T) {
 	const want = `{"options":{"hooks":[{"group":"batch","kind":"Job","namespace":"shop","name":"migrate"}]},"entries":[]}`
 	encoded, err := Content{Options: Options{Hooks: []ObjectID{{"batch", "Job", "shop", "migrate"}}}}.Encode()
-	if err != nil || string(encoded.plain) != want {
-		t.Errorf("got %s, %v", encoded.plain, err)
+	if err != nil || string(encoded.Plain) != want {
+		t.Errorf("got %s, %v", encoded.Plain, err)
 	}
 }

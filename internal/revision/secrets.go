@@ -200,3 +200,8 @@ func (r Revision) Open() (Content, error) {
 	}
 	return decodeContent(plain)
 }
+
+// IsBookkeeping reports whether an object is a set's parent, its Lease or a part of a revision.
+func IsBookkeeping(s set.Set, id meta.ID) bool {
+	return id == s.ParentRef().ID() || id == s.LeaseID() || IsPart(s, id)
+}

@@ -24,6 +24,17 @@ const (
 
 func is(obj tree.Object) bool { return obj["kind"] == "Secret" && obj["apiVersion"] == "v1" }
 
+// Among returns those of some objects that are Secrets.
+func Among(objects ...tree.Object) []tree.Object {
+	var secrets []tree.Object
+	for _, obj := range objects {
+		if is(obj) {
+			secrets = append(secrets, obj)
+		}
+	}
+	return secrets
+}
+
 // Mask hides the values in two versions of an object, if it is a Secret, and
 // still shows which of them differ. Either version may be nil.
 func Mask(before, after tree.Object) (tree.Object, tree.Object) {

@@ -41,8 +41,6 @@ const (
 	Expected
 	// Optional is a member that need not exist, such as a Job with a time to live.
 	Optional
-	// Outsider is no member, although a run once marked it. It was left over from a parent that was deleted.
-	Outsider
 )
 
 // IsMember is true for the standings of members.
@@ -117,17 +115,17 @@ type storedList struct {
 	Groups []storedGroup `json:"groups"`
 }
 
-// storedGroup holds the names of one kind in one namespace.
+// storedGroup holds the names of one kind in one namespace. A stored one may also have
+// "outsiders", which names objects that are no members, as any that it leaves out are not.
 type storedGroup struct {
 	Kind      string   `json:"kind"`
 	Namespace string   `json:"namespace,omitempty"`
 	Expected  []string `json:"names,omitempty"`
 	Optional  []string `json:"optional,omitempty"`
-	Outsiders []string `json:"outsiders,omitempty"`
 }
 
 func (g *storedGroup) names() map[Standing]*[]string {
-	return map[Standing]*[]string{Expected: &g.Expected, Optional: &g.Optional, Outsider: &g.Outsiders}
+	return map[Standing]*[]string{Expected: &g.Expected, Optional: &g.Optional}
 }
 
 // encode returns a list as text, or else compressed. Both are nil if it does not fit in a parent.
@@ -152,7 +150,7 @@ func (l List) marshal() []byte {
 	out := storedList{V: listVersion, Groups: []storedGroup{}}
 	var collection meta.ID
 	var names map[Standing]*[]string
-	for _, id := range l.Where(func(s Standing) bool { return s != Unlisted }) {
+	for _, id := range l.Where(Standing.IsMember) {
 		if next := (meta.ID{Group: id.Group, Kind: id.Kind, Namespace: id.Namespace}); names == nil || next != collection {
 			out.Groups = append(out.Groups, storedGroup{Kind: id.GroupKind().String(), Namespace: id.Namespace})
 			collection, names = next, out.Groups[len(out.Groups)-1].names()
@@ -186,6 +184,22 @@ func unmarshalList(data []byte) (List, error) {
 		}
 	}
 	return list, nil
+}
+
+// MarshalJSON gives a list in its stored form.
+func (l List) MarshalJSON() ([]byte, error) {
+	if l == nil {
+		return []byte("null"), nil
+	}
+	return l.marshal(), nil
+}
+
+// UnmarshalJSON reads what MarshalJSON gives.
+func (l *List) UnmarshalJSON(data []byte) (err error) {
+	if string(data) != "null" {
+		*l, err = unmarshalList(data)
+	}
+	return err
 }
 
 var errNotAList = errors.New("is damaged")

@@ -27,16 +27,44 @@ const (
 )
 
 // State is all that a parent holds. A set that does not exist has an empty scope and an empty list.
-//
-// The first release of davit knows only the scope. When it rewrites a parent it
-// removes what the parent's record names and keeps the rest. So the list, which
-// would go stale, is declared, and the notes, which must last, are not.
 type State struct {
 	Scope Scope
-	// List is nil when the parent has none that can be trusted. The marks on the objects then decide.
+	// List is nil when the parent has none. The marks on the objects then decide.
 	List List
+	// Owners are the owner references that davit has given the parent.
+	Owners []tree.Object
 	Notes
 }
+
+// NeedsParent is false for a state with nothing to remember.
+func (state State) NeedsParent() bool { return len(state.Scope.KindNames) > 0 || !state.IsEmpty() }
+
+// IsStoredIn reports whether storing the state would change nothing, given the parent, which may be nil, and what that holds.
+func (state State) IsStoredIn(parent tree.Object, held State) bool {
+	if parent == nil || !state.NeedsParent() {
+		return parent == nil && !state.NeedsParent()
+	}
+	isSameList := (held.List == nil) == (state.List == nil) && held.List.Matches(state.List)
+	return isSameList && held.Scope.Equal(state.Scope) && held.Equal(state.Notes) && AreSameOwners(held.Owners, state.Owners)
+}
+
+// AreSameOwners reports whether two lists of owner references name the same objects.
+func AreSameOwners(a, b []tree.Object) bool {
+	return slices.EqualFunc(a, b, func(a, b tree.Object) bool { return a["uid"] == b["uid"] })
+}
+
+// ParentRef addresses the set's parent.
+func (s Set) ParentRef() meta.Ref {
+	return meta.MustBuiltin("", "ConfigMap").Ref(s.Namespace, s.Parent)
+}
+
+// LeaseID identifies the set's Lease.
+func (s Set) LeaseID() meta.ID {
+	return meta.ID{Group: "coordination.k8s.io", Kind: "Lease", Namespace: s.Namespace, Name: s.Parent}
+}
+
+// NamespaceID identifies the Namespace that holds the parent.
+func (s Set) NamespaceID() meta.ID { return meta.ID{Kind: meta.NamespaceKind, Name: s.Namespace} }
 
 // Notes is what a set remembers beside its members.
 type Notes struct {
@@ -55,10 +83,10 @@ func (n Notes) Equal(other Notes) bool {
 	return n.History == other.History && n.LatestRevision == other.LatestRevision && slices.Equal(n.Succeeded, other.Succeeded)
 }
 
-// Declaration returns what to apply to store a state's scope and list.
+// Declaration returns what to apply to store a state's scope, list and owners.
 // listed is false if the state has a list that is too large, which is then left out.
 func (s Set) Declaration(state State) (parent tree.Object, listed bool) {
-	parent = s.Encode(state.Scope)
+	parent = tree.WithOwners(s.Encode(state.Scope), state.Owners)
 	if state.List == nil {
 		return parent, true
 	}
@@ -101,7 +129,7 @@ func LatestRevision(parent tree.Object) int {
 	return int(number)
 }
 
-// Read returns the state in a parent, which is nil for a set that does not exist.
+// Read returns the state in a parent, which is nil for a set that does not exist. It leaves out the owners.
 func (s Set) Read(parent tree.Object) (state State, err error) {
 	if state.Scope, err = s.Decode(parent); err != nil {
 		return State{}, err
@@ -111,9 +139,6 @@ func (s Set) Read(parent tree.Object) (state State, err error) {
 	}
 	if state.List, err = readList(parent); err != nil {
 		return State{}, err
-	}
-	if !s.covers(state.Scope, state.List) { // the scope was narrowed by a writer that knew of no list
-		state.List = nil
 	}
 	if text := tree.Annotation(parent, historyAnnotation); text != "" {
 		if state.History, err = strconv.Atoi(text); err != nil || state.History < 0 {
@@ -155,20 +180,10 @@ func unpackList(encoded string) (List, error) {
 	return unmarshalList(data)
 }
 
-// covers reports whether every member that a list expects is within a scope.
-func (s Set) covers(scope Scope, list List) bool {
-	for id, standing := range list {
-		if standing == Expected && !s.IsWithin(scope, id) {
-			return false
-		}
-	}
-	return true
-}
-
 // IsWithin reports whether a scope covers an object.
 func (s Set) IsWithin(scope Scope, id meta.ID) bool {
-	isNamespaceCovered := id.Namespace == "" || id.Namespace == s.Namespace || scope.namespaces.Has(id.Namespace)
-	return isNamespaceCovered && scope.kinds.Has(id.GroupKind().String())
+	isNamespaceCovered := id.Namespace == "" || id.Namespace == s.Namespace || scope.OtherNamespaces.Has(id.Namespace)
+	return isNamespaceCovered && scope.KindNames.Has(id.GroupKind().String())
 }
 
 // OfParent returns the set that a ConfigMap is the parent of, if it is one of davit's.

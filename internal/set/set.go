@@ -67,6 +67,15 @@ func (s Set) Mark(obj tree.Object) tree.Object {
 	return tree.With(obj, s.String(), "metadata", "annotations", stored.MemberAnnotation)
 }
 
+// Unmark returns obj as no member.
+func (s Set) Unmark(obj tree.Object) tree.Object {
+	if !s.IsLabelled(obj) {
+		return obj
+	}
+	obj = tree.Without(obj, "metadata", "labels", stored.PartOfLabel)
+	return tree.Without(obj, "metadata", "annotations", stored.MemberAnnotation)
+}
+
 // Rival names the other set that obj belongs to, or is "".
 func (s Set) Rival(obj tree.Object) string {
 	id := tree.Label(obj, stored.PartOfLabel)
@@ -80,33 +89,33 @@ func (s Set) Rival(obj tree.Object) string {
 }
 
 // Scope is where members may be: the kinds, and the namespaces beyond the set's own.
-type Scope struct{ kinds, namespaces sets.Set[string] }
+type Scope struct{ KindNames, OtherNamespaces sets.Set[string] }
 
 // NewScope returns an empty scope.
 func NewScope() Scope { return Scope{sets.New[string](), sets.New[string]()} }
 
 // Add widens a scope to an object. namespace is empty for a cluster-scoped one.
 func (s Set) Add(scope Scope, kind schema.GroupKind, namespace string) {
-	scope.kinds.Insert(kind.String())
+	scope.KindNames.Insert(kind.String())
 	if namespace != "" && namespace != s.Namespace {
-		scope.namespaces.Insert(namespace)
+		scope.OtherNamespaces.Insert(namespace)
 	}
 }
 
 // Union returns a scope that covers both.
 func (c Scope) Union(other Scope) Scope {
-	return Scope{c.kinds.Union(other.kinds), c.namespaces.Union(other.namespaces)}
+	return Scope{c.KindNames.Union(other.KindNames), c.OtherNamespaces.Union(other.OtherNamespaces)}
 }
 
 // Equal reports whether two scopes are the same.
 func (c Scope) Equal(other Scope) bool {
-	return c.kinds.Equal(other.kinds) && c.namespaces.Equal(other.namespaces)
+	return c.KindNames.Equal(other.KindNames) && c.OtherNamespaces.Equal(other.OtherNamespaces)
 }
 
 // Kinds lists the kinds in a scope.
 func (c Scope) Kinds() []schema.GroupKind {
 	var kinds []schema.GroupKind
-	for _, kind := range sets.List(c.kinds) {
+	for _, kind := range sets.List(c.KindNames) {
 		kinds = append(kinds, schema.ParseGroupKind(kind))
 	}
 	return kinds
@@ -114,7 +123,7 @@ func (c Scope) Kinds() []schema.GroupKind {
 
 // Namespaces lists the namespaces in a scope, with the set's own.
 func (s Set) Namespaces(scope Scope) []string {
-	return sets.List(scope.namespaces.Clone().Insert(s.Namespace))
+	return sets.List(scope.OtherNamespaces.Clone().Insert(s.Namespace))
 }
 
 // Encode returns the parent that holds a scope.
@@ -124,8 +133,8 @@ func (s Set) Encode(scope Scope) tree.Object {
 		"labels": tree.Object{idLabel: s.ID},
 		"annotations": tree.Object{
 			toolingAnnotation:    tooling,
-			kindsAnnotation:      strings.Join(sets.List(scope.kinds), ","),
-			namespacesAnnotation: strings.Join(sets.List(scope.namespaces), ","),
+			kindsAnnotation:      strings.Join(sets.List(scope.KindNames), ","),
+			namespacesAnnotation: strings.Join(sets.List(scope.OtherNamespaces), ","),
 		},
 	}}
 }

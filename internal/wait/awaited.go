@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,6 +36,10 @@ type awaited struct {
 	troubles Troubles
 	earlier  earlierFailures
 	jobLog   jobLog
+
+	// These two are for a target that is asked.
+	latest       observe.Observation
+	answersAlone bool // its last answer did not rest on that
 }
 
 // verdict is a report with what it means for the wait.
@@ -47,11 +52,15 @@ func (a *awaited) isPending() bool { return !a.Done }
 
 func (a *awaited) isStuck() bool { return a.Stuck }
 
-func (a *awaited) isWatched() bool { return a.Ask == nil && (!a.Done || a.mayLapse) }
+func (a *awaited) isUnobserved() bool { return a.Ask != nil && a.Ref.Name == "" }
+
+func (a *awaited) isPolled() bool { return a.isUnobserved() || a.answersAlone }
+
+func (a *awaited) isWatched() bool { return !a.isUnobserved() && (!a.Done || a.mayLapse) }
 
 func (a *awaited) isJob() bool { return a.Ref.Group == batchv1.GroupName && a.Ref.Kind.Kind == "Job" }
 
-// isBuiltin is false for a custom resource, and for a target that is asked.
+// isBuiltin is false for a custom resource, and for a target that can only be asked.
 func (a *awaited) isBuiltin() bool {
 	_, builtin := meta.Builtin(a.Ref.GroupVersionKind)
 	return builtin
@@ -80,6 +89,16 @@ func (w *objects) errorOf(a *awaited, seen observe.Observation) error {
 
 // absorb takes in an observation. unwatched is as for [Steadiness.Causes]. Its error ends the wait.
 func (w *objects) absorb(ctx context.Context, a *awaited, seen observe.Observation, now time.Time, unwatched bool) error {
+	if a.Ask == nil {
+		return w.absorbObservation(ctx, a, seen, now, unwatched)
+	}
+	if a.latest = seen; a.answersAlone {
+		return nil
+	}
+	return w.absorbAnswer(ctx, a, a.Ask(ctx, now, seen), now, unwatched)
+}
+
+func (w *objects) absorbObservation(ctx context.Context, a *awaited, seen observe.Observation, now time.Time, unwatched bool) error {
 	if err := w.errorOf(a, seen); err != nil {
 		return w.absorbError(ctx, a, err, now)
 	}
@@ -108,8 +127,17 @@ func (a *awaited) wasRemovedWhenDone(seen observe.Observation) bool {
 }
 
 // absorbAnswer is absorb for a target that is asked.
-func (w *objects) absorbAnswer(ctx context.Context, a *awaited, report status.Report, err error, now time.Time) error {
+func (w *objects) absorbAnswer(ctx context.Context, a *awaited, answer Answer, now time.Time, unwatched bool) error {
+	seen, report, err := a.latest, answer.Report, answer.Err
 	absent := errors.Is(err, jujuerrors.NotFound) || apierrors.IsNotFound(err) || w.UntilGone && kube.IsKindAbsent(err)
+	agreesOnExistence := seen.Object != nil && err == nil || seen.Object == nil && absent || seen.Err != nil && errors.Is(err, seen.Err)
+	if a.answersAlone = !answer.UsesObservation; answer.UsesObservation && agreesOnExistence {
+		if !reflect.DeepEqual(report, seen.Report) {
+			seen.Report = w.Mask.ForeignReport(report)
+		}
+		return w.absorbObservation(ctx, a, seen, now, unwatched)
+	}
+	a.unsteady, a.mayLapse = nil, false
 	if err != nil && !absent {
 		return w.absorbError(ctx, a, err, now)
 	}

@@ -30,10 +30,10 @@ const (
 type Target struct {
 	// Name is what errors call it.
 	Name string
-	// Ref is the object to read. It is empty if Ask is set.
+	// Ref is the object to read. It is empty for a target that can only be asked.
 	Ref meta.Ref
-	// Ask returns the report of something that the wait cannot read for itself.
-	Ask func(ctx context.Context, now time.Time) (status.Report, error)
+	// Ask, unless it is nil, has the last word on the report. seen is the latest observation of Ref.
+	Ask func(ctx context.Context, now time.Time, seen observe.Observation) Answer
 	// UID is that of the object that the caller last saw, if any.
 	UID types.UID
 	// Deleted is true if the caller deleted the object with that UID, so that any other is its successor.
@@ -42,6 +42,14 @@ type Target struct {
 	Expires bool
 	// Gone is true if the object is known to have gone with its kind.
 	Gone bool
+}
+
+// Answer is what a target that is asked says of itself.
+type Answer struct {
+	Report status.Report
+	Err    error
+	// UsesObservation is true if the answer rests on the observation. Otherwise the target is asked once a second.
+	UsesObservation bool
 }
 
 // State is how far one target has come.
@@ -158,7 +166,7 @@ func (w *objects) read(ctx context.Context) (Outcome, error) {
 	now := w.Clock.Now()
 	err := w.readAfresh(ctx, w.where((*awaited).needsCheck), now)
 	if w.watcher == nil {
-		err = cmp.Or(err, w.ask(ctx, now))
+		err = cmp.Or(err, w.ask(ctx, (*awaited).isUnobserved, now))
 	}
 	if err != nil {
 		return Over, err
@@ -190,7 +198,7 @@ func (w *objects) peek(ctx context.Context, due bool) (bool, error) {
 		for _, a := range w.where((*awaited).isPending) {
 			w.watcher.Touch(a.index)
 		}
-		if err := w.ask(ctx, now); err != nil {
+		if err := w.ask(ctx, (*awaited).isPolled, now); err != nil {
 			return false, err
 		}
 	}
@@ -235,13 +243,13 @@ func (w *objects) finishedUnseen(ctx context.Context) bool {
 	return allRead && !slices.ContainsFunc(w.all, (*awaited).isPending)
 }
 
-// ask polls the targets that the wait cannot read for itself.
-func (w *objects) ask(ctx context.Context, now time.Time) (first error) {
-	asked := w.where(func(a *awaited) bool { return a.Ask != nil && !a.Done })
-	reports, errs := make([]status.Report, len(asked)), make([]error, len(asked))
-	parallel.Each(asked, AskedAtOnce, func(i int, a *awaited) { reports[i], errs[i] = a.Ask(ctx, now) })
+// ask polls those of the pending targets that match.
+func (w *objects) ask(ctx context.Context, match func(*awaited) bool, now time.Time) (first error) {
+	asked := w.where(func(a *awaited) bool { return !a.Done && match(a) })
+	answers := make([]Answer, len(asked))
+	parallel.Each(asked, AskedAtOnce, func(i int, a *awaited) { answers[i] = a.Ask(ctx, now, a.latest) })
 	for i, a := range asked {
-		first = cmp.Or(first, w.absorbAnswer(ctx, a, reports[i], errs[i], now))
+		first = cmp.Or(first, w.absorbAnswer(ctx, a, answers[i], now, true))
 	}
 	return first
 }

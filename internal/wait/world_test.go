@@ -188,10 +188,10 @@ func (w *world) endsAfter(d time.Duration, want error, word string) {
 
 // doneAt is a target that is asked, and becomes active at a time.
 func doneAt(at time.Time) Target {
-	return Target{Ask: func(_ context.Context, now time.Time) (status.Report, error) {
+	return Target{Ask: func(_ context.Context, now time.Time, _ observe.Observation) Answer {
 		if now.Before(at) {
-			return status.Report{Status: status.Waiting}, nil
+			return Answer{Report: status.Report{Status: status.Waiting}}
 		}
-		return status.Report{Status: status.Active}, nil
+		return Answer{Report: status.Report{Status: status.Active}}
 	}}
 }

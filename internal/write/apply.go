@@ -1,9 +1,9 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -11,11 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/kube"
-	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/meta"
-	"github.com/davit-k8s/davit/internal/run"
-	"github.com/davit-k8s/davit/internal/schema"
+	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -33,49 +32,58 @@ type Request struct {
 // ApplyOptions is what Apply takes. Its zero value is the default.
 type ApplyOptions struct {
 	Options
+	// Goal shapes what is stored. Its Manager is that of Options.
+	Goal goal.Options
 	// Recreate allows deleting and creating an object that cannot be changed in place.
 	Recreate bool
-	// Replace deletes and creates an object that exists, whether it differs or not.
-	Replace bool
-	// CreateOnly leaves an object that exists as it is, but for what Amend does.
-	CreateOnly bool
 	// Propagation is that of Recreate's delete. Without it that is background.
 	Propagation   metav1.DeletionPropagation
 	AllowDataLoss bool
-	Sharing
-	// KeepIgnored returns target with the fields that are left to others as from has them. from is the
-	// live object or the one that Recreate deletes, and nil for any other create. The field may be nil.
-	KeepIgnored func(from, target tree.Object) tree.Object
-	// Amend has the last word on what is stored, outside the intent and the record. live is
-	// nil for a create. It must not change its arguments, and returns target to change nothing.
-	Amend func(live, target tree.Object) (tree.Object, error)
+}
+
+// following returns the options with what the policy update adds to them.
+func (o ApplyOptions) following(update policy.Update) ApplyOptions {
+	switch update {
+	case policy.Always:
+		o.Propagation = metav1.DeletePropagationBackground
+	case policy.RecreateOrphan:
+		o.Recreate, o.Propagation = true, metav1.DeletePropagationOrphan
+	case policy.Recreate:
+		o.Recreate = true
+	}
+	return o
 }
 
 // Apply merges a request with the live object and its record, and writes the difference.
 func Apply(ctx context.Context, api *kube.API, ref meta.Ref, request Request, o ApplyOptions) (Result, error) {
-	if err := o.Adopt.Check(); err != nil {
+	o.Goal.Manager = o.Manager
+	g, err := goal.New(ref.ID(), request.Intent, request.Base, o.Goal)
+	if err != nil {
 		return Result{}, err
 	}
 	w, err := start(ctx, api, ref, o.Options)
 	if err != nil {
 		return Result{}, err
 	}
-	a := &applying{writer: w, Request: request, options: o}
-	if a.Intent = w.withLivingOwners(a.Intent); a.Base == nil {
-		a.declaration = merge.Declare(a.Intent, w.manager)
+	w.warnings = g.Warnings
+	a := &applying{
+		writer: w, goal: g.Declaring(w.withLivingOwners(g.Intent)), options: o.following(g.Policy.Update),
+		read: request.Read, precondition: request.Precondition,
 	}
 	err = a.apply(ctx)
 	result := w.result(err)
-	result.Declared, result.TakenOver = a.Intent, a.takenOver
+	result.Declared, result.TakenOver = a.goal.Intent, a.takenOver
 	return result, err
 }
 
 // applying is one Apply under way.
 type applying struct {
 	*writer
-	Request
-	options     ApplyOptions
-	declaration *merge.Declaration // nil for an observation
+	goal         goal.Goal
+	options      ApplyOptions
+	read         tree.Object
+	precondition Precondition
+
 	takenOver   []string
 	predecessor tree.Object // the object that Recreate deletes, once that is decided
 }
@@ -98,12 +106,12 @@ func (a *applying) apply(ctx context.Context) error {
 
 // update creates or patches the object, or recreates it where that is allowed or asked for.
 func (a *applying) update(ctx context.Context) error {
-	if a.options.Replace && a.live != nil {
+	if a.goal.Policy.Update == policy.Always && a.live != nil {
 		return a.replace(ctx)
 	}
-	err := a.explain(ctx, a.converge(ctx, a.Read, a.goal(ctx)))
+	err := a.explain(ctx, a.converge(ctx, a.read, a.target(ctx)))
 	if errors.Is(err, errkind.ErrImmutable) && a.acceptAdmission(ctx) {
-		err = a.explain(ctx, a.converge(ctx, a.Read, a.goal(ctx)))
+		err = a.explain(ctx, a.converge(ctx, a.read, a.target(ctx)))
 	}
 	if errors.Is(err, errkind.ErrImmutable) && a.options.Recreate {
 		a.predecessor = a.live
@@ -112,87 +120,62 @@ func (a *applying) update(ctx context.Context) error {
 	return err
 }
 
-func (a *applying) goal(ctx context.Context) Goal {
+func (a *applying) target(ctx context.Context) Target {
 	return func(live tree.Object) (tree.Object, error) {
 		if err := a.checkLive(live); err != nil {
 			return nil, err
 		}
-		merged, changed, err := a.merged(ctx, live)
-		target := merged
-		if err == nil {
-			target = a.withOthersFields(live, merged)
+		target, err := a.merged(ctx, live)
+		for _, warning := range target.Warnings {
+			a.warn(warning)
 		}
-		if err == nil && a.options.Amend != nil {
-			target, err = a.options.Amend(live, target)
-		}
-		if amended := !tree.Identical(merged, target); amended {
-			changed = !tree.Equal(live, target)
-		}
-		if err != nil || !changed {
+		if err != nil {
 			return nil, err
 		}
-		return target, a.checkOwners(ctx, live, target)
+		if len(target.TakenOver) > 0 {
+			a.takenOver = target.TakenOver
+		}
+		attempt := goal.Attempt{Live: live, Target: target}
+		if a.goal.Directive.NotesAttempts {
+			a.run.Journal.NoteAttempt(a.goal.Directive.ID, attempt)
+		}
+		if err := a.goal.Directive.Approved.Check(attempt); err != nil || !target.Changed {
+			return nil, err
+		}
+		return target.Object, a.checkOwners(ctx, live, target.Object)
 	}
 }
 
 // checkLive refuses an object that is going, or that is not the one the caller means.
 func (a *applying) checkLive(live tree.Object) error {
-	switch {
-	case tree.Terminating(live):
-		return fmt.Errorf("is being deleted%s; apply it again when it is gone", heldBy(live))
-	case a.policy == Force:
-		return nil
-	case a.Base != nil && live == nil:
+	switch err := goal.CheckLive(live); {
+	case err != nil || a.policy == Force:
+		return err
+	case a.goal.Base != nil && live == nil:
 		return a.conflict(deletedSinceRead)
 	case len(a.landed) > 0 || a.inDoubt != nil: // this very write may have moved the version
-		return a.checkPrecondition(live, Precondition{UID: a.UID})
+		return a.checkPrecondition(live, Precondition{UID: a.precondition.UID})
 	}
-	return a.checkPrecondition(live, a.Precondition)
+	return a.checkPrecondition(live, a.precondition)
 }
 
-func (a *applying) merged(ctx context.Context, live tree.Object) (target tree.Object, changed bool, err error) {
-	switch {
-	case a.declaration == nil && live == nil:
-		return schema.Creatable(a.Intent), true, nil
-	case a.declaration == nil:
-		target := merge.Replay(a.Base, a.Intent, live)
-		return target, !tree.Equal(live, target), nil
-	case live == nil:
-		return a.declaration.Fresh(), true, nil
-	}
-	if err := a.checkAdoption(live); err != nil || a.options.CreateOnly {
-		return live, false, err
+// merged returns what the goal makes of live, with the reads that only some merges need.
+func (a *applying) merged(ctx context.Context, live tree.Object) (_ goal.Target, err error) {
+	facts := goal.Facts{Predecessor: a.predecessor, AdoptsPods: a.options.Propagation == metav1.DeletePropagationOrphan}
+	if facts.Revisions, err = a.revisionsOf(ctx, live); err != nil {
+		return goal.Target{}, err
 	}
 	var lookup error
-	options := a.mergeOptions()
-	if options.Revisions, err = a.revisionsOf(ctx, live); err != nil {
-		return nil, false, err
-	}
-	options.Autoscaled = sync.OnceValue(func() (found bool) {
+	facts.Autoscaled = sync.OnceValue(func() (found bool) {
 		found, lookup = a.autoscaled(ctx)
 		return found
 	})
-	result, err := a.declaration.Merge(live, options)
-	if fixed, ok := errors.AsType[*merge.FixedError](err); ok {
-		return nil, false, &errkind.ImmutableError{ID: a.ref.ID(), Fields: fixed.Fields, Detail: "the server would keep the old value"}
-	} else if err != nil {
-		return nil, false, errkind.NotValid("%w", err)
-	}
-	if len(result.TakenOver) > 0 {
-		a.takenOver = result.TakenOver
-	}
-	for _, field := range result.Grown {
-		a.warn(field + " stays larger than declared, since another writer has raised it and it cannot shrink")
-	}
-	a.warnOfLeftovers(live, result.Target, options)
-	return result.Target, result.Changed, lookup
+	target, err := a.goal.Target(live, facts)
+	return target, cmp.Or(lookup, err)
 }
 
-// autoscaled reports whether an autoscaler in the batch or the cluster targets the object.
+// autoscaled reports whether an autoscaler in the cluster targets the object.
 func (a *applying) autoscaled(ctx context.Context) (bool, error) {
-	if a.run.Autoscaled != nil && a.run.Autoscaled(a.ref) {
-		return true, nil
-	}
 	found, err := a.isScaledBy(ctx, meta.MustBuiltin("autoscaling", "HorizontalPodAutoscaler"))
 	if apierrors.IsForbidden(err) {
 		a.warn("spec.replicas is kept, since autoscalers cannot be listed")
@@ -202,7 +185,7 @@ func (a *applying) autoscaled(ctx context.Context) (bool, error) {
 		return found, err
 	}
 	// KEDA keeps a HorizontalPodAutoscaler for each of its own, except while that is new or paused.
-	kind, err := a.api.Resolve(ctx, run.ScaledObject().WithVersion(""))
+	kind, err := a.api.Resolve(ctx, meta.ScaledObject().WithVersion(""))
 	if err == nil {
 		found, err = a.isScaledBy(ctx, kind)
 	}
@@ -214,5 +197,5 @@ func (a *applying) autoscaled(ctx context.Context) (bool, error) {
 
 func (a *applying) isScaledBy(ctx context.Context, kind meta.Kind) (bool, error) {
 	page, err := a.api.List(ctx, kind, a.ref.Namespace, metav1.ListOptions{})
-	return slices.ContainsFunc(page.Items, func(autoscaler tree.Object) bool { return run.Scales(autoscaler, a.ref) }), err
+	return slices.ContainsFunc(page.Items, func(autoscaler tree.Object) bool { return meta.Scales(autoscaler, a.ref.ID()) }), err
 }

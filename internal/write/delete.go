@@ -118,7 +118,7 @@ func (w *writer) sendDelete(ctx context.Context, propagation metav1.DeletionProp
 	}
 	entry := journal.Entry{Before: w.live, Orphaned: propagation == metav1.DeletePropagationOrphan}
 	var answer kube.Answer
-	err = w.request(ctx, func(ctx context.Context) (err error) {
+	err = w.api.Uninterrupted(ctx, func(ctx context.Context) (err error) {
 		answer, err = w.api.Delete(ctx, w.ref, opts)
 		return err
 	})
@@ -157,7 +157,7 @@ func (w *writer) awaitGone(ctx context.Context) error {
 	if gone {
 		return nil
 	}
-	return fmt.Errorf("is still being deleted%s: %w", heldBy(w.live), cmp.Or[error](err, jujuerrors.Timeout))
+	return fmt.Errorf("is still being deleted%s: %w", meta.HeldBy(w.live), cmp.Or[error](err, jujuerrors.Timeout))
 }
 
 func (w *writer) awaitGoneWithin(ctx context.Context, limit time.Duration) (bool, error) {
@@ -172,11 +172,4 @@ func (w *writer) awaitGoneWithin(ctx context.Context, limit time.Duration) (bool
 		}
 		return w.live == nil || tree.UID(w.live) != uid, err
 	})
-}
-
-func heldBy(live tree.Object) string {
-	if finalizers := tree.List(live, "metadata", "finalizers"); len(finalizers) > 0 {
-		return fmt.Sprint(", held by finalizers ", finalizers)
-	}
-	return ""
 }

@@ -34,8 +34,8 @@ func (a *applying) explain(ctx context.Context, err error) error {
 	}
 	worded := slices.ContainsFunc(causes, kube.SaysImmutable)
 	probe := a.validateNew(ctx, schema.Creatable(a.sent))
-	if apierrors.IsInvalid(probe) && worded && a.declaration != nil { // the old object's defaults may be what is invalid
-		probe = a.validateNew(ctx, a.declaration.Fresh())
+	if apierrors.IsInvalid(probe) && worded && a.goal.Declaration != nil { // the old object's defaults may be what is invalid
+		probe = a.validateNew(ctx, a.goal.Declaration.Fresh())
 	}
 	switch {
 	case apierrors.IsInvalid(probe) && worded:
@@ -147,11 +147,11 @@ func (a *applying) recreate(ctx context.Context) error {
 	}
 	// From here on the object that the caller read is meant to go.
 	a.policy = Force
-	if a.declaration == nil {
-		a.Intent = a.sent
+	if a.goal.Declaration == nil {
+		a.goal.Intent = a.sent
 	}
-	goal := a.goal(ctx)
-	fresh, err := goal(nil)
+	target := a.target(ctx)
+	fresh, err := target(nil)
 	if err == nil {
 		err = a.validateNew(ctx, fresh)
 	}
@@ -165,24 +165,7 @@ func (a *applying) recreate(ctx context.Context) error {
 		a.land(journal.Entry{After: fresh})
 		return nil
 	}
-	return a.converge(ctx, nil, goal)
-}
-
-// withOthersFields returns target with what is left to others, which a recreate takes over from the old object.
-// That includes undeclared replicas where the pods stay, since the default of one would delete the rest.
-func (a *applying) withOthersFields(live, target tree.Object) tree.Object {
-	from := live
-	if live == nil {
-		from = a.predecessor
-	}
-	if a.options.KeepIgnored != nil {
-		target = a.options.KeepIgnored(from, target)
-	}
-	adoptsPods := live == nil && a.options.Propagation == metav1.DeletePropagationOrphan
-	if replicas := tree.At(from, "spec", "replicas"); adoptsPods && replicas != nil && tree.At(target, "spec", "replicas") == nil {
-		return tree.With(target, replicas, "spec", "replicas")
-	}
-	return target
+	return a.converge(ctx, nil, target)
 }
 
 func (a *applying) guardRecreate(ctx context.Context) error {

@@ -10,13 +10,17 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
 // revisionsOf returns the ReplicaSets or ControllerRevisions of a workload
 // that `kubectl rollout undo` may have written. For any other object it sends no request.
 func (a *applying) revisionsOf(ctx context.Context, live tree.Object) ([]tree.Object, error) {
-	name := a.declaration.RevisionKind(live)
+	if a.goal.Declaration == nil || a.goal.Policy.Update == policy.Never {
+		return nil, nil
+	}
+	name := a.goal.Declaration.RevisionKind(live)
 	if name == "" {
 		return nil, nil
 	}

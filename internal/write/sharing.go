@@ -13,89 +13,23 @@ import (
 	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/marks"
 	"github.com/davit-k8s/davit/internal/merge"
-	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// Sharing says how an Apply treats what other tools own. Package resources describes each field.
-type Sharing struct {
-	TakeOver      []string
-	Adopt         Adoption
-	RespectOwners bool
-}
-
-// Adoption says which existing objects an Apply may adopt. Its zero value is AdoptAlways.
-type Adoption string
-
-// The adoption policies.
-const (
-	AdoptAlways  Adoption = "always"
-	AdoptUnowned Adoption = "unowned"
-	AdoptNever   Adoption = "never"
-)
-
-// Check refuses an unknown policy.
-func (a Adoption) Check() error {
-	if !slices.Contains([]Adoption{"", AdoptAlways, AdoptUnowned, AdoptNever}, a) {
-		return errkind.NotValid("the adoption policy %q is not always, unowned or never", a)
-	}
-	return nil
-}
-
-// CheckAdoption returns the warning or the refusal that a manager gets for declaring live, which may be nil.
-func (s Sharing) CheckAdoption(live, intent tree.Object, manager string) (warning, refusal string) {
-	if live == nil || tree.At(live, "metadata", "annotations", record.Key(manager)) != nil {
-		return "", ""
-	}
-	owner, isOwned := marks.OwnerOf(live, intent)
-	switch {
-	case s.Adopt == AdoptNever && isOwned:
-		return "", "it exists and belongs to " + owner.Name + ", and no object may be adopted"
-	case s.Adopt == AdoptNever:
-		return "", "it exists, and no object may be adopted"
-	case !isOwned || owner.IsAmong(s.TakeOver):
-		return "", ""
-	case s.Adopt == AdoptUnowned:
-		return "", "it belongs to " + owner.Name + ", and only unowned objects may be adopted"
-	}
-	return "it belongs to " + owner.Name + ", which may overwrite or delete it; davit adopts it, and --adopt unowned would refuse", ""
-}
-
-func (a *applying) checkAdoption(live tree.Object) error {
-	warning, refusal := a.options.CheckAdoption(live, a.Intent, a.manager)
-	if refusal != "" {
-		return a.conflict(refusal)
-	}
-	if warning != "" {
-		a.warn(warning)
-	}
-	return nil
-}
-
-func (a *applying) mergeOptions() merge.Options {
-	return merge.Options{TakeOver: a.options.TakeOver, RespectOwners: a.options.RespectOwners}
-}
-
-func (a *applying) warnOfLeftovers(live, target tree.Object, options merge.Options) {
-	for _, left := range a.declaration.Leftovers(live, target, options) {
-		a.warn(fmt.Sprintf("%s declared %s, which davit does not declare and leaves in place; --take-over %[1]s removes that", left.Manager, errkind.SomeOf(left.Fields)))
-	}
-}
-
 // appliers returns the entries of the server-side appliers that this Apply does not take over.
 func (a *applying) appliers(live tree.Object) managed.Entries {
-	return managed.Of(live).Appliers(a.manager).Where(func(e *managed.Entry) bool { return !marks.Covers(a.options.TakeOver, e.Manager) })
+	return managed.Of(live).Appliers(a.manager).Where(func(e *managed.Entry) bool { return !marks.Covers(a.goal.TakeOver, e.Manager) })
 }
 
 // checkOwners refuses a write that would take a field from a server-side applier, where those are respected.
 func (a *applying) checkOwners(ctx context.Context, live, target tree.Object) error {
-	if !a.options.RespectOwners || a.policy == Force {
+	if !a.goal.RespectOwners || a.policy == Force {
 		return nil
 	}
 	appliers := a.appliers(live)
 	loss := managed.AtRisk(appliers, live, target)
 	usesOtherVersion := slices.ContainsFunc(appliers, func(e *managed.Entry) bool { return e.APIVersion != live["apiVersion"] })
-	if (!loss.IsEmpty() || usesOtherVersion) && a.api.Real() && !a.run.Offline {
+	if (!loss.IsEmpty() || usesOtherVersion) && a.api.Real() {
 		// If the server does not say, the cautious answer stands.
 		if answer, err := a.tryPatch(ctx, live, target); err == nil {
 			loss = managed.Lost(appliers, live, answer)

@@ -20,7 +20,7 @@ import (
 // Undo takes back the writes of one call, newest first, and keeps what others
 // have written since. After a failure it returns the entries that are left, for another try.
 func Undo(ctx context.Context, api *kube.API, entries []journal.Entry) (left []journal.Entry, err error) {
-	ctx = run.Begin(ctx)
+	ctx = run.Begin(ctx, api.Server())
 	for i, e := range slices.Backward(entries) {
 		e.Orphaned = e.Orphaned || i > 0 && entries[i-1].Orphaned
 		if !e.IsReverted {
@@ -49,13 +49,7 @@ func undoWrite(ctx context.Context, api *kube.API, e journal.Entry) error {
 }
 
 // note tells the run something about an undo that is no error.
-func (w *writer) note(texts ...string) {
-	for _, text := range texts {
-		if w.run.Note != nil {
-			w.run.Note(text)
-		}
-	}
-}
+func (w *writer) note(texts ...string) { w.run.Notes.Add(texts...) }
 
 func (w *writer) undo(ctx context.Context, e journal.Entry) error {
 	isAsBefore := (w.live == nil) == (e.Before == nil) && tree.Version(w.live) == tree.Version(e.Before)

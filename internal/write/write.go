@@ -13,9 +13,6 @@ import (
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// DefaultManager is the field manager of a write that names none.
-const DefaultManager = "davit"
-
 // Policy says what a write does when someone else has written the object since it was read.
 type Policy string
 
@@ -54,28 +51,28 @@ type Result struct {
 	DryRun    bool
 }
 
-// Goal returns what live, which is nil when absent, should become. It returns
+// Target returns what live, which is nil when absent, should become. It returns
 // nil or live when there is nothing to do. It is asked again after a lost race
 // or a lost answer, so it must recognise its own work.
-type Goal func(live tree.Object) (tree.Object, error)
+type Target func(live tree.Object) (tree.Object, error)
 
-// Edit brings an object to a goal, and leaves its records alone.
-func Edit(ctx context.Context, api *kube.API, ref meta.Ref, goal Goal, o Options) (Result, error) {
+// Edit brings an object to a target, and leaves its records alone.
+func Edit(ctx context.Context, api *kube.API, ref meta.Ref, target Target, o Options) (Result, error) {
 	w, err := start(ctx, api, ref, o)
 	if err != nil {
 		return Result{}, err
 	}
-	err = w.converge(ctx, nil, unlessEqual(goal))
+	err = w.converge(ctx, nil, unlessEqual(target))
 	return w.result(err), err
 }
 
-// unlessEqual makes a goal return nil where it would return live.
-func unlessEqual(goal Goal) Goal {
+// unlessEqual makes a target return nil where it would return live.
+func unlessEqual(target Target) Target {
 	return func(live tree.Object) (tree.Object, error) {
-		target, err := goal(live)
-		if err != nil || tree.Equal(live, target) {
+		wanted, err := target(live)
+		if err != nil || tree.Equal(live, wanted) {
 			return nil, err
 		}
-		return target, nil
+		return wanted, nil
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
@@ -41,8 +42,8 @@ type writer struct {
 // start returns a writer that knows the live object.
 func start(ctx context.Context, api *kube.API, ref meta.Ref, o Options) (*writer, error) {
 	w := &writer{
-		api: api.Compact(), ref: ref, run: run.From(run.Begin(ctx)), live: o.Live,
-		manager: cmp.Or(o.Manager, DefaultManager), policy: cmp.Or(o.Conflicts, Merge),
+		api: api.Compact(), ref: ref, run: run.From(ctx).On(api.Server()), live: o.Live,
+		manager: cmp.Or(o.Manager, goal.DefaultManager), policy: cmp.Or(o.Conflicts, Merge),
 	}
 	w.dryRun = o.DryRun || w.run.DryRun
 	if !slices.Contains([]Policy{Merge, Fail, Force}, w.policy) {
@@ -76,9 +77,7 @@ func (w *writer) warnOf(answer kube.Answer) {
 }
 
 func (w *writer) reread(ctx context.Context) error {
-	if !w.run.Offline { // No write rests on a cache.
-		w.api = w.api.Uncached()
-	}
+	w.api = w.api.Uncached() // No write rests on a cache.
 	live, err := w.api.Find(ctx, w.ref)
 	if err == nil {
 		w.live = live
@@ -86,14 +85,14 @@ func (w *writer) reread(ctx context.Context) error {
 	return err
 }
 
-// converge writes until live is what goal wants. goal returns nil when there is
+// converge writes until live is what wanted gives. That returns nil when there is
 // nothing to do. read is an earlier state that the caller relied on, or nil.
-func (w *writer) converge(ctx context.Context, read tree.Object, goal Goal) error {
+func (w *writer) converge(ctx context.Context, read tree.Object, wanted Target) error {
 	defer w.endApplyOwnership(ctx)
 	backoff := w.api.Backoff()
 	relied, tested := read != nil, false
 	for {
-		target, err := goal(w.live)
+		target, err := wanted(w.live)
 		if err != nil {
 			return err
 		}
@@ -154,7 +153,7 @@ func (w *writer) send(ctx context.Context, target tree.Object, tested bool) (rac
 		return false, err
 	}
 	var answer kube.Answer
-	err = w.request(ctx, func(ctx context.Context) (err error) {
+	err = w.api.Uninterrupted(ctx, func(ctx context.Context) (err error) {
 		opts := kube.WriteOptions{Manager: w.manager, DryRun: w.dryRun}
 		if w.live == nil {
 			answer, err = w.create(ctx, target, &entry, opts)
@@ -190,12 +189,4 @@ func (w *writer) mayWrite(ctx context.Context) error {
 		return kube.Classify(ctx.Err())
 	}
 	return w.run.Gate(ctx, w.ref)
-}
-
-// request sends one write, unless the run answers its dry runs by itself.
-func (w *writer) request(ctx context.Context, write func(context.Context) error) error {
-	if w.dryRun && w.run.Offline {
-		return nil
-	}
-	return w.api.Uninterrupted(ctx, write)
 }

@@ -1,0 +1,76 @@
+package execute
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/guard"
+	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/resources"
+)
+
+func (w writer) delete(ctx context.Context, it *item, live *resources.Live, more ...resources.DeleteOption) (resources.Change, error) {
+	if live != nil {
+		more = append(more, *live)
+	}
+	return it.value.Resource.Delete(w.directed(ctx, it), w.run.Client, slices.Concat(w.run.Deletes, more)...)
+}
+
+// prune deletes a member that left, as it was when it was judged. If someone
+// has changed it since, it is judged again.
+func (w writer) prune(ctx context.Context, it *item) (resources.Change, error) {
+	const tries = 5
+	live := it.planned.Live
+	for try := 1; ; try++ {
+		change, err := w.delete(ctx, it, new(it.liveOption(live)), resources.FailOnConflict)
+		if !errors.Is(err, resources.ErrConflict) || change.Undo != nil || try == tries || w.run.FailsOnConflict {
+			return change, err
+		}
+		if live, err = w.run.API.Find(ctx, it.planned.Ref()); err != nil {
+			return resources.Change{}, it.named(err)
+		}
+		if why, isMember := w.run.plan.Release.JudgeAgain(it.planned.Live, live); why != "" {
+			w.run.Reporter.update(it, func() { it.Action, it.Message, it.staysAMember = Kept, why, isMember })
+			return resources.Change{}, nil
+		}
+	}
+}
+
+// cleanUp deletes a hook as its delete policy asks, and waits until it has gone. That is not undone.
+func (w writer) cleanUp(ctx context.Context, it *item) error {
+	e := w.run
+	if !it.wasCalled() || it.written.isCleanedUp || it.stored() == nil {
+		return nil
+	}
+	it.written.isCleanedUp = true
+	if !e.AllowDataLoss {
+		lost, err := guard.Guard{API: e.API}.HoldsData(ctx, it.stored())
+		if err != nil {
+			return it.named(err)
+		}
+		if lost != "" {
+			e.Reporter.Warn(fmt.Errorf("%s: kept against its delete policy, since deleting it would destroy %s", it.ID, lost))
+			return nil
+		}
+	}
+	ctx = run.With(ctx, e.scope())
+	if _, err := w.delete(ctx, it, nil, w.cleanUpPropagation(ctx, it)); err != nil {
+		return err
+	}
+	e.Reporter.update(it, func() { it.Message += ", deleted by its policy" })
+	_, err := resources.WaitGone(ctx, e.Client, []resources.Resource{it.value.Resource}, waiter(w).options(nil)...)
+	return err
+}
+
+// cleanUpPropagation makes the delete of a hook that was cut short last until its pods have stopped.
+func (w writer) cleanUpPropagation(ctx context.Context, it *item) resources.Propagation {
+	if it.planned.MustSucceed && !it.isOpen {
+		if live, err := w.run.API.Find(ctx, it.planned.Ref()); err != nil || meta.IsAtWork(live) {
+			return resources.Foreground
+		}
+	}
+	return resources.Background
+}

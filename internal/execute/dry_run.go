@@ -1,0 +1,197 @@
+package execute
+
+import (
+	"context"
+	"sync"
+
+	"github.com/davit-k8s/davit/internal/goal"
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/secret"
+	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/resources"
+)
+
+// Preview is what a dry run has found that the write of an object would do.
+type Preview struct {
+	// Action is empty for an object that is not written, and Skipped for a foreign resource that has no dry run.
+	Action resources.Action
+	// Attempts are what an apply would send. They hold the values of Secrets.
+	Attempts []goal.Attempt
+	// IsUnknown is true if the object's live state cannot be read before the run has changed its CRD.
+	IsUnknown bool
+	// IsChecked is true if the item's Change holds the server's answer.
+	IsChecked   bool
+	MakesWayFor meta.ID
+}
+
+// Previews returns what a dry run has found for each object.
+func (e *Execution) Previews() []Preview {
+	previews := make([]Preview, len(e.items))
+	for i, it := range e.items {
+		previews[i] = it.preview
+		previews[i].MakesWayFor = it.madeWayFor
+	}
+	return previews
+}
+
+// PassOver makes a dry run leave out what a real run of the same plan has written ahead.
+func (e *Execution) PassOver(started *Execution) {
+	for i, it := range started.items {
+		if it.wasCalled() {
+			e.items[i].written, e.items[i].Action = &written{}, resources.Unchanged
+		}
+	}
+}
+
+// HoldTo makes each write fail that would do more than a dry run of the same plan has shown.
+func (e *Execution) HoldTo(previews []Preview) {
+	for i, it := range e.items {
+		it.approved = &previews[i]
+	}
+}
+
+// dryWriter handles the writes of a dry run. It asks the server, unless the answer depends on writes that a dry run does not make.
+type dryWriter struct {
+	writer writer
+
+	mu      sync.Mutex
+	created map[string]bool  // the names of the objects that the run would create
+	changed map[meta.ID]bool // the objects that it would change in place
+}
+
+func newDryWriter(e *Execution) *dryWriter {
+	return &dryWriter{writer: writer{e}, created: map[string]bool{}, changed: map[meta.ID]bool{}}
+}
+
+func (d *dryWriter) write(ctx context.Context, it *item) error {
+	if it.wasCalled() { // It has made way, or was written ahead.
+		return nil
+	}
+	if !it.value.CanDryRun && !it.planned.HasRunBefore() {
+		d.writer.run.Reporter.update(it, func() { it.Message = "it does not support a dry run" })
+		it.preview = d.previewByDeclaration(it)
+		d.note(it)
+		return nil
+	}
+	err := d.writer.record(ctx, it, func(ctx context.Context, it *item) (resources.Change, error) {
+		return d.writer.send(ctx, it, d.apply, d.write)
+	})
+	if it.preview.Action = it.Action; it.wasCalled() && len(it.preview.Attempts) == 0 {
+		it.preview.Attempts, it.preview.IsChecked = it.written.attempts, true
+	}
+	d.note(it)
+	return err
+}
+
+func (d *dryWriter) note(it *item) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch it.preview.Action {
+	case resources.Created:
+		d.created[it.planned.ID.Name] = true
+	case resources.Configured:
+		d.changed[it.planned.ID] = true
+	}
+}
+
+// previewByDeclaration is for a resource that must not be called. A real run is held to it all the same.
+func (d *dryWriter) previewByDeclaration(it *item) Preview {
+	o := it.planned
+	switch {
+	case it.isForeign():
+		return Preview{Action: Skipped}
+	case o.IsDelete() && (o.Live != nil || !o.WasRead && !o.IsUnserved):
+		return Preview{Action: resources.Deleted}
+	case o.IsDelete():
+		return Preview{Action: resources.Unchanged}
+	}
+	change, attempt, err := d.predict(it, d.liveBefore(it))
+	if err != nil {
+		return Preview{Action: Skipped}
+	}
+	return Preview{Action: change.Action, Attempts: []goal.Attempt{attempt}}
+}
+
+// liveBefore returns the object as the run would find it when its turn comes.
+func (d *dryWriter) liveBefore(it *item) tree.Object {
+	if it.planned.Replaces {
+		return nil
+	}
+	return it.planned.Live
+}
+
+const unchecked = "not checked by the server, since it depends on an earlier write of the batch"
+
+func (d *dryWriter) apply(ctx context.Context, it *item) (resources.Change, error) {
+	o, live := it.planned, d.liveBefore(it)
+	isNew := o.Replaces || o.IsUnserved && (o.WasRead || o.AwaitsKind && o.Served.Resource == "")
+	switch {
+	case isNew || it.hasMadeWay:
+	case o.IsUnserved: // The run adds its version.
+		var isKnown bool
+		if live, isKnown = d.readInOtherVersion(ctx, it); !isKnown {
+			it.preview.IsUnknown = true
+			return resources.Change{Action: resources.Configured, Warnings: []string{unchecked}}, nil
+		}
+	default:
+		if change, err := d.writer.applyOnce(ctx, it); err == nil || !d.dependsOnDryWrite(it, err) {
+			return change, err
+		}
+	}
+	change, attempt, err := d.predict(it, live)
+	if change.Warnings = append(change.Warnings, unchecked); err == nil {
+		it.preview.Attempts = []goal.Attempt{attempt}
+	}
+	return change, it.named(err)
+}
+
+// predict describes an apply onto live without the server. A resource that has been called has shown what it sends, and any other goes by its declaration.
+func (d *dryWriter) predict(it *item, live tree.Object) (_ resources.Change, attempt goal.Attempt, err error) {
+	e := d.writer.run
+	if sent := e.journal.TakeAttempts(it.planned.ID); len(sent) > 0 {
+		attempt = sent[len(sent)-1]
+		if !it.planned.RunsAnew() {
+			live = sent[0].Live
+		}
+	} else if it.isForeign() {
+		it.preview.IsUnknown = true
+		return resources.Change{Action: resources.Created}, attempt, nil
+	} else if attempt.Target, err = e.plan.Predict(*it.planned, live); err != nil {
+		return resources.Change{}, attempt, err
+	} else if !it.planned.RunsAnew() {
+		attempt.Live = live
+	}
+	before, after := secret.Mask(live, attempt.Target.Object)
+	change := resources.Change{Action: resources.Configured, Before: unstructuredOf(before), After: unstructuredOf(after), Warnings: attempt.Target.Warnings}
+	switch {
+	case live == nil:
+		change.Action = resources.Created
+	case attempt.Live == nil:
+		change.Action = resources.Recreated
+	case !attempt.Target.Changed:
+		change.Action = resources.Unchanged
+	}
+	return change, attempt, nil
+}
+
+// readInOtherVersion reads an object whose own version is not served yet, and gives it that version,
+// as the server does unless the CRD has a conversion webhook. live is nil if the object is absent.
+func (d *dryWriter) readInOtherVersion(ctx context.Context, it *item) (live tree.Object, isKnown bool) {
+	o := it.planned
+	if o.Served.Resource == "" || o.AwaitsKind {
+		return nil, false
+	}
+	live, err := d.writer.run.API.Find(ctx, o.Served.Ref(o.ID.Namespace, o.ID.Name))
+	if live != nil {
+		live = tree.With(live, o.Kind.GroupVersion().String(), "apiVersion")
+	}
+	return live, err == nil
+}
+
+// dependsOnDryWrite reports whether a dry run failed only for want of something that the run creates or changes.
+func (d *dryWriter) dependsOnDryWrite(it *item, err error) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.changed[it.planned.Definition] && kube.RefuserOf(err) == kube.Schema || d.created[kube.MissingName(err)]
+}

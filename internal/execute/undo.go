@@ -1,0 +1,246 @@
+package execute
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	jujuerrors "github.com/juju/errors"
+
+	"github.com/davit-k8s/davit/internal/guard"
+	"github.com/davit-k8s/davit/internal/journal"
+	"github.com/davit-k8s/davit/internal/parallel"
+	"github.com/davit-k8s/davit/internal/plan"
+	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/write"
+	"github.com/davit-k8s/davit/resources"
+)
+
+// undoer handles the operations of an undo. No failure stops them.
+type undoer struct {
+	run   *Execution
+	scope run.Run
+	// cause is why the run is being undone.
+	cause error
+	// undos counts the objects that have been undone.
+	undos atomic.Int64
+}
+
+// Undo ends a run that went wrong. It returns the items that it leaves changed.
+func (e *Execution) Undo(ctx context.Context, cause error) (left []Left) {
+	if e.DryRun {
+		return nil
+	}
+	ctx, cancel := setKeeper{e}.outlasting(ctx)
+	defer cancel()
+	u := &undoer{run: e, scope: e.scope(), cause: cause}
+	u.scope.Owners = &guard.Owners{}
+	u.tidy(ctx)
+	if !e.NoRollback && slices.ContainsFunc(e.items, (*item).mayHaveWritten) {
+		u.undo(ctx)
+	} else {
+		u.keepWrites(ctx)
+	}
+	for _, it := range where(e.items, func(it *item) bool { return it.IsChanged() }) {
+		left = append(left, Left{it.Item, it.mayHaveWritten()})
+	}
+	return left
+}
+
+// Left is an object that a failed run has left changed.
+type Left struct {
+	Item
+	// WasWritten is false if only the deletion of its owner has changed it.
+	WasWritten bool
+}
+
+// tidy does what comes before an undo, and also where that is turned off.
+func (u *undoer) tidy(ctx context.Context) {
+	e := u.run
+	for _, it := range where(e.items, (*item).isCutShort) { // before the undo deletes it
+		live, _ := e.API.Find(ctx, it.planned.Ref())
+		setKeeper{e}.rememberIfSucceeded(ctx, it, live)
+	}
+	hasFailed := func(object int) bool {
+		it := e.items[object]
+		return it.wasCalled() && it.Err == nil && it.planned.MustSucceed && !it.isOpen
+	}
+	for _, object := range e.plan.Ordering.CleanUpAfter(hasFailed) {
+		e.Reporter.Warn(writer{e}.cleanUp(ctx, e.items[object]))
+	}
+	for _, it := range e.items {
+		if why := it.planned.WhyUndoSpares(); why != "" && it.Change.Action == resources.Created && !e.NoRollback {
+			e.Reporter.update(it, func() {
+				if it.written, it.Message = nil, why; it.Action != Failed {
+					it.Action = Kept
+				}
+			})
+		}
+	}
+}
+
+// keepWrites stands in for an undo that is turned off, or has nothing to do. A write that failed is left behind like any other.
+func (u *undoer) keepWrites(ctx context.Context) {
+	e := u.run
+	for _, it := range where(e.items, func(it *item) bool { return it.Action == Failed && it.mayHaveWritten() }) {
+		e.Reporter.update(it, func() { it.UndoErr = errors.New("its write may have landed") })
+	}
+	if e.Set != nil {
+		setKeeper{e}.abandon(ctx, u.cause)
+	}
+}
+
+func (u *undoer) undo(ctx context.Context) {
+	e, outcomes := u.run, outcomesOf(u.run.items)
+	// A dependant of an object that the garbage collector may have taken comes back without that owner, and gets it when it is rescued.
+	for _, i := range e.plan.Collected(outcomes) {
+		e.journal.Replace(e.plan.Objects[i].ID, tree.UID(e.plan.Objects[i].Live), "")
+	}
+	table := handlers{
+		plan.UndoAdmission:   onItem(u.undoAdmission),
+		plan.AwaitAdmission:  u.awaitAdmission,
+		plan.Revert:          onItem(u.revert),
+		plan.RetryRefused:    u.retryRefused,
+		plan.Rescue:          onItem(u.rescue),
+		plan.UndoSideEffects: onItem(u.undoSideEffects),
+		plan.Abandon:         u.abandon,
+	}
+	var panics parallel.Panics
+	defer panics.Resume()
+	e.walk(e.plan.Undo(outcomes), table, func(_ int, handle func(context.Context) error) bool {
+		panics.Hold(func() { _ = handle(ctx) }) // Each handler keeps its error in its item.
+		return true
+	})
+	if e.plan.Ordering.Wait && u.undos.Load() > 0 {
+		waiter{e}.awaitRestored(ctx)
+	}
+}
+
+func (u *undoer) undoAdmission(ctx context.Context, it *item) error {
+	unblocking := u.scope
+	if u.run.Set != nil {
+		unblocking.Gate = u.run.Set.Lock.GateWithoutRenewal
+	}
+	return u.revertIn(ctx, unblocking, it)
+}
+
+// mutationLag is how long a webhook or a policy may go on changing objects after it has been reverted.
+// Unlike a refusal, that gives no error to retry on.
+const mutationLag = 1500 * time.Millisecond
+
+// awaitAdmission waits until the run's own webhooks and policies no longer stand in the way of its undo.
+func (u *undoer) awaitAdmission(ctx context.Context, _ plan.Operation, mutating []*item) error {
+	if u.run.Set != nil {
+		u.run.Set.Lock.RenewAfterAdmission(ctx)
+	}
+	if len(mutating) == 0 || !u.run.API.Real() {
+		return nil
+	}
+	return u.run.API.Sleep(ctx, mutationLag)
+}
+
+// retryRefused tries each undo again that the server has refused, if something has been
+// undone since. That may have been the run's own schema, quota or limit range.
+func (u *undoer) retryRefused(ctx context.Context, _ plan.Operation, items []*item) error {
+	refused := where(items, func(it *item) bool {
+		wasRefused := errors.Is(it.UndoErr, jujuerrors.NotValid) || errors.Is(it.UndoErr, jujuerrors.Forbidden)
+		return wasRefused && !it.isForeign() && u.undos.Load() > it.written.undosBefore
+	})
+	parallel.Each(refused, u.run.Concurrency, func(_ int, it *item) { _ = u.revert(ctx, it) })
+	return nil
+}
+
+// revert takes back one item's write.
+func (u *undoer) revert(ctx context.Context, it *item) error { return u.revertIn(ctx, u.scope, it) }
+
+func (u *undoer) revertIn(ctx context.Context, scope run.Run, it *item) error {
+	it.written.undosBefore, scope.Notes = u.undos.Load(), &journal.Notes{}
+	ctx = run.With(ctx, scope)
+	err := ErrPanicked // unless the call returns
+	defer func() { u.finish(ctx, it, scope.Notes, err) }()
+	if err = u.callUndo(ctx, it); it.isCutShort() { // It may have succeeded just before its undo wrote it.
+		for _, entry := range u.run.journal.Of(it.planned.ID) {
+			setKeeper{u.run}.rememberIfSucceeded(ctx, it, entry.Before)
+		}
+	}
+	return err
+}
+
+func (u *undoer) callUndo(ctx context.Context, it *item) error {
+	switch {
+	case it.written.undo == nil:
+		return errors.New("it has no undo")
+	case it.written.whySpared != nil:
+		return it.written.whySpared
+	case it.written.isStuck:
+		return errors.New("its deletion has begun and cannot be stopped")
+	}
+	if err := mayWrite(ctx, it); err != nil {
+		return err
+	}
+	if err := it.written.undo(ctx, u.run.Client); err != nil || it.planned.Lost == "" || it.Action != resources.Deleted {
+		return err
+	}
+	return fmt.Errorf("%w: made again, but its deletion may have destroyed %s", resources.ErrHoldsData, it.planned.Lost)
+}
+
+// noting returns the context for a write of the undo, and the notes that it will leave.
+func (u *undoer) noting(ctx context.Context) (context.Context, *journal.Notes) {
+	scope := u.scope
+	scope.Notes = &journal.Notes{}
+	return run.With(ctx, scope), scope.Notes
+}
+
+// rescue brings back an item's object if it went with its owner.
+func (u *undoer) rescue(ctx context.Context, it *item) error {
+	e := u.run
+	if it.UndoErr != nil || !e.API.Real() {
+		return nil
+	}
+	ctx, notes := u.noting(ctx)
+	wrote, err := write.Rescue(ctx, e.API, it.planned.Ref(), it.planned.Live, e.plan.Shape.Manager)
+	if wrote || err != nil || notes.String() != "" {
+		u.finish(ctx, it, notes, err)
+	}
+	return err
+}
+
+// undoSideEffects takes back what a new schema did to an item's object when the run detached that from its owner.
+func (u *undoer) undoSideEffects(ctx context.Context, it *item) error {
+	ctx, notes := u.noting(ctx)
+	wasAffected, err := write.UndoSideEffects(ctx, u.run.API, it.planned.ID)
+	if wasAffected {
+		u.finish(ctx, it, notes, errors.Join(it.UndoErr, err))
+	}
+	return err
+}
+
+func (u *undoer) abandon(ctx context.Context, _ plan.Operation, _ []*item) error {
+	keeper := setKeeper{u.run}
+	keeper.noteSparedNamespace(ctx)
+	keeper.abandon(ctx, u.cause)
+	return nil
+}
+
+func (u *undoer) finish(ctx context.Context, it *item, notes *journal.Notes, err error) {
+	reporter := u.run.Reporter
+	reporter.update(it, func() {
+		if it.UndoErr = err; err == nil {
+			u.undos.Add(1)
+		}
+		if err == nil && it.Action != Failed {
+			it.Action = Undone
+		}
+		it.Message = cmp.Or(notes.String(), it.Message)
+	})
+	if err != nil {
+		reporter.logger.ErrorContext(ctx, "not undone", "object", it.ID.String(), "error", err.Error())
+	} else {
+		reporter.logger.InfoContext(ctx, "undone", "object", it.ID.String())
+	}
+}

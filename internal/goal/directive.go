@@ -1,0 +1,111 @@
+package goal
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/policy"
+	"github.com/davit-k8s/davit/internal/set"
+	"github.com/davit-k8s/davit/internal/stored"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// Directive is what a batch or a rollout has decided for one object. It is plain
+// data, and travels in the context, past any wrapper. Its zero value decides nothing.
+type Directive struct {
+	// ID names the object. Without a namespace it names one in any.
+	ID meta.ID
+	// Policy stands in for the annotations. It may be nil.
+	Policy *policy.Policy
+	// IsUnseen is true if the batch could not see the declaration, so Policy holds only what its options say.
+	IsUnseen bool
+	// RunsHooks is true in a batch that runs Helm's hooks.
+	RunsHooks bool
+
+	// Set is the run's set, if it has one. An object of another set is refused.
+	Set        set.Set
+	Membership Membership
+	// MustExist refuses a create. It is for a Job that has succeeded, which its time to live may remove at any moment.
+	MustExist bool
+	// IsAutoscaled is true if an autoscaler in the batch targets the object.
+	IsAutoscaled bool
+	// Canary is nil unless the Apply is a canary's own.
+	Canary *Canary
+
+	// NotesAttempts makes the write engine note each [Attempt] in the run's journal.
+	NotesAttempts bool
+	// Approved holds the Apply to what a reviewed plan shows. It is nil without one.
+	Approved *Approval
+
+	// IsGuarded is true for a delete that the batch has judged as a prune.
+	IsGuarded bool
+	// AllowsDataLoss is true for a delete in a batch that may destroy data.
+	AllowsDataLoss bool
+}
+
+// Membership is what an Apply does to the marks of a set.
+type Membership string
+
+// By default the marks stay as they are.
+const (
+	Join  Membership = "join"
+	Leave Membership = "leave"
+)
+
+// IsFor reports whether the directive names an object.
+func (d Directive) IsFor(id meta.ID) bool {
+	if d.ID.Namespace == "" {
+		id.Namespace = ""
+	}
+	return d.ID == id
+}
+
+// policyFor returns the policy that holds for a declaration.
+func (d Directive) policyFor(intent tree.Object) (policy.Policy, []string, error) {
+	p, warnings, err := policy.Of(intent)
+	switch {
+	case err != nil:
+		return p, nil, errkind.NotValid("%w", err)
+	case d.Policy != nil && !d.IsUnseen:
+		return *d.Policy, warnings, nil
+	case d.Policy != nil:
+		p.Update, p.Shared, p.Ignore = cmp.Or(d.Policy.Update, p.Update), p.Shared || d.Policy.Shared, slices.Concat(p.Ignore, d.Policy.Ignore)
+	}
+	if p.Update == policy.Once {
+		return p, nil, errkind.NotValid("it can run once only in a set, which remembers that it has")
+	}
+	return p, warnings, nil
+}
+
+var errRanBefore = errors.New("it has run to success before, and has gone since it was read")
+
+// amend has the last word on what is stored, outside the intent and the record. It returns target to change nothing.
+func (d Directive) amend(id meta.ID, live, target tree.Object) (tree.Object, error) {
+	if d.MustExist && live == nil {
+		return nil, errRanBefore
+	}
+	if err := CheckRival(d.Set, live); err != nil {
+		return nil, err
+	}
+	switch d.Membership {
+	case Join:
+		target = d.Set.Mark(target)
+	case Leave:
+		target = d.Set.Unmark(target)
+	}
+	if d.Canary != nil {
+		return d.Canary.amend(live, target)
+	}
+	return containCanary(id, live, target)
+}
+
+// CheckRival refuses an object that belongs to another set than s. Outside a set, s is zero and any object passes.
+func CheckRival(s set.Set, live tree.Object) error {
+	if rival := s.Rival(live); s.ID != "" && rival != "" {
+		return &errkind.ConflictError{ID: meta.IDOf(live), Reason: "it belongs to set " + rival + "; to move it, remove its label " + stored.PartOfLabel}
+	}
+	return nil
+}

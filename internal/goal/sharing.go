@@ -1,0 +1,62 @@
+package goal
+
+import (
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/marks"
+	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/record"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// Sharing says how an Apply treats what other tools own. Package resources describes each field.
+type Sharing struct {
+	TakeOver      []string
+	Adopt         Adoption
+	RespectOwners bool
+}
+
+// Adoption says which existing objects an Apply may adopt. Its zero value is AdoptAlways.
+type Adoption string
+
+// The adoption policies.
+const (
+	AdoptAlways  Adoption = "always"
+	AdoptUnowned Adoption = "unowned"
+	AdoptNever   Adoption = "never"
+)
+
+// Check refuses an unknown policy.
+func (a Adoption) Check() error {
+	if !slices.Contains([]Adoption{"", AdoptAlways, AdoptUnowned, AdoptNever}, a) {
+		return errkind.NotValid("the adoption policy %q is not always, unowned or never", a)
+	}
+	return nil
+}
+
+// MergeOptions returns what a merge has to know of this.
+func (s Sharing) MergeOptions() merge.Options {
+	return merge.Options{TakeOver: s.TakeOver, RespectOwners: s.RespectOwners}
+}
+
+// CheckAdoption returns the warnings or the refusal that a manager gets for declaring live, which may be nil.
+func (s Sharing) CheckAdoption(id meta.ID, live, intent tree.Object, manager string) (warnings []string, err error) {
+	if live == nil || tree.At(live, "metadata", "annotations", record.Key(manager)) != nil {
+		return nil, nil
+	}
+	refuse := func(reason string) ([]string, error) { return nil, &errkind.ConflictError{ID: id, Reason: reason} }
+	switch owner, isOwned := marks.OwnerOf(live, intent); {
+	case s.Adopt == AdoptNever && isOwned:
+		return refuse("it exists and belongs to " + owner.Name + ", and no object may be adopted")
+	case s.Adopt == AdoptNever:
+		return refuse("it exists, and no object may be adopted")
+	case !isOwned || owner.IsAmong(s.TakeOver):
+		return nil, nil
+	case s.Adopt == AdoptUnowned:
+		return refuse("it belongs to " + owner.Name + ", and only unowned objects may be adopted")
+	default:
+		return []string{"it belongs to " + owner.Name + ", which may overwrite or delete it; davit adopts it, and --adopt unowned would refuse"}, nil
+	}
+}

@@ -1,0 +1,27 @@
+package meta
+
+import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// ScaledObject is the kind of KEDA's autoscaler.
+func ScaledObject() schema.GroupKind { return schema.GroupKind{Group: "keda.sh", Kind: "ScaledObject"} }
+
+// Scales reports whether obj, which is in the same namespace, is an autoscaler that targets the object with an ID.
+func Scales(obj tree.Object, id ID) bool {
+	target := tree.Map(obj, "spec", "scaleTargetRef")
+	if target["name"] != id.Name {
+		return false
+	}
+	switch kind := tree.String(target, "kind"); tree.GVK(obj).GroupKind() {
+	case schema.GroupKind{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}:
+		return kind == id.Kind
+	case ScaledObject():
+		return cmp.Or(kind, "Deployment") == id.Kind
+	}
+	return false
+}

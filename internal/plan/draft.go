@@ -1,0 +1,139 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/davit-k8s/davit/internal/goal"
+	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/policy"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// Draft is a plan in the making. It applies the rules in turn, and pauses before each that has a question.
+type Draft struct {
+	Request
+	facts *Snapshot
+
+	next      int  // the index of the rule whose turn it is
+	hasAsked  bool // that rule's question has been put
+	isHalted  bool // no later rule could decide anything
+	isDecided bool
+
+	subjects    []*subject
+	applied     map[meta.ID]*subject          // the first apply of each object
+	definitions map[schema.GroupKind]*subject // the CRD that the run applies, by the kind that it defines
+	hooks       hookRun
+	helm        helmTakeOver
+
+	plan     Plan
+	problems []problem
+}
+
+// subject is an object that the rules are deciding on.
+type subject struct {
+	Object
+	declared Declaration
+	role     role
+	// policy is what its annotations and the Policy options say.
+	policy policy.Policy
+	// hook is nil unless it is one of Helm's hooks, and no ordinary object.
+	hook *policy.Hook
+	// unserved is why the server lacks its kind, for now.
+	unserved error
+	// isImplied is true if the caller has not queued it, but an option needs it.
+	isImplied bool
+	// isMember is true if it is in the set now, and has not only inherited the label.
+	isMember   bool
+	prediction *prediction
+}
+
+// NewDraft begins a plan.
+func NewDraft(r Request) *Draft {
+	d := &Draft{Request: r, facts: newSnapshot(), subjects: make([]*subject, len(r.Declarations))}
+	for i, declared := range r.Declarations {
+		d.subjects[i] = newSubject(declared, i)
+	}
+	return d
+}
+
+// Snapshot returns where the answers to the draft's questions go.
+func (d *Draft) Snapshot() *Snapshot { return d.facts }
+
+func newSubject(declared Declaration, entry int) *subject {
+	return &subject{
+		Object:   Object{ID: declared.ID, Verb: declared.Verb, Entry: entry, Content: declared.Content},
+		declared: declared, policy: declared.Policy, role: role{Previous: -1, Last: true},
+	}
+}
+
+// Next applies rules until one has a question, and returns that. Call it again once the snapshot has the answer.
+// It returns nil when there is no more to decide.
+func (d *Draft) Next() Question {
+	for ; d.next < len(rules) && !d.isHalted; d.next++ {
+		r := rules[d.next]
+		if r.asks != nil && !d.hasAsked {
+			if question := r.asks(d); question != nil {
+				d.hasAsked = true
+				return question
+			}
+		}
+		d.hasAsked = false
+		r.decides(d)
+	}
+	d.isDecided = !d.isHalted
+	return nil
+}
+
+// Plan returns what has been decided. It has operations only if every rule has had its turn, and there is no problem.
+func (d *Draft) Plan() (Plan, []Problem) {
+	p := d.plan
+	p.Objects, p.Ordering, p.Shape = d.objects(), d.ordering(), d.shape()
+	if d.isDecided && len(d.problems) == 0 {
+		p.Operations = Arrange(p.Objects, p.Ordering)
+	}
+	return p, d.listProblems()
+}
+
+func (d *Draft) objects() []Object {
+	objects := make([]Object, len(d.subjects))
+	for i, s := range d.subjects {
+		objects[i] = s.Object
+	}
+	return objects
+}
+
+func (d *Draft) ordering() Ordering {
+	o := Ordering{InOrder: d.InOrder, Wait: d.Wait, SetNamespace: d.Set.Namespace, PreHooks: d.hooks.pre, PostHooks: d.hooks.post}
+	for _, owner := range d.Declaring.Owners {
+		o.Owners = append(o.Owners, goal.Owner(owner).ID())
+	}
+	return o
+}
+
+func (d *Draft) where(match func(*subject) bool) []*subject { return where(d.subjects, match) }
+
+func (d *Draft) has(match func(*subject) bool) bool { return slices.ContainsFunc(d.subjects, match) }
+
+// add adds an object that exists and is not queued.
+func (d *Draft) add(verb Verb, live tree.Object, kind meta.Kind) *subject {
+	s := newSubject(Declaration{ID: meta.IDOf(live), Verb: verb}, NotQueued)
+	s.Kind, s.Live, s.WasRead = kind, live, true
+	d.subjects = append(d.subjects, s)
+	return s
+}
+
+func (d *Draft) warn(format string, args ...any) {
+	d.plan.Warnings = append(d.plan.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (s *subject) isApply() bool { return s.Verb == Apply }
+
+func (s *subject) isForeign() bool { return s.Origin == Foreign }
+
+// isDeclaration is true for an object that is written as its intent says.
+func (s *subject) isDeclaration() bool { return s.Intent != nil && !s.Observation }
+
+func (s *subject) keep(why string) { s.Verb, s.Reason = Keep, why }

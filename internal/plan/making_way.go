@@ -1,0 +1,48 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// MayMakeWay returns the deletes that may come ahead of their turn. Deletes come last, so an
+// object that leaves may still hold a host, a port or a name that its successor is refused for.
+func (p Plan) MayMakeWay() []int {
+	isApplied := applied(p.Objects)
+	return where(indexesOf(p.Objects), func(i int) bool {
+		o := p.Objects[i]
+		_, isReplaced := isApplied[o.ID]
+		return o.deletesSomething() && (o.Verb == Prune || !p.Ordering.InOrder && !isReplaced)
+	})
+}
+
+// MayBeARival reports whether a refusal by admission that names the object can be about something unique that it holds.
+// Any refusal may name the namespace, the kind or the webhook.
+func (o Object) MayBeARival() bool { return stageOf(o) != foundations && stageOf(o) != admission }
+
+// HoldsAllocationOf reports whether the object is a Service with the very port or address that another declares.
+func (o Object) HoldsAllocationOf(other Object) bool {
+	wanted := allocations(other.ID, other.Intent)
+	return slices.ContainsFunc(allocations(o.ID, o.Live), func(held string) bool { return slices.Contains(wanted, held) })
+}
+
+// allocations returns the node ports and addresses of a Service, which no other can have.
+func allocations(id meta.ID, service tree.Object) []string {
+	if !id.Is("Service") {
+		return nil
+	}
+	values := append(slices.Clone(tree.List(service, "spec", "clusterIPs")), tree.At(service, "spec", "clusterIP"), tree.At(service, "spec", "healthCheckNodePort"))
+	for _, port := range tree.Maps(service, "spec", "ports") {
+		values = append(values, port["nodePort"])
+	}
+	var found []string
+	for _, value := range values {
+		if !tree.IsZero(value) && value != "None" {
+			found = append(found, fmt.Sprint(value))
+		}
+	}
+	return found
+}

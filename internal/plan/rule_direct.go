@@ -1,0 +1,45 @@
+package plan
+
+import (
+	"github.com/davit-k8s/davit/internal/goal"
+	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/policy"
+)
+
+// direct turns what has been decided into the plain data by which each object is written.
+func direct(d *Draft) {
+	for _, s := range d.subjects {
+		s.Directive, s.OutlivesRun = d.directiveFor(s), s.outlivesRun()
+		s.KeepsToLive = s.Verb == Delete || s.runsOnce() // The data guard and runOnce have judged what was read.
+		s.OrphansPods = s.Update == policy.RecreateOrphan
+		s.MayRecreate = s.OrphansPods || s.Update == policy.Recreate || d.Recreate && s.Update == ""
+		s.OnlyIfAbsent = s.isForeign() && s.Update == policy.Never
+		s.Unblocks = !s.isForeign() && s.ID.Is(meta.StatefulSetKind)
+		s.ShouldBeMember = d.hasSet() && s.isApply() && !s.isOutsideSet()
+		s.MayExpire = s.ID.Is(meta.JobKind)
+	}
+}
+
+func (d *Draft) directiveFor(s *subject) goal.Directive {
+	if s.IsDelete() {
+		return goal.Directive{ID: s.ID, IsGuarded: s.declared.IsSynced, AllowsDataLoss: d.AllowDataLoss}
+	}
+	directive := goal.Directive{
+		ID: s.ID, IsUnseen: s.isForeign(), RunsHooks: d.HelmHooks, Set: d.Set,
+		MustExist: s.HasSucceeded, IsAutoscaled: s.Directive.IsAutoscaled, AllowsDataLoss: d.AllowDataLoss,
+	}
+	switch {
+	case !d.hasSet():
+	case s.isOutsideSet():
+		directive.Membership = goal.Leave
+	case s.remains():
+		directive.Membership = goal.Join
+	}
+	// Otherwise the annotations hold as they are when the object is applied, which a wrapper may have changed.
+	if s.isForeign() || s.policy.Update != "" || s.Update != "" || len(s.policy.Ignore) > 0 || s.isOutsideSet() {
+		decided := s.policy
+		decided.Update = s.Update
+		directive.Policy = &decided
+	}
+	return directive
+}

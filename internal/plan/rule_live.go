@@ -1,0 +1,89 @@
+package plan
+
+import (
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/davit-k8s/davit/internal/meta"
+)
+
+// isReadInBulk is false for a later entry of the same object, and for the Namespace that the run has made already.
+func (d *Draft) isReadInBulk(s *subject) bool {
+	return s.role.Previous < 0 && s.Intent != nil && !s.IsUnserved && !d.isMadeAlready(s)
+}
+
+func (d *Draft) isMadeAlready(s *subject) bool {
+	return d.HasMadeNamespace && s.ID == d.Set.NamespaceID()
+}
+
+func askForBatch(d *Draft) Question {
+	var question AskBatch
+	for _, s := range d.where(d.isReadInBulk) {
+		question.Refs = append(question.Refs, s.Ref())
+	}
+	// Any batch but a teardown may come again and again with nothing left to delete, so its guard reads only on need.
+	isTeardown := !d.hasSet() && !d.has(func(s *subject) bool { return s.Verb != Delete || s.declared.IsSynced })
+	if isTeardown && d.mayUndoDeletes() && d.Server.IsReal {
+		for _, ref := range question.Refs {
+			question.Doomed = append(question.Doomed, ref.ID())
+		}
+	}
+	return question
+}
+
+// takeLiveObjects gives each queued object what was read of it.
+func takeLiveObjects(d *Draft) {
+	for _, s := range d.where(d.isReadInBulk) {
+		switch found := d.facts.Objects[s.Ref()]; {
+		case found.Err == nil:
+			s.Live, s.WasRead = found.Object, true
+		case found.Unserved != nil:
+			d.resolve(s, found.Resolution)
+		case !d.mayBeMended(s, found.Err):
+			d.haltUnread(s, found.Err)
+			return
+		}
+	}
+	for _, s := range d.subjects {
+		s.WasRead = s.WasRead || s.role.Previous < 0 && (d.isNewKind(s) || d.isMadeAlready(s))
+	}
+}
+
+// mayBeMended is true for a custom resource that cannot be read for want of its conversion
+// webhook, which an earlier stage may mend. The data guard does not go on unread.
+func (d *Draft) mayBeMended(s *subject, err error) bool {
+	return !s.ID.IsBuiltin() && apierrors.IsInternalError(err) && (s.isApply() || d.guardedAs(s) == "")
+}
+
+// isNewKind reports whether an object cannot exist yet, because the run creates its CRD.
+// A CRD that exists and serves no version may hold it.
+func (d *Draft) isNewKind(s *subject) bool {
+	crd := d.definitions[s.ID.GroupKind()]
+	return s.isKindAbsent() && crd != nil && !meta.IsEstablished(crd.Live)
+}
+
+func (s *subject) isSyncedForeigner() bool {
+	return s.isForeign() && s.declared.IsSynced && s.Kind.Resource != ""
+}
+
+func askForSyncedForeigners(d *Draft) Question {
+	var refs AskObjects
+	for _, s := range d.where((*subject).isSyncedForeigner) {
+		refs = append(refs, s.Ref())
+	}
+	return unlessEmpty(refs)
+}
+
+// takeSyncedForeigners lets the guard judge a delete of Sync's whose resource shows nothing, by the object that has its ID.
+func takeSyncedForeigners(d *Draft) {
+	for _, s := range d.where((*subject).isSyncedForeigner) {
+		switch found := d.facts.Objects[s.Ref()]; {
+		case found.Err == nil:
+			s.Live = found.Object
+		case found.Unserved != nil, apierrors.IsForbidden(found.Err) && d.AllowDataLoss:
+		default:
+			d.refuse(s, fmt.Errorf("reading whether it holds data: %w", found.Err))
+		}
+	}
+}

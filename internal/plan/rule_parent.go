@@ -1,0 +1,107 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/goal"
+	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/set"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// planParent decides what the set's parent lists, and who owns it.
+func planParent(d *Draft) {
+	if !d.hasSet() {
+		return
+	}
+	for _, s := range d.subjects {
+		s.Standing = s.standing()
+	}
+	r := &Release{Pruning: d.pruning(), IsDeleted: d.DeleteSet, Unread: set.NewScope(), Owners: parentOwners(d)}
+	r.PrunesNamespace = d.has(func(s *subject) bool { return s.Verb == Prune && s.ID == d.Set.NamespaceID() })
+	if r.IsEnding = r.IsDeleted || r.PrunesNamespace; !r.IsDeleted {
+		r.Unread = d.facts.Set.Unread()
+	}
+	d.plan.Release = r
+}
+
+// isParentCurrent reports whether the run can leave the parent alone. One without a list gets it only from a run that writes anyway.
+func isParentCurrent(d *Draft) bool {
+	found := d.facts.Set
+	wanted := Plan{Objects: d.objects(), Release: d.plan.Release}.Parent(found.Notes, nil)
+	if found.List == nil {
+		wanted.List = nil
+	}
+	return wanted.IsStoredIn(found.Object, found.State)
+}
+
+// parentOwners returns the owner references of the set's own bookkeeping. That is the controller
+// of every member, if they have one outside the batch, so that the set goes when its members do.
+// The reference does not name it as a controller, since a write to the parent is no event for it.
+func parentOwners(d *Draft) []tree.Object {
+	members := d.where((*subject).isKnownMember)
+	if len(members) == 0 || len(d.facts.Set.Unreadable) > 0 { // The run knows too little to change them.
+		return d.facts.Set.Owners
+	}
+	controller := commonController(d, members)
+	if controller == nil {
+		return nil
+	}
+	// The garbage collector deletes an object at once whose owner is in another namespace.
+	kind := d.facts.Kinds[tree.GVK(controller)].Kind
+	if isClusterScoped := kind.Resource != "" && !kind.Namespaced; !isClusterScoped && !isAnyBesideParent(d, members) {
+		return nil
+	}
+	return []tree.Object{tree.Without(tree.Without(controller, "controller"), "blockOwnerDeletion")}
+}
+
+// askForControllerKind asks whether the members' controller is cluster-scoped, where that decides
+// whether it may own the parent. An Owner without a namespace does not prove it, and a reference does not say.
+func askForControllerKind(d *Draft) Question {
+	if !d.hasSet() {
+		return nil
+	}
+	members := d.where((*subject).isKnownMember)
+	if controller := commonController(d, members); controller != nil && !isAnyBesideParent(d, members) {
+		return AskKinds{tree.GVK(controller)}
+	}
+	return nil
+}
+
+func (s *subject) isKnownMember() bool { return s.remains() && !s.isForeign() }
+
+func isAnyBesideParent(d *Draft, members []*subject) bool {
+	return slices.ContainsFunc(members, func(s *subject) bool { return s.ID.Namespace == d.Set.Namespace })
+}
+
+// commonController returns the reference to the controller of all these members, if it is outside the batch, or nil.
+func commonController(d *Draft, members []*subject) tree.Object {
+	if len(members) == 0 {
+		return nil
+	}
+	controller := controllerOf(d, members[0])
+	hasAnother := func(s *subject) bool { return controllerOf(d, s)["uid"] != controller["uid"] }
+	isController := func(s *subject) bool {
+		return s.ID.GroupKind() == tree.GVK(controller).GroupKind() && s.ID.Name == controller["name"]
+	}
+	if controller == nil || slices.ContainsFunc(members, hasAnother) || d.has(isController) {
+		return nil
+	}
+	return controller
+}
+
+// controllerOf returns the reference to the controller that a run has declared for a member, or nil. One that has adopted it does not count.
+func controllerOf(d *Draft, s *subject) tree.Object {
+	if !s.isApply() {
+		if !merge.DeclaresController(s.Live, d.manager()) {
+			return nil
+		}
+		return tree.Controller(s.Live)
+	}
+	for _, owner := range d.Declaring.Owners {
+		if owner.Controller && (owner.Namespace == "" || owner.Namespace == s.ID.Namespace) {
+			return goal.Owner(owner).Reference()
+		}
+	}
+	return tree.Controller(s.Intent)
+}

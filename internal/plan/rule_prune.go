@@ -1,0 +1,115 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/marks"
+	"github.com/davit-k8s/davit/internal/merge"
+	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/policy"
+	"github.com/davit-k8s/davit/internal/set"
+	"github.com/davit-k8s/davit/internal/stored"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// Pruning is all that it takes to judge an object that has left its set. A run judges it again after a lost race.
+type Pruning struct {
+	Set     set.Set
+	List    set.List
+	Manager string
+	// HelmRelease is the one whose place the set takes, and TakeOver names the tools that it takes over from.
+	HelmRelease marks.Release
+	TakeOver    []string
+}
+
+// IsMember reports whether an object is in the set, and has not only inherited its label.
+func (p Pruning) IsMember(live tree.Object) bool { return p.Set.IsMember(p.List, live) }
+
+// WhyKept says why an object that has left is not the set's to delete, or is "" if it is.
+func (p Pruning) WhyKept(live tree.Object) string {
+	switch {
+	case p.IsMember(live):
+	case p.Set.Has(live) && tree.Terminating(live): // The run that pruned it has taken it off the list.
+	case isRestOf(p.HelmRelease, live):
+		if owner, _ := marks.OwnerOf(live, nil); len(owner.Managers) > 0 && !owner.IsAmong(p.TakeOver) {
+			return "it also belongs to " + owner.Name
+		}
+	case p.Set.Has(live):
+		return "it is no member: it has the set's marks, and the set does not list it"
+	default:
+		return "it only inherited the set's label"
+	}
+	switch controller := tree.Controller(live); {
+	case controller != nil && !merge.DeclaresController(live, p.Manager):
+		return fmt.Sprintf("%s %s controls it", controller["kind"], controller["name"])
+	case tree.Annotation(live, stored.KeepAnnotation) == "true":
+		return "it has the annotation " + stored.KeepAnnotation
+	case policy.IsShared(live):
+		return reasonShared
+	case tree.Annotation(live, "helm.sh/resource-policy") == "keep":
+		return "it has the annotation helm.sh/resource-policy"
+	}
+	return ""
+}
+
+// JudgeAgain says why a prune is not made now that someone has changed its object, or is "". now is nil if that has gone.
+func (p Pruning) JudgeAgain(judged, now tree.Object) (whyKept string, isMember bool) {
+	switch {
+	case now == nil:
+		return "", false
+	case tree.UID(now) != tree.UID(judged):
+		return "it is a newer object of the same name", p.IsMember(now)
+	}
+	return p.WhyKept(now), p.IsMember(now)
+}
+
+func (d *Draft) pruning() Pruning {
+	return Pruning{Set: d.Set, List: d.facts.Set.List, Manager: d.manager(), HelmRelease: d.helm.release, TakeOver: d.TakeOver}
+}
+
+// prune adds each labelled object that the queue does not name, and the rest of a Helm release. It decides which of them are kept.
+func prune(d *Draft) {
+	if !d.hasSet() || d.Heir != nil {
+		return
+	}
+	left := map[meta.ID]tree.Object{}
+	maps.Copy(left, d.facts.Set.Labelled)
+	maps.Copy(left, d.helm.rest)
+	for _, s := range d.subjects {
+		delete(left, s.ID)
+	}
+	judge, options := d.pruning(), d.policyOptions()
+	for _, id := range slices.SortedFunc(maps.Keys(left), meta.ID.Compare) {
+		s := d.add(Prune, left[id], d.facts.Kinds[tree.GVK(left[id])].Kind)
+		s.isMember = judge.IsMember(s.Live)
+		d.addPolicyOptions(s, options)
+		switch why := judge.WhyKept(s.Live); {
+		case s.isMember && d.Replay != nil && d.Replay.Spared[id] != "":
+			s.keep(d.Replay.Spared[id])
+		case why != "":
+			s.keep(why)
+		case s.policy.Shared:
+			s.keep(reasonShared)
+		}
+	}
+}
+
+// reportSpared lists what a rollback cannot replay, where the run has not come across it.
+func reportSpared(d *Draft) {
+	if d.Replay == nil || len(d.Replay.Spared) == 0 {
+		return
+	}
+	unreported := maps.Clone(d.Replay.Spared)
+	for _, s := range d.subjects {
+		delete(unreported, s.ID)
+	}
+	for _, e := range d.Replay.Entries {
+		if why := unreported[e.ID]; why != "" {
+			s := newSubject(Declaration{ID: e.ID}, NotQueued)
+			s.keep(why)
+			d.subjects = append(d.subjects, s)
+		}
+	}
+}

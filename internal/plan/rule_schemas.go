@@ -1,0 +1,96 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/policy"
+	"github.com/davit-k8s/davit/internal/schema"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// isChecked is true for an object that the run applies, and whose kind is known before the first write.
+func (s *subject) isChecked() bool {
+	return (s.isApply() || s.Verb == RunHook) && s.Intent != nil && !s.AwaitsKind && !s.IsRepeat
+}
+
+func (d *Draft) lacksKind(s *subject) bool {
+	return s.IsUnserved && (s.Kind.Resource == "" || !d.Server.HasDiscovery)
+}
+
+// isHeldToItsCRD is false in a batch of one, whose refusal leaves nothing to undo.
+func (d *Draft) isHeldToItsCRD(s *subject) bool {
+	return len(d.Declarations) > 1 && s.isChecked() && !s.Observation && !d.lacksKind(s) && !s.ID.IsBuiltin()
+}
+
+func (s *subject) crdRef() meta.Ref { return meta.CRDs().Ref("", s.containers()[1].Name) }
+
+// askForDefinitions asks for the CRDs of the custom resources that will be written, beyond those that the run applies.
+func askForDefinitions(d *Draft) Question {
+	var crds AskObjects
+	for _, s := range d.where(d.isHeldToItsCRD) {
+		if d.definitions[s.ID.GroupKind()] == nil && !slices.Contains(crds, s.crdRef()) && !d.isUnchanged(s) {
+			crds = append(crds, s.crdRef())
+		}
+	}
+	return unlessEmpty(crds)
+}
+
+// checkCustomResources refuses an object of a kind that will not be served, and holds each custom resource to its CRD where that may be read.
+func checkCustomResources(d *Draft) {
+	for _, s := range d.where((*subject).isChecked) {
+		if d.lacksKind(s) {
+			d.refuse(s, s.unserved)
+		}
+		if !d.isHeldToItsCRD(s) {
+			continue
+		}
+		crd := d.facts.Objects[s.crdRef()].Object
+		if definition := d.definitions[s.ID.GroupKind()]; definition != nil {
+			crd = definition.schemasToBe()
+		}
+		for _, p := range schema.CheckCustom(s.Intent, crd) {
+			d.refuseField(s, p.Field, errkind.NotValid("%s", p.Message))
+		}
+	}
+}
+
+// schemasToBe returns a CRD with the schemas that the run will leave it with, or nil if only its write will show them.
+func (s *subject) schemasToBe() tree.Object {
+	switch {
+	case s.Live == nil:
+		return s.Intent
+	case s.Update == policy.Never || s.IsLeftAlone():
+		return s.Live
+	case len(s.policy.Ignore) > 0:
+		return nil
+	}
+	return s.Intent
+}
+
+func (d *Draft) hasUnknownFields(s *subject) bool {
+	return len(s.declared.UnknownFields) > 0 && s.isChecked() && !d.lacksKind(s)
+}
+
+// askForUnknownFields asks about the fields that the compiled types lack, since a newer server may have them.
+func askForUnknownFields(d *Draft) Question {
+	var trials AskUnknownFields
+	for _, s := range d.where(d.hasUnknownFields) {
+		if d.Server.IsReal && !d.isUnchanged(s) {
+			trials = append(trials, TrialCreate{Ref: s.Ref(), Intent: s.Intent, Fields: s.declared.UnknownFields})
+		}
+	}
+	return unlessEmpty(trials)
+}
+
+// checkUnknownFields refuses the fields that the server does not know either. If it has not said, the write will. A fake would drop them all.
+func checkUnknownFields(d *Draft) {
+	for _, s := range d.where(d.hasUnknownFields) {
+		for _, p := range schema.Check(s.Intent) {
+			if p.Unknown && (!d.Server.IsReal || slices.Contains(d.facts.UnknownFields[s.ID], p.Field)) {
+				d.refuseField(s, p.Field, errkind.NotValid("%s", p.Message))
+			}
+		}
+	}
+}

@@ -1,0 +1,191 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+
+	"github.com/davit-k8s/davit/internal/goal"
+	"github.com/davit-k8s/davit/internal/marks"
+	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/record"
+	"github.com/davit-k8s/davit/internal/stored"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// helmTakeOver is what a run that takes over from Helm has decided about releases.
+type helmTakeOver struct {
+	// release is the one whose place the set takes. It is zero if there is none, or if that would be a guess.
+	release marks.Release
+	// sizes counts the run's objects that belong to each release.
+	sizes map[marks.Release]int
+	// rest holds the objects of release that davit has not adopted.
+	rest map[meta.ID]tree.Object
+}
+
+func (d *Draft) takesOverFromHelm() bool {
+	return slices.Contains(d.TakeOver, marks.Helm) && !d.DeleteSet
+}
+
+func (d *Draft) namesake() marks.Release {
+	return marks.Release{Namespace: d.Set.Namespace, Name: d.Set.Name}
+}
+
+func askForHelmRecords(d *Draft) Question {
+	isOfNamesake := func(s *subject) bool { return s.isApply() && d.namesake().Has(s.Live) }
+	if !d.takesOverFromHelm() || !d.hasSet() || d.has(isOfNamesake) || !d.namesake().IsValid() {
+		return nil
+	}
+	return AskHelmRecords(d.namesake())
+}
+
+// chooseHelmRelease chooses the release whose rest is pruned. One stray object must never cost another application its release.
+func chooseHelmRelease(d *Draft) {
+	if !d.takesOverFromHelm() {
+		return
+	}
+	d.helm.sizes = map[marks.Release]int{}
+	for _, s := range d.applied {
+		if release := marks.ReleaseOf(s.Live); release.Has(s.Live) {
+			d.helm.sizes[release]++
+		}
+	}
+	if !d.hasSet() {
+		return
+	}
+	if d.helm.sizes[d.namesake()] > 0 || slices.ContainsFunc(d.facts.HelmRecords, d.sharesObjectWith) {
+		d.helm.release = d.namesake()
+		return
+	}
+	if len(d.facts.HelmRecords) > 0 {
+		d.advise("nothing of Helm release %s is pruned: it has the set's name, but no object in common with the batch", d.namesake())
+	}
+	for release, size := range d.helm.sizes {
+		// An older set may hold a stray object that an earlier take-over passed by, so half is enough only for a new one.
+		holdsMost := 2*size > len(d.applied) || 2*size == len(d.applied) && !d.facts.Set.Exists()
+		if len(d.helm.sizes) == 1 && holdsMost {
+			d.helm.release = release
+		}
+	}
+}
+
+// sharesObjectWith reports whether a record of Helm's names an object of the run that exists.
+// That is how to know a release whose marks an earlier take-over has removed, before it was cut short.
+func (d *Draft) sharesObjectWith(helmRecord tree.Object) bool {
+	return slices.ContainsFunc(marks.RecordedObjects(helmRecord), func(obj tree.Object) bool {
+		asWritten := meta.IDOf(obj)
+		inReleaseNamespace := asWritten
+		inReleaseNamespace.Namespace = cmp.Or(asWritten.Namespace, tree.Namespace(helmRecord))
+		s := cmp.Or(d.applied[asWritten], d.applied[inReleaseNamespace])
+		return s != nil && s.Live != nil && marks.ReleaseOf(s.Live) == marks.Release{}
+	})
+}
+
+func askForHelmObjects(d *Draft) Question {
+	if d.helm.release.Name == "" {
+		return nil
+	}
+	return AskHelmObjects(d.helm.release)
+}
+
+// findRestOfHelmRelease goes by Helm's marks on the objects. They are what is true now, whatever its record says and wherever that is stored.
+func findRestOfHelmRelease(d *Draft) {
+	d.helm.rest = map[meta.ID]tree.Object{}
+	for _, obj := range d.facts.HelmObjects {
+		if isRestOf(d.helm.release, obj) {
+			d.helm.rest[meta.IDOf(obj)] = obj
+		}
+	}
+	if d.helm.release.Name != "" && onlyBorrows(d) {
+		d.helm.release, d.helm.rest = marks.Release{}, nil
+	}
+	adviseOnHelm(d)
+}
+
+// isRestOf reports whether live is part of a release, and no set or manager of davit has adopted it.
+func isRestOf(release marks.Release, live tree.Object) bool {
+	if !release.Has(live) || tree.Label(live, stored.PartOfLabel) != "" {
+		return false
+	}
+	return !slices.ContainsFunc(slices.Collect(maps.Keys(tree.Map(live, "metadata", "annotations"))), record.IsKey)
+}
+
+// onlyBorrows reports whether a set that is not named after the release takes a small part of it, such as a
+// shared Secret, and none of its workloads. The release is then another application, however small the batch is.
+func onlyBorrows(d *Draft) bool {
+	if d.helm.release == d.namesake() {
+		return false
+	}
+	left := maps.Clone(d.helm.rest)
+	for id, s := range d.applied {
+		if d.helm.release.Has(s.Live) && isWorkload(id) {
+			return false
+		}
+		delete(left, id)
+	}
+	return len(left) >= d.helm.sizes[d.helm.release] && slices.ContainsFunc(slices.Collect(maps.Keys(left)), isWorkload)
+}
+
+func isWorkload(id meta.ID) bool {
+	return id.Group == appsv1.GroupName || id.Group == batchv1.GroupName
+}
+
+// adviseOnHelm says what is left to do after a take-over from Helm.
+func adviseOnHelm(d *Draft) {
+	if d.helm.release.Name == "" {
+		for _, release := range slices.SortedFunc(maps.Keys(d.helm.sizes), func(a, b marks.Release) int { return cmp.Compare(a.String(), b.String()) }) {
+			d.advise("the rest of Helm release %s is not pruned, which takes a set of its name in its namespace; "+
+				"keep its record while Helm deploys any of it; once davit deploys it all, %s", release, howToRetire(release))
+		}
+		return
+	}
+	if unlisted := d.facts.HelmUnlisted; len(unlisted) > 0 {
+		const most = 5
+		examples := strings.Join(unlisted[:min(len(unlisted), most)], ", ")
+		d.advise("more of Helm release %s may be left, since %d kinds cannot be listed, such as %s", d.helm.release, len(unlisted), examples)
+	}
+	d.advise("set %s takes the place of Helm release %s; %s", d.Set, d.helm.release, howToRetire(d.helm.release))
+}
+
+func (d *Draft) advise(format string, args ...any) {
+	d.plan.Advice = append(d.plan.Advice, fmt.Sprintf(format, args...))
+}
+
+func howToRetire(release marks.Release) string {
+	return "helm uninstall would delete the objects, so retire only its record: " +
+		"kubectl delete secret -n " + release.Namespace + " -l " + release.RecordSelector()
+}
+
+// takeOver gives each object the field managers whose place it takes. An object of another release than the replaced one stays Helm's.
+func takeOver(d *Draft) {
+	managers := d.TakeOver
+	if d.Replay != nil {
+		managers = slices.Concat(managers, d.Replay.Superseded)
+	}
+	if len(managers) == 0 {
+		return
+	}
+	for _, s := range d.subjects {
+		s.TakeOver = managers
+		if release := marks.ReleaseOf(s.Live); d.helm.release.Name != "" && release.Name != "" && release != d.helm.release {
+			s.TakeOver = where(managers, func(manager string) bool { return manager != marks.Helm })
+		}
+	}
+}
+
+// checkAdoptions refuses the objects that the run may not adopt. Each write checks again, and gives the warnings.
+func checkAdoptions(d *Draft) {
+	if d.Adopt == "" || d.Adopt == goal.AdoptAlways {
+		return
+	}
+	for _, s := range d.where(func(s *subject) bool { return s.isApply() && s.isDeclaration() }) {
+		if _, err := (goal.Sharing{TakeOver: s.TakeOver, Adopt: d.Adopt}).CheckAdoption(s.ID, s.Live, s.Intent, d.manager()); err != nil {
+			d.refuse(s, err)
+		}
+	}
+}

@@ -1,0 +1,150 @@
+package plan
+
+import (
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/davit-k8s/davit/internal/goal"
+	"github.com/davit-k8s/davit/internal/marks"
+	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/revision"
+	"github.com/davit-k8s/davit/internal/set"
+	"github.com/davit-k8s/davit/internal/tree"
+)
+
+// Question is something that a rule has to know of the cluster. Package survey puts the answer in the [Snapshot].
+type Question interface{ isQuestion() }
+
+type (
+	// AskKinds fills in Kinds. An empty version stands for the server's preferred one.
+	AskKinds []schema.GroupVersionKind
+	// AskKindNames fills in KindNames, for kinds that are named as kubectl takes them.
+	AskKindNames []string
+	// AskBatch fills in Objects for all that is queued, in bulk, and Set if there is one.
+	AskBatch struct {
+		Refs []meta.Ref
+		// Doomed, in a teardown, are objects that the data guard is likely to ask about.
+		Doomed []meta.ID
+	}
+	// AskObjects fills in Objects, with a request for each.
+	AskObjects []meta.Ref
+	// AskPatches fills in Patched, by a dry run of each apply.
+	AskPatches []TrialApply
+	// AskUnknownFields fills in UnknownFields, by a dry run of each create.
+	AskUnknownFields []TrialCreate
+	// AskLosses fills in Losses.
+	AskLosses []Doomed
+	// AskHelmRecords fills in HelmRecords.
+	AskHelmRecords marks.Release
+	// AskHelmObjects fills in HelmObjects and HelmUnlisted.
+	AskHelmObjects marks.Release
+	// AskLeftovers fills in Leftovers. Only if these collections hold any are all kinds searched.
+	AskLeftovers []meta.Ref
+	// AskRevisions fills in Revisions. One that is optional is answered with none if they may not be listed.
+	AskRevisions struct{ IsOptional bool }
+	// AskDamage fills in IsDamaged, for the revision with this number.
+	AskDamage int
+)
+
+func (AskKinds) isQuestion()         {}
+func (AskKindNames) isQuestion()     {}
+func (AskBatch) isQuestion()         {}
+func (AskObjects) isQuestion()       {}
+func (AskPatches) isQuestion()       {}
+func (AskUnknownFields) isQuestion() {}
+func (AskLosses) isQuestion()        {}
+func (AskHelmRecords) isQuestion()   {}
+func (AskHelmObjects) isQuestion()   {}
+func (AskLeftovers) isQuestion()     {}
+func (AskRevisions) isQuestion()     {}
+func (AskDamage) isQuestion()        {}
+
+// unlessEmpty returns a question that lists something, or else nil.
+func unlessEmpty[Q interface {
+	Question
+	~[]T
+}, T any](question Q) Question {
+	if len(question) == 0 {
+		return nil
+	}
+	return question
+}
+
+// TrialApply is an apply onto an object that has been read.
+type TrialApply struct {
+	Ref          meta.Ref
+	Intent, Live tree.Object
+	Options      goal.Options
+}
+
+// TrialCreate is an intent with fields that the compiled types lack.
+type TrialCreate struct {
+	Ref    meta.Ref
+	Intent tree.Object
+	Fields []string
+}
+
+// Doomed is an object that the run would delete.
+type Doomed struct {
+	Live tree.Object
+	// IsTeardown asks only for what is there now, and is no part of the set.
+	IsTeardown bool
+}
+
+// Snapshot holds the answers to a draft's questions.
+type Snapshot struct {
+	Kinds     map[schema.GroupVersionKind]Resolution
+	KindNames map[string]Resolution
+	Objects   map[meta.Ref]Found
+	Set       set.Found
+	// Patched holds what the server makes of an object. It has no entry where that refuses.
+	Patched map[meta.ID]tree.Object
+	// UnknownFields holds those that the server does not know either.
+	UnknownFields map[meta.ID][]string
+	Losses        map[meta.ID]Loss
+
+	// HelmRecords are the Secrets in which Helm has recorded what a release deploys now.
+	HelmRecords []tree.Object
+	// HelmObjects are all objects with Helm's label, and HelmUnlisted names what could not be searched for those.
+	HelmObjects  []tree.Object
+	HelmUnlisted []string
+
+	// Leftovers holds the metadata of what has the label of a set with no parent.
+	Leftovers map[meta.ID]tree.Object
+	// Revisions holds only their metadata.
+	Revisions revision.History
+	IsDamaged bool
+}
+
+func newSnapshot() *Snapshot {
+	return &Snapshot{
+		Kinds: map[schema.GroupVersionKind]Resolution{}, KindNames: map[string]Resolution{}, Objects: map[meta.Ref]Found{},
+		Patched: map[meta.ID]tree.Object{}, UnknownFields: map[meta.ID][]string{}, Losses: map[meta.ID]Loss{},
+	}
+}
+
+// Resolution is the server's answer about one kind.
+type Resolution struct {
+	Kind meta.Kind
+	// Unserved says why the server lacks the kind, and is nil if it has it.
+	Unserved error
+	// OtherVersion is then the kind in a version that is served, or zero.
+	OtherVersion meta.Kind
+}
+
+// Found is the answer about one object.
+type Found struct {
+	// Object is nil if it is absent, or could not be read.
+	Object tree.Object
+	Err    error
+	// Resolution has Unserved set if that is what Err says.
+	Resolution
+}
+
+// Loss is what the delete of an object would take along.
+type Loss struct {
+	// Data is "" if nothing.
+	Data string
+	// Warnings name what could not be looked at.
+	Warnings []string
+	Err      error
+}

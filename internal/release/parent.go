@@ -1,0 +1,80 @@
+package release
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/davit-k8s/davit/internal/goal"
+	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/set"
+	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/write"
+)
+
+// parentWriter writes a set's parent, and knows the latest that it holds. It is safe for concurrent use.
+type parentWriter struct {
+	store *Store
+	lock  *Lock
+	warn  func(error)
+
+	mu     sync.Mutex
+	object tree.Object // nil when it is absent
+	state  set.State
+	// isInDoubt is true after a write that failed, since that may have landed.
+	isInDoubt bool
+}
+
+func (p *parentWriter) held() set.State {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.state
+}
+
+// put stores a state, unless the parent holds it. One with nothing to remember deletes the parent.
+func (p *parentWriter) put(ctx context.Context, state set.State) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.write(ctx, state)
+}
+
+func (p *parentWriter) addSuccess(ctx context.Context, id meta.ID, digest string) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	state := p.state
+	state.Succeeded = state.Succeeded.With(id, digest)
+	err := p.write(ctx, state)
+	p.state = state // After a failure, the run's last write of the parent tries again.
+	return err
+}
+
+func (p *parentWriter) write(ctx context.Context, state set.State) (err error) {
+	if !p.isInDoubt && state.IsStoredIn(p.object, p.state) {
+		return nil
+	}
+	ctx, ref := p.lock.guarding(ctx), p.store.ParentRef()
+	opts := write.Options{Conflicts: write.Force, WasRead: !p.isInDoubt, Live: p.object}
+	var result write.Result
+	if state.NeedsParent() {
+		result, err = write.Edit(ctx, p.store.api, ref, p.holding(state), opts)
+	} else {
+		_, err = write.Delete(ctx, p.store.api, ref, write.DeleteOptions{Options: opts})
+	}
+	if p.isInDoubt = err != nil; err != nil {
+		return fmt.Errorf("%s: %w", ref, err)
+	}
+	p.object, p.state = result.Live, state
+	return nil
+}
+
+// holding returns the target of a parent that holds a state. Its notes are outside the record.
+func (p *parentWriter) holding(state set.State) write.Target {
+	declaration, isListed := p.store.Declaration(state)
+	if !isListed {
+		p.warn(fmt.Errorf("set %s has too many members to list, so the marks on the objects decide which they are", p.store))
+	}
+	return func(live tree.Object) (tree.Object, error) {
+		target, err := goal.Predict(p.store.ParentRef().ID(), declaration, nil, live, goal.Options{})
+		return state.AddTo(target.Object), err
+	}
+}

@@ -1,0 +1,87 @@
+package release
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/lease"
+	"github.com/davit-k8s/davit/internal/revision"
+)
+
+// rollbackPurpose is what a rollback says in its Lease, where a later one reads it.
+const rollbackPurpose = "rollback to %d"
+
+// Replay chooses a revision and reads it. asked is as [revision.Choice.Asked].
+func (s *Store) Replay(ctx context.Context, asked int) (*revision.Replay, error) {
+	all, err := s.readHistory(ctx, s.api.OnlyMetadata())
+	if err != nil {
+		return nil, err
+	}
+	if len(all) == 0 {
+		return nil, cmp.Or(s.CheckExists(ctx), errkind.NotFound("set %s keeps no history", s))
+	}
+	choice, err := s.choose(ctx, all, asked)
+	if err != nil {
+		return nil, err
+	}
+	whole, err := s.listRevisions(ctx, s.api, revision.SelectorOf(s.Set, choice.Number))
+	if err != nil {
+		return nil, err
+	}
+	target, isKept := whole.Find(choice.Number)
+	if !isKept {
+		return nil, errkind.NotFound("set %s has no revision %d; it keeps %s", s, choice.Number, all)
+	}
+	replay, err := all.Replay(choice, target)
+	if err != nil {
+		return nil, errkind.NotValid("revision %d of set %s cannot be used: %w", choice.Number, s, err)
+	}
+	return replay, nil
+}
+
+func (s *Store) choose(ctx context.Context, all revision.History, asked int) (revision.Choice, error) {
+	choice, err := all.Choose(s.Set, asked)
+	if asked != 0 {
+		return choice, err
+	}
+	switch number, reason, leaseErr := s.chooseByLease(ctx, all); {
+	case leaseErr != nil && !apierrors.IsForbidden(leaseErr): // A dry run needs no right to the Lease.
+		return choice, leaseErr
+	case number != 0:
+		choice.Number, choice.Reason = number, reason
+		return choice, nil
+	}
+	return choice, err
+}
+
+// chooseByLease finds the default target after a run whose interruption shows only in the Lease that it has
+// left: one that had yet to store its revision, or that adds none. Otherwise the number is zero.
+func (s *Store) chooseByLease(ctx context.Context, all revision.History) (number int, reason string, err error) {
+	holder, err := s.lease.Holder(ctx)
+	if err != nil || holder == "" {
+		return 0, "", err
+	}
+	current, _ := all.Current()
+	if _, err := fmt.Sscanf(lease.PurposeOf(holder), rollbackPurpose, &number); err == nil {
+		if _, isKept := all.Find(number); !isKept && current.Holder == holder { // It has trimmed its own target, and stands for it.
+			number = current.Number
+		}
+		return number, "the target of a rollback that did not finish", nil
+	}
+	if !all.IsSettled() || slices.ContainsFunc(all, func(r revision.Revision) bool { return r.Holder == holder }) {
+		return 0, "", nil
+	}
+	if alive, err := s.lease.IsAlive(ctx, holder); alive || err != nil {
+		return 0, "", err
+	}
+	// A holder that has let go meanwhile has finished.
+	if still, err := s.lease.Holder(ctx); still != holder || err != nil {
+		return 0, "", err
+	}
+	return current.Number, "the current one, since a later run did not finish", nil
+}

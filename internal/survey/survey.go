@@ -1,0 +1,89 @@
+// Package survey makes every read and dry run that a decision needs. It answers the questions
+// of a draft, and decides nothing itself.
+package survey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/davit-k8s/davit/internal/guard"
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/marks"
+	"github.com/davit-k8s/davit/internal/plan"
+	"github.com/davit-k8s/davit/internal/release"
+)
+
+// Survey is what the reads go through.
+type Survey struct {
+	API *kube.API
+	// Set is nil without one.
+	Set         *release.Store
+	Concurrency int
+	// YieldsToLease makes the survey end with [ErrBusy] if another run has the set's Lease.
+	YieldsToLease bool
+}
+
+// ErrBusy means that nothing has been read of the set, since it may be half of another run's work.
+var ErrBusy = errors.New("another run has the set's Lease")
+
+// surveyor is one survey under way.
+type surveyor struct {
+	Survey
+	facts *plan.Snapshot
+	// owners is the data guard's reading, which may have begun ahead of need.
+	owners     guard.Owners
+	readsAhead sync.WaitGroup
+}
+
+// Complete answers the questions of a draft until it has no more.
+// An error ends the survey. The failed read of a single object is an answer, which the rules judge.
+func (s Survey) Complete(ctx context.Context, draft *plan.Draft) error {
+	v := &surveyor{Survey: s, facts: draft.Snapshot()}
+	defer v.readsAhead.Wait()
+	ctx, stopReadingAhead := context.WithCancel(ctx)
+	defer stopReadingAhead()
+	for question := draft.Next(); question != nil; question = draft.Next() {
+		if err := v.answer(ctx, question); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *surveyor) answer(ctx context.Context, question plan.Question) (err error) {
+	switch q := question.(type) {
+	case plan.AskKinds:
+		return v.resolveKinds(ctx, q)
+	case plan.AskKindNames:
+		v.resolveNames(ctx, q)
+	case plan.AskBatch:
+		return v.readBatch(ctx, q)
+	case plan.AskObjects:
+		v.readEach(ctx, q)
+	case plan.AskPatches:
+		v.tryPatches(ctx, q)
+	case plan.AskUnknownFields:
+		v.tryCreates(ctx, q)
+	case plan.AskLosses:
+		v.findLosses(ctx, q)
+	case plan.AskHelmRecords:
+		v.readHelmRecords(ctx, marks.Release(q))
+	case plan.AskHelmObjects:
+		v.searchForHelmObjects(ctx, marks.Release(q))
+	case plan.AskLeftovers:
+		v.searchForLeftovers(ctx, q)
+	case plan.AskRevisions:
+		if v.facts.Revisions, err = v.Set.Headers(ctx); q.IsOptional && apierrors.IsForbidden(err) {
+			return nil
+		}
+	case plan.AskDamage:
+		v.facts.IsDamaged, err = v.Set.IsDamaged(ctx, int(q))
+	default:
+		return fmt.Errorf("the survey cannot answer a %T", question)
+	}
+	return err
+}

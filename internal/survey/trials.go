@@ -1,0 +1,32 @@
+package survey
+
+import (
+	"context"
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/goal"
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/plan"
+	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/write"
+)
+
+func (v *surveyor) tryPatches(ctx context.Context, trials plan.AskPatches) {
+	for _, trial := range trials {
+		result, err := write.Apply(ctx, v.API, trial.Ref, write.Request{Intent: trial.Intent}, write.ApplyOptions{
+			Options: write.Options{Manager: trial.Options.Manager, DryRun: true, WasRead: true, Live: trial.Live}, Goal: trial.Options,
+		})
+		if err == nil {
+			v.facts.Patched[trial.Ref.ID()] = result.Live
+		}
+	}
+}
+
+// tryCreates relies on the server decoding a dry run before it looks at anything else.
+func (v *surveyor) tryCreates(ctx context.Context, trials plan.AskUnknownFields) {
+	for _, trial := range trials {
+		probe := tree.Without(trial.Intent, "metadata", "namespace")
+		_, err := v.API.Create(ctx, trial.Ref, probe, kube.WriteOptions{Manager: goal.DefaultManager, DryRun: true})
+		v.facts.UnknownFields[trial.Ref.ID()] = slices.DeleteFunc(slices.Clone(trial.Fields), func(field string) bool { return !kube.SaysUnknown(err, field) })
+	}
+}
