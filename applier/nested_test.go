@@ -173,35 +173,20 @@ func TestSyncGuardsDataThatAWrapperPassesOnLateToAnyQueue(t *testing.T) {
 	}
 	given, wrapper := resources.New(claim), &buffering{}
 	applier.Sync(wrapper, []resources.Resource{given}, nil)
-	if len(wrapper.deletes) != 1 || wrapper.deletes[0] != resources.Resource(given) {
-		t.Fatalf("the wrapper got %#v, not the caller's value", wrapper.deletes)
+	if len(wrapper.deletes) != 1 || wrapper.deletes[0].(resources.Wrapper).Unwrap() != resources.Resource(given) {
+		t.Fatalf("the decorator got %#v, which does not wrap the caller's value", wrapper.deletes)
 	}
-	for name, r := range map[string]resources.Resource{"once": given, "again": given, "wrapped": named{given}} {
+	applier.Sync(wrapper, []resources.Resource{claimByName{name: claim.Name}}, nil)
+	marked := wrapper.deletes[0]
+	for name, r := range map[string]resources.Resource{
+		"once": marked, "again": marked, "in a wrapper without Unwrap": named{marked}, "a clone": marked.Clone(), "a value that is no pointer": wrapper.deletes[1],
+	} {
 		if err := remove(r); !errors.Is(err, resources.ErrHoldsData) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
-	if err := remove(given.Clone()); err != nil {
-		t.Errorf("a clone: got %v", err)
-	}
-
-	passedOn := resources.New(claim)
-	applier.Sync(embedding{applier.New()}, []resources.Resource{passedOn}, nil)
-	applier.Sync(applier.New(), []resources.Resource{passedOn}, nil)
-	if err := remove(passedOn); !errors.Is(err, resources.ErrHoldsData) {
-		t.Errorf("a value that has reached other queues at once: got %v", err)
-	}
-
-	unwrapped := resources.New(claim)
-	applier.Sync(applier.New(), []resources.Resource{unwrapped}, nil)
-	if err := remove(unwrapped); err != nil {
-		t.Errorf("a value that no wrapper has seen: got %v", err)
-	}
-
-	byValue := claimByName{name: claim.Name}
-	applier.Sync(&buffering{}, []resources.Resource{byValue}, nil)
-	if err := remove(byValue); !errors.Is(err, resources.ErrHoldsData) {
-		t.Errorf("a value that is no pointer: got %v", err)
+	if err := remove(given); err != nil {
+		t.Errorf("the caller's own value has no mark: got %v", err)
 	}
 }
 

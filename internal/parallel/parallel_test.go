@@ -3,6 +3,7 @@ package parallel_test
 import (
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -83,4 +84,31 @@ func TestNothingStartsAfterAFailure(t *testing.T) {
 	if !errors.Is(err, failure) || !slices.Equal(started, []int{0, 1}) {
 		t.Errorf("got %v after %v", err, started)
 	}
+}
+
+func TestAPanicGoesOnInTheCallerOnceTheOtherCallsHaveReturned(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		errBug, ended := errors.New("a bug"), make([]bool, 3)
+		defer func() {
+			if err, _ := recover().(error); !errors.Is(err, errBug) || !slices.Equal(ended, []bool{false, true, false}) {
+				t.Errorf("recovered %v, and these have ended: %v", err, ended)
+			}
+		}()
+		parallel.Each([]time.Duration{time.Second, time.Minute, time.Second}, 2, func(i int, takes time.Duration) {
+			if <-time.After(takes); i == 0 {
+				panic(errBug)
+			}
+			ended[i] = true
+		})
+	})
+}
+
+// A mock's Fatalf ends its goroutine, and a test would hang if the walk waited for that one.
+func TestAWorkerThatExitsEndsTheCaller(t *testing.T) {
+	var caller sync.WaitGroup
+	caller.Go(func() {
+		parallel.Each(make([]int, 4), 2, func(int, int) { runtime.Goexit() })
+		t.Error("the caller went on")
+	})
+	caller.Wait()
 }

@@ -65,6 +65,8 @@ type Object struct {
 
 	// Standing is how the set lists it after the run.
 	Standing set.Standing
+	// IsOptional is true if its set does not miss it, whatever the run stores.
+	IsOptional bool
 	// OutlivesRun is true if it must stay when the run deletes or recreates its owner.
 	OutlivesRun bool
 	// Lost is the data that its delete takes along.

@@ -65,8 +65,11 @@ func (p Plan) Parent(notes set.Notes, outcomes []Outcome) set.State {
 	for i := range p.Objects {
 		o := &p.Objects[i]
 		standing := o.Standing
-		if outcomes != nil && (outcomes[i].StaysAMember || standing == set.Expected) {
-			standing = set.StandingOf(o.ID, outcomes[i].Stored, o.Intent, o.Live) // Admission may have given a Job a time to live.
+		if outcomes != nil && (outcomes[i].StaysAMember || standing.IsMember() && !o.IsOptional) {
+			standing = set.StandingOf(o.ID, o.Intent, o.Live)
+			if stored := outcomes[i].Stored; stored != nil { // Admission may have given a Job a time to live, or the write may have ended it.
+				standing = set.StandingOf(o.ID, stored)
+			}
 		}
 		if standing.IsMember() {
 			r.Set.Add(state.Scope, o.ID.GroupKind(), o.ID.Namespace)

@@ -17,6 +17,9 @@ func direct(d *Draft) {
 		s.Unblocks = !s.isForeign() && s.ID.Is(meta.StatefulSetKind)
 		s.ShouldBeMember = d.hasSet() && s.isApply() && !s.isOutsideSet()
 		s.MayExpire = s.ID.Is(meta.JobKind)
+		if crd := d.definitions[s.ID.GroupKind()]; crd != nil {
+			s.Definition = crd.ID
+		}
 	}
 }
 

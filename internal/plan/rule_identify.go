@@ -64,7 +64,6 @@ func (d *Draft) resolve(s *subject, found Resolution) {
 	if crd == nil {
 		return
 	}
-	s.Definition = crd.ID
 	for _, kind := range meta.ServedKinds(crd.Intent) {
 		if s.IsUnserved && kind.GroupVersionKind == tree.GVK(s.Intent) {
 			s.Kind = kind

@@ -15,6 +15,7 @@ func planParent(d *Draft) {
 		return
 	}
 	for _, s := range d.subjects {
+		s.IsOptional = s.isForeign() || s.policy.Update.RunsToSuccess() || s.hook != nil
 		s.Standing = s.standing()
 	}
 	r := &Release{Pruning: d.pruning(), IsDeleted: d.DeleteSet, Unread: set.NewScope(), Owners: parentOwners(d)}

@@ -83,7 +83,7 @@ func (s *subject) standing() set.Standing {
 	switch {
 	case !s.remains():
 		return set.Unlisted
-	case s.isForeign() || s.policy.Update.RunsToSuccess() || s.hook != nil:
+	case s.IsOptional:
 		return set.Optional
 	}
 	return set.StandingOf(s.ID, s.Intent, s.Live)

@@ -175,6 +175,10 @@ func TestSchemas(t *testing.T) {
 			queue: applies(usesB, stays), live: live(storedBy(goal.Directive{}, usesB)),
 			check: func(t *testing.T, d decided) { same(t, "asked", wasAsked[plan.AskObjects](d), false) },
 		},
+		"a pruned resource knows its CRD, for the undo": {
+			queue: applies(definition("a")), request: inSet, live: live(existing(definition("b")), member(usesB)),
+			check: func(t *testing.T, d decided) { same(t, "its CRD", d.object("one").Definition, idOf(doc(crd))) },
+		},
 		"a field that only a newer server knows": {queue: misspelt},
 		"a field that the server does not know": {
 			queue: misspelt, refused: []string{"c: dtaa"},

@@ -24,7 +24,7 @@ func TestHooks(t *testing.T) {
 	seed, migration := hookOf(jobOf("seed", "a"), "pre-install"), hookOf(jobOf("migrate", "a"), "pre-upgrade")
 	changed, wipe := edited(stays, "data: {a: b}"), hookOf(jobOf("wipe", "a"), "pre-delete")
 	after := func(hook tree.Object, refused ...string) row {
-		reference := hook["kind"].(string) + "/" + tree.Name(hook)
+		reference := idOf(hook).GroupKind().String() + "/" + tree.Name(hook)
 		return row{queue: applies(edited(stays, "annotations: {davit/after: "+reference+"}"), hook), request: withHooks, refused: refused}
 	}
 	passed := after(hookOf(jobOf("check", "a"), "pre-install", "helm.sh/hook-delete-policy: hook-succeeded"))
@@ -76,6 +76,7 @@ func TestWhichHooksAreDeletedAfterAFailure(t *testing.T) {
 // ofRelease returns an object as Helm has deployed it.
 func ofRelease(release, name string, fields ...string) tree.Object {
 	return edited(existing(doc(name), "labels: {app.kubernetes.io/managed-by: Helm}",
+		"managedFields: [{manager: helm, fieldsV1: {'f:metadata': {'f:annotations': {'f:meta.helm.sh/release-name': {}}}}}]",
 		"annotations: {meta.helm.sh/release-name: "+release+", meta.helm.sh/release-namespace: ns}"), fields...)
 }
 

@@ -24,7 +24,7 @@ func withRevisionsOf(n int, digest string) func(*plan.Snapshot) {
 	return func(facts *plan.Snapshot) {
 		facts.Set.History, facts.Set.LatestRevision, facts.Revisions = 5, n, nil
 		for number := 1; number <= n; number++ {
-			parts, _ := revision.Secrets(app, revision.Header{Number: number, Outcome: revision.Succeeded, Previous: number - 1}, revision.Encoded{Digest: digest})
+			parts, _ := revision.Secrets(app, revision.Header{Number: number, Outcome: revision.Succeeded, Previous: number - 1, Limit: 5}, revision.Encoded{Digest: digest})
 			facts.Revisions = append(facts.Revisions, revision.Gather(app, parts)...)
 		}
 	}
@@ -59,6 +59,12 @@ func TestTheParent(t *testing.T) {
 				outcomes[1].Stored, outcomes[5].StaysAMember = edited(expiring, "spec: {ttlSecondsAfterFinished: 1}"), true
 				want[idOf(expiring)], want[idOf(doc("Secret/left"))] = set.Optional, set.Expected
 				same(t, "after it", d.Parent(set.Notes{}, outcomes).List, want)
+			},
+		},
+		"a Job that the run has given no more time to live is expected": {
+			queue: applies(expiring), request: inSet, live: live(member(expiring, "spec: {ttlSecondsAfterFinished: 1}")),
+			check: func(t *testing.T, d decided) {
+				same(t, "listed", d.Parent(set.Notes{}, []plan.Outcome{{Stored: expiring}}).List.Of(idOf(expiring)), set.Expected)
 			},
 		},
 		"it goes on listing what cannot be read": {

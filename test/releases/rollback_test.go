@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -187,7 +188,8 @@ func TestWhatCannotBeReplayedIsKept(t *testing.T) {
 	}
 	result := rollback(t, s, 0)
 	Same(t, "actions", Actions(result), want)
-	Mentions(t, errors.New(result.Items[len(result.Items)-1].Message), "revision 1 cannot replay it", "wrapper")
+	stamped := slices.IndexFunc(result.Items, func(item applier.Item) bool { return item.ID.Name == "stamped" })
+	Mentions(t, errors.New(result.Items[stamped].Message), "revision 1 cannot replay it", "wrapper")
 	for name, value := range map[string]string{"plain": "one", "hooked": "one", "stamped": "two", "opaque": "two", "observed": "two"} {
 		s.Expect("configmap/"+name, "{.data.v}", value)
 	}

@@ -149,6 +149,8 @@ func TestAWrappedObjectOfAnAwaitedKindIsKeptInARevision(t *testing.T) {
 // logged wraps any resource, as a program does with those that it has read from manifests. It is no Inspector.
 type logged struct{ resources.Resource }
 
+func (l logged) Unwrap() resources.Resource { return l.Resource }
+
 func (l logged) Apply(ctx context.Context, client kubernetes.Interface, opts ...resources.ApplyOption) (resources.Change, error) {
 	return l.Resource.Apply(ctx, client, opts...)
 }

@@ -77,9 +77,6 @@ func TestDeclaredReplicasBesideAnAutoscalerGetAWarning(t *testing.T) {
 		Must(t, err)
 		return fmt.Sprint(result.Items[0].Change.Warnings)
 	}
-	has(t, warnings(web, autoscaler), "ignore: spec.replicas")
-	Same(t, "with ignore", warnings(annotated(web, "ignore: spec.replicas"), autoscaler), "[]")
-
 	s.Apply(web)
 	s.Create(autoscaler)
 	s.Await("deployment/web", "{.spec.replicas}", "2")

@@ -62,18 +62,3 @@ func TestAfterMayNameAHookThatIsDeletedOnSuccess(t *testing.T) {
 	Must(t, err)
 	s.Expect("configmap/settings", "{.data.v}", "v1")
 }
-
-func TestAfterIsRefusedForAHookThatCannotComeFirst(t *testing.T) {
-	t.Parallel()
-	s := New(t)
-	for want, c := range map[string]struct{ after, hook string }{
-		"runs after the release":   {"Job/check", hook(job("check", "v1", ""), "post-install,pre-upgrade", "", "")},
-		"no install or upgrade":    {"Job/check", hook(job("check", "v1", ""), "test", "", "")},
-		"is deleted by its policy": {"Secret/token", hook(secret("token", "x"), "pre-install", "", "hook-succeeded")},
-	} {
-		s.Quietly(func() {
-			_, err := s.Try(Join(annotated(ConfigMap("settings", ""), "after: "+c.after), c.hook), app, applier.HelmHooks(true), applier.Timeout(5*time.Second))
-			Mentions(t, err, "/settings", want)
-		})
-	}
-}

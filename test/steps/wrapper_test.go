@@ -16,7 +16,7 @@ import (
 	. "github.com/davit-k8s/davit/test/story"
 )
 
-// enclosed is a wrapper whose resource no reflection can find.
+// enclosed is a wrapper without Unwrap, and so a foreign resource.
 type enclosed func() resources.Resource
 
 func enclose(r resources.Resource) resources.Resource {
@@ -46,11 +46,13 @@ func (e enclosed) ComputeStatus(ctx context.Context, client kubernetes.Interface
 	return e().ComputeStatus(ctx, client, now, opts...)
 }
 
-// holder shows its resource only in a field that is named and unexported.
+// holder shows its resource only through Unwrap.
 type holder struct {
 	enclosed
 	inner resources.Resource
 }
+
+func (h holder) Unwrap() resources.Resource { return h.inner }
 
 func hold(r resources.Resource) resources.Resource { return holder{enclose(r).(enclosed), r} }
 
@@ -117,7 +119,7 @@ func TestAWrapperThatHidesAnAnnotationIsRefused(t *testing.T) {
 	Must(t, err)
 }
 
-// forwarding is an Applier whose queue no reflection can find.
+// forwarding is an Applier that holds its queue only in a closure.
 type forwarding struct {
 	applier.Applier // nil
 	delete          func(...resources.Resource)
@@ -125,7 +127,7 @@ type forwarding struct {
 
 func (f forwarding) Delete(rs ...resources.Resource) { f.delete(rs...) }
 
-func TestSyncGuardsWhatReflectionCannotFind(t *testing.T) {
+func TestSyncGuardsThroughAnyWrapperAndDecorator(t *testing.T) {
 	t.Parallel()
 	s := New(t)
 	const claim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, %s}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"

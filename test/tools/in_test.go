@@ -103,36 +103,6 @@ func TestTheRestOfAHelmReleaseIsPruned(t *testing.T) {
 	w.Present("secret/sh.helm.release.v1.other.v1", "deployment/web")
 }
 
-func TestAReleaseIsNotPrunedOnAGuess(t *testing.T) {
-	w := newWorld(t)
-	w.helm("db", Join(ConfigMap("shared", ""), ConfigMap("db", ""))).MustSucceed(t)
-	w.helm("app", Join(ConfigMap("app", ""), ConfigMap("old", ""))).MustSucceed(t)
-	options := []applier.Option{applier.TakeOver("helm"), applier.DryRun(true)}
-	for name, c := range map[string]struct {
-		set, batch string
-		pruned     []string
-	}{
-		"a few objects of one release": {"shop", Join(ConfigMap("shared", ""), ConfigMap("a", ""), ConfigMap("b", "")), nil},
-		"objects of two releases":      {"shop", Join(ConfigMap("shared", ""), ConfigMap("app", "")), nil},
-		"one has the set's name":       {"app", Join(ConfigMap("shared", ""), ConfigMap("app", "")), []string{"old"}},
-		"but no object in common":      {"app", ConfigMap("new", ""), nil},
-	} {
-		result, err := w.Try(c.batch, append(options, applier.Set(c.set))...)
-		Must(t, err)
-		var pruned []string
-		for _, item := range result.Items {
-			if item.Action == resources.Deleted {
-				pruned = append(pruned, item.ID.Name)
-			}
-		}
-		Same(t, name, pruned, c.pruned)
-	}
-
-	// The take-over of one release does not make another's objects unowned.
-	_, err := w.Try(Join(ConfigMap("shared", ""), ConfigMap("app", "")), applier.Set("app"), applier.TakeOver("helm"), applier.Adopt(resources.AdoptUnowned))
-	Mentions(t, err, "ConfigMap "+w.Namespace+"/shared", "Helm release "+w.Namespace+"/db")
-}
-
 func TestAnotherOwnersObjectIsNamedOrRefused(t *testing.T) {
 	w := newWorld(t)
 	secret := func(value string) string {

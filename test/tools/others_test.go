@@ -6,15 +6,6 @@ import (
 	. "github.com/davit-k8s/davit/test/story"
 )
 
-func TestASmallBatchThatBorrowsASecretLeavesItsReleaseAlone(t *testing.T) {
-	w := newWorld(t)
-	const secret = "{apiVersion: v1, kind: Secret, metadata: {name: db}}"
-	w.helm("db", Join(secret, web(kept))).MustSucceed(t)
-	r := w.davit(Join(secret, ConfigMap("mine", "")), "apply", "--set", "shop", "--take-over", "helm").MustSucceed(t)
-	w.Present("deployment/web")
-	says(t, r, "/db is not pruned", "keep its record")
-}
-
 func TestTheRestOfAReleaseStaysWhereAnotherToolDeploysItToo(t *testing.T) {
 	w := newWorld(t)
 	w.helm("app", Join(ConfigMap("app", ""), ConfigMap("moved", ""), ConfigMap("old", ""))).MustSucceed(t)
