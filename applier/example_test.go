@@ -63,3 +63,23 @@ func ExampleMembers() {
 	// ConfigMap default/first deleted
 	// [ConfigMap default/second] <nil>
 }
+
+// A run that would do more than its approved plan writes nothing.
+func ExampleExpect() {
+	ctx, client := context.Background(), fake.NewClientset()
+	release := applier.New(applier.Set("shop"))
+	release.Apply(configMap("settings"))
+	reviewed, err := release.Run(ctx, client, applier.DryRun(true))
+	show(reviewed, err)
+
+	meanwhile := applier.New(applier.Set("shop"))
+	meanwhile.Apply(configMap("hotfix"))
+	show(meanwhile.Run(ctx, client))
+
+	_, err = release.Run(ctx, client, applier.Expect(reviewed.Plan))
+	fmt.Println(err)
+	// Output:
+	// ConfigMap default/settings created
+	// ConfigMap default/hotfix created
+	// ConfigMap default/hotfix: the plan is stale: it would be deleted, and the plan does not have it
+}

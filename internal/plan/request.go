@@ -96,6 +96,6 @@ type Content struct {
 	Base        tree.Object
 }
 
-func (r Request) hasSet() bool { return r.Set.Name != "" }
+func (r *Request) hasSet() bool { return r.Set.Name != "" }
 
-func (r Request) manager() string { return cmp.Or(r.Declaring.FieldManager, goal.DefaultManager) }
+func (r *Request) manager() string { return cmp.Or(r.Declaring.FieldManager, goal.DefaultManager) }

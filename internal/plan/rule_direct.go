@@ -23,16 +23,16 @@ func direct(d *Draft) {
 	}
 }
 
-func (d *Draft) directiveFor(s *subject) goal.Directive {
+func (r *Request) directiveFor(s *subject) goal.Directive {
 	if s.IsDelete() {
-		return goal.Directive{ID: s.ID, IsGuarded: s.declared.IsSynced, AllowsDataLoss: d.AllowDataLoss}
+		return goal.Directive{ID: s.ID, IsGuarded: s.declared.IsSynced, AllowsDataLoss: r.AllowDataLoss}
 	}
 	directive := goal.Directive{
-		ID: s.ID, IsUnseen: s.isForeign(), RunsHooks: d.HelmHooks, Set: d.Set,
-		MustExist: s.HasSucceeded, IsAutoscaled: s.Directive.IsAutoscaled, AllowsDataLoss: d.AllowDataLoss,
+		ID: s.ID, IsUnseen: s.isForeign(), RunsHooks: r.HelmHooks, Set: r.Set,
+		MustExist: s.HasSucceeded, IsAutoscaled: s.Directive.IsAutoscaled, AllowsDataLoss: r.AllowDataLoss,
 	}
 	switch {
-	case !d.hasSet():
+	case !r.hasSet():
 	case s.isOutsideSet():
 		directive.Membership = goal.Leave
 	case s.remains():

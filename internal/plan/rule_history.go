@@ -13,14 +13,14 @@ import (
 )
 
 // askedLimit is the number of revisions that the option or else the parent asks for.
-func (d *Draft) askedLimit() int { return *cmp.Or(d.History, &d.facts.Set.History) }
+func askedLimit(d *Draft) int { return *cmp.Or(d.History, &d.facts.Set.History) }
 
 // askForRevisions asks if the set has or wants revisions, or if a parent that was deleted may have left some. A dry run needs no right to them.
 func askForRevisions(d *Draft) Question {
 	if !d.hasSet() || d.DryRun {
 		return nil
 	}
-	isOn := d.askedLimit() > 0 || d.facts.Set.History > 0 || d.Replay != nil
+	isOn := askedLimit(d) > 0 || d.facts.Set.History > 0 || d.Replay != nil
 	mayHaveLeftovers := !d.facts.Set.Exists() && (len(d.facts.Leftovers) > 0 || len(d.applied) == 0)
 	if !isOn && !mayHaveLeftovers {
 		return nil
@@ -34,7 +34,7 @@ func limitHistory(d *Draft) {
 	if r == nil {
 		return
 	}
-	r.History = d.askedLimit()
+	r.History = askedLimit(d)
 	if isForgotten := !d.facts.Set.Exists() && len(d.applied) > 0 || d.Replay != nil; isForgotten && d.History == nil && r.History == 0 {
 		r.History = d.facts.Revisions.Limit()
 	}

@@ -27,7 +27,7 @@ func keepHolders(d *Draft) {
 	for next := 0; next < len(staying); next++ {
 		s := staying[next]
 		why := "deleting it would delete " + s.ID.String()
-		for _, uid := range d.ownersAfterApply(s, byUID) {
+		for _, uid := range ownersAfterApply(d, s, byUID) {
 			keep(byUID[uid], why)
 		}
 		for _, container := range s.containers() {
@@ -40,7 +40,7 @@ func keepHolders(d *Draft) {
 }
 
 // ownersAfterApply returns the UIDs of the owners that an object has after the run. One that a declaration has dropped takes nothing along.
-func (d *Draft) ownersAfterApply(s *subject, prunes map[string]*subject) []string {
+func ownersAfterApply(d *Draft, s *subject, prunes map[string]*subject) []string {
 	uids := meta.OwnerUIDs(s.Live)
 	if s.isApply() && s.Origin != Foreign && slices.ContainsFunc(uids, func(uid string) bool { return prunes[uid] != nil }) {
 		if p := d.predict(s); p.err == nil {

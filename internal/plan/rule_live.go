@@ -9,12 +9,12 @@ import (
 )
 
 // isReadInBulk is false for a later entry of the same object, and for the Namespace that the run has made already.
-func (d *Draft) isReadInBulk(s *subject) bool {
-	return s.role.Previous < 0 && s.Intent != nil && !s.IsUnserved && !d.isMadeAlready(s)
+func (r *Request) isReadInBulk(s *subject) bool {
+	return s.role.Previous < 0 && s.Intent != nil && !s.IsUnserved && !r.isMadeAlready(s)
 }
 
-func (d *Draft) isMadeAlready(s *subject) bool {
-	return d.HasMadeNamespace && s.ID == d.Set.NamespaceID()
+func (r *Request) isMadeAlready(s *subject) bool {
+	return r.HasMadeNamespace && s.ID == r.Set.NamespaceID()
 }
 
 func askForBatch(d *Draft) Question {
@@ -40,25 +40,25 @@ func takeLiveObjects(d *Draft) {
 			s.Live, s.WasRead = found.Object, true
 		case found.Unserved != nil:
 			d.resolve(s, found.Resolution)
-		case !d.mayBeMended(s, found.Err):
+		case !mayBeMended(d, s, found.Err):
 			d.haltUnread(s, found.Err)
 			return
 		}
 	}
 	for _, s := range d.subjects {
-		s.WasRead = s.WasRead || s.role.Previous < 0 && (d.isNewKind(s) || d.isMadeAlready(s))
+		s.WasRead = s.WasRead || s.role.Previous < 0 && (isNewKind(d, s) || d.isMadeAlready(s))
 	}
 }
 
 // mayBeMended is true for a custom resource that cannot be read for want of its conversion
 // webhook, which an earlier stage may mend. The data guard does not go on unread.
-func (d *Draft) mayBeMended(s *subject, err error) bool {
+func mayBeMended(d *Draft, s *subject, err error) bool {
 	return !s.ID.IsBuiltin() && apierrors.IsInternalError(err) && (s.isApply() || d.guardedAs(s) == "")
 }
 
 // isNewKind reports whether an object cannot exist yet, because the run creates its CRD.
 // A CRD that exists and serves no version may hold it.
-func (d *Draft) isNewKind(s *subject) bool {
+func isNewKind(d *Draft, s *subject) bool {
 	crd := d.definitions[s.ID.GroupKind()]
 	return s.isKindAbsent() && crd != nil && !meta.IsEstablished(crd.Live)
 }

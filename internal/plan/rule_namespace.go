@@ -12,18 +12,18 @@ import (
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-func (d *Draft) namespaceRef() meta.Ref {
-	return meta.MustBuiltin("", meta.NamespaceKind).Ref("", d.Namespace)
+func (r *Request) namespaceRef() meta.Ref {
+	return meta.MustBuiltin("", meta.NamespaceKind).Ref("", r.Namespace)
 }
 
 // mayCreateNamespace is false on a cache, since a run that has to create its namespace is not idle anyway.
-func (d *Draft) mayCreateNamespace() bool {
+func mayCreateNamespace(d *Draft) bool {
 	isQueued := func(s *subject) bool { return s.ID == d.namespaceRef().ID() }
 	return d.CreateNamespace && !d.RestsOnCache && d.has((*subject).isApply) && !d.has(isQueued)
 }
 
 func askForNamespace(d *Draft) Question {
-	if !d.mayCreateNamespace() || d.HasMadeNamespace || !d.Server.Exists {
+	if !mayCreateNamespace(d) || d.HasMadeNamespace || !d.Server.Exists {
 		return nil
 	}
 	return AskObjects{d.namespaceRef()}
@@ -33,7 +33,7 @@ func askForNamespace(d *Draft) Question {
 func createNamespace(d *Draft) {
 	ref := d.namespaceRef()
 	switch found := d.facts.Objects[ref]; {
-	case !d.mayCreateNamespace():
+	case !mayCreateNamespace(d):
 	case !d.Server.Exists:
 		d.halt(nil, errkind.NotValid("the client is nil"))
 	case found.Object != nil, apierrors.IsForbidden(found.Err): // A user who may not read namespaces has most likely been given one.

@@ -21,7 +21,7 @@ func specDigest(intent tree.Object) string {
 
 func (s *subject) runsOnce() bool { return s.isApply() && s.policy.Update == policy.Once }
 
-func (d *Draft) hasSucceeded(s *subject) bool {
+func hasSucceeded(d *Draft, s *subject) bool {
 	return d.facts.Set.Succeeded.Has(s.ID, specDigest(s.Intent))
 }
 
@@ -29,15 +29,15 @@ func (d *Draft) hasSucceeded(s *subject) bool {
 func (o Object) RunsAnew() bool { return o.Update == policy.Always }
 
 // plainApply is the apply of a Job as if it had no policy update.
-func (d *Draft) plainApply(s *subject) TrialApply {
+func plainApply(d *Draft, s *subject) TrialApply {
 	plain := *s
 	plain.Update = ""
 	return TrialApply{Ref: s.Ref(), Intent: s.Intent, Live: s.Live, Options: d.goalOptions(&plain)}
 }
 
 // declaresLiveSpec reports whether an apply would leave the spec of the live Job alone.
-func (d *Draft) declaresLiveSpec(s *subject) bool {
-	target, err := goal.Predict(s.ID, s.Intent, nil, s.Live, d.plainApply(s).Options)
+func declaresLiveSpec(d *Draft, s *subject) bool {
+	target, err := goal.Predict(s.ID, s.Intent, nil, s.Live, plainApply(d, s).Options)
 	return err == nil && tree.Equal(target.Object["spec"], s.Live["spec"])
 }
 
@@ -45,8 +45,8 @@ func (d *Draft) declaresLiveSpec(s *subject) bool {
 func askForPatchedJobs(d *Draft) Question {
 	var trials AskPatches
 	for _, s := range d.where((*subject).runsOnce) {
-		if s.Live != nil && !tree.Terminating(s.Live) && !meta.HasFailed(s.Live) && !d.hasSucceeded(s) && !d.declaresLiveSpec(s) {
-			trials = append(trials, d.plainApply(s))
+		if s.Live != nil && !tree.Terminating(s.Live) && !meta.HasFailed(s.Live) && !hasSucceeded(d, s) && !declaresLiveSpec(d, s) {
+			trials = append(trials, plainApply(d, s))
 		}
 	}
 	return unlessEmpty(trials)
@@ -55,10 +55,10 @@ func askForPatchedJobs(d *Draft) Question {
 // runOnce decides for each Job that runs once whether it is left alone, goes on, or is started anew.
 func runOnce(d *Draft) {
 	for _, s := range d.where((*subject).runsOnce) {
-		s.Update, s.SpecDigest, s.HasSucceeded = "", specDigest(s.Intent), d.hasSucceeded(s)
+		s.Update, s.SpecDigest, s.HasSucceeded = "", specDigest(s.Intent), hasSucceeded(d, s)
 		patched := d.facts.Patched[s.ID]
 		hasSameSpec := func() bool {
-			return d.declaresLiveSpec(s) || patched != nil && tree.Equal(patched["spec"], s.Live["spec"])
+			return declaresLiveSpec(d, s) || patched != nil && tree.Equal(patched["spec"], s.Live["spec"])
 		}
 		switch {
 		case s.Live == nil:

@@ -49,7 +49,7 @@ func (d *Draft) owners() []goal.Owner {
 
 // ownersOfRevision returns the owners that a rollback's revision names by UID. An Owner option that
 // names one of the revision's own objects is left out, since a run follows that by its name.
-func (d *Draft) ownersOfRevision() []goal.Owner {
+func ownersOfRevision(d *Draft) []goal.Owner {
 	if d.Replay == nil || !d.Server.IsReal {
 		return nil
 	}
@@ -73,21 +73,21 @@ func (d *Draft) ownersOfRevision() []goal.Owner {
 
 func askForKindsOfOwners(d *Draft) Question {
 	var kinds AskKinds
-	for _, owner := range d.ownersOfRevision() {
+	for _, owner := range ownersOfRevision(d) {
 		kinds = append(kinds, owner.ID().GroupKind().WithVersion(""))
 	}
 	return unlessEmpty(kinds)
 }
 
-func (d *Draft) refOfOwner(owner goal.Owner) (_ meta.Ref, isServed bool) {
+func refOfOwner(d *Draft, owner goal.Owner) (_ meta.Ref, isServed bool) {
 	found := d.facts.Kinds[owner.ID().GroupKind().WithVersion("")]
 	return found.Kind.Ref(owner.Namespace, owner.Name), found.Unserved == nil
 }
 
 func askForOwners(d *Draft) Question {
 	var refs AskObjects
-	for _, owner := range d.ownersOfRevision() {
-		if ref, isServed := d.refOfOwner(owner); isServed {
+	for _, owner := range ownersOfRevision(d) {
+		if ref, isServed := refOfOwner(d, owner); isServed {
 			refs = append(refs, ref)
 		}
 	}
@@ -96,8 +96,8 @@ func askForOwners(d *Draft) Question {
 
 // checkOwnersOfRevision refuses a revision that names an owner which has gone since. The garbage collector would delete what the rollback applies.
 func checkOwnersOfRevision(d *Draft) {
-	for _, owner := range d.ownersOfRevision() {
-		ref, _ := d.refOfOwner(owner)
+	for _, owner := range ownersOfRevision(d) {
+		ref, _ := refOfOwner(d, owner)
 		switch found := d.facts.Objects[ref]; {
 		case apierrors.IsForbidden(found.Err): // An ordinary run does not look either.
 		case found.Err != nil && found.Unserved == nil:

@@ -18,7 +18,7 @@ func applyPolicyOptions(d *Draft) {
 		for _, option := range d.addPolicyOptions(s, options) {
 			isUsed[option] = true
 		}
-		d.checkUpdate(s)
+		checkUpdate(d, s)
 		s.Update = s.policy.Update
 	}
 	// The options of an Applier may outlast its queue, as when it deletes its set. They then hold for the prunes.
@@ -29,9 +29,9 @@ func applyPolicyOptions(d *Draft) {
 }
 
 // policyOptions returns the Policy options by the name of their object.
-func (d *Draft) policyOptions() map[string][]revision.Policy {
+func (r *Request) policyOptions() map[string][]revision.Policy {
 	byName := map[string][]revision.Policy{}
-	for _, option := range d.Declaring.Policies {
+	for _, option := range r.Declaring.Policies {
 		byName[option.ID.Name] = append(byName[option.ID.Name], option)
 	}
 	return byName
@@ -76,7 +76,7 @@ func withOption(p policy.Policy, option revision.Policy, id meta.ID) (policy.Pol
 	return p, p.Update.Check(id)
 }
 
-func (d *Draft) checkUpdate(s *subject) {
+func checkUpdate(d *Draft, s *subject) {
 	switch update := s.policy.Update; {
 	case !s.isApply() || !update.RunsToSuccess():
 	case !s.isDeclaration():

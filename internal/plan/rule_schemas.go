@@ -15,13 +15,13 @@ func (s *subject) isChecked() bool {
 	return (s.isApply() || s.Verb == RunHook) && s.Intent != nil && !s.AwaitsKind && !s.IsRepeat
 }
 
-func (d *Draft) lacksKind(s *subject) bool {
-	return s.IsUnserved && (s.Kind.Resource == "" || !d.Server.HasDiscovery)
+func (r *Request) lacksKind(s *subject) bool {
+	return s.IsUnserved && (s.Kind.Resource == "" || !r.Server.HasDiscovery)
 }
 
 // isHeldToItsCRD is false in a batch of one, whose refusal leaves nothing to undo.
-func (d *Draft) isHeldToItsCRD(s *subject) bool {
-	return len(d.Declarations) > 1 && s.isChecked() && !s.Observation && !d.lacksKind(s) && !s.ID.IsBuiltin()
+func (r *Request) isHeldToItsCRD(s *subject) bool {
+	return len(r.Declarations) > 1 && s.isChecked() && !s.Observation && !r.lacksKind(s) && !s.ID.IsBuiltin()
 }
 
 func (s *subject) crdRef() meta.Ref { return meta.CRDs().Ref("", s.containers()[1].Name) }
@@ -69,8 +69,8 @@ func (s *subject) schemasToBe() tree.Object {
 	return s.Intent
 }
 
-func (d *Draft) hasUnknownFields(s *subject) bool {
-	return len(s.declared.UnknownFields) > 0 && s.isChecked() && !d.lacksKind(s)
+func (r *Request) hasUnknownFields(s *subject) bool {
+	return len(s.declared.UnknownFields) > 0 && s.isChecked() && !r.lacksKind(s)
 }
 
 // askForUnknownFields asks about the fields that the compiled types lack, since a newer server may have them.

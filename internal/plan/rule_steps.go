@@ -30,11 +30,11 @@ func (d *Draft) firstStep() int {
 	return first
 }
 
-func askForAppliesTargets(d *Draft) Question { return d.targetsAmong((*subject).isApply).question() }
+func askForAppliesTargets(d *Draft) Question { return targetsAmong(d, (*subject).isApply).question() }
 
 // orderApplies gives each apply its place, and refuses a reference to a kind that nothing can install in time.
 func orderApplies(d *Draft) {
-	targets, first := d.targetsAmong((*subject).isApply), d.firstStep()
+	targets, first := targetsAmong(d, (*subject).isApply), d.firstStep()
 	for _, s := range targets.among {
 		p := s.policy
 		s.Step, s.HasStep, s.MustSucceed = p.Step, p.HasStep, p.Update.RunsToSuccess()
@@ -42,7 +42,7 @@ func orderApplies(d *Draft) {
 		for _, reference := range p.After {
 			id, err := targets.find(s, reference)
 			switch isUnknown := errors.Is(err, jujuerrors.NotSupported); {
-			case isUnknown && p.Step <= first && len(p.After) == 1 && !d.definesKindOf(reference):
+			case isUnknown && p.Step <= first && len(p.After) == 1 && !definesKindOf(d, reference):
 				d.refuse(s, errkind.NotValid("it comes after %s, but %w", reference, err))
 			case err != nil && !isUnknown:
 				d.haltUnread(s, err)
@@ -53,7 +53,7 @@ func orderApplies(d *Draft) {
 	}
 }
 
-func (d *Draft) definesKindOf(reference policy.Reference) bool {
+func definesKindOf(d *Draft, reference policy.Reference) bool {
 	for _, crd := range d.definitions {
 		if slices.ContainsFunc(meta.ServedKinds(crd.Intent), func(kind meta.Kind) bool { return reference.Names(kind.GroupKind(), kind.Resource) }) {
 			return true
@@ -62,11 +62,11 @@ func (d *Draft) definesKindOf(reference policy.Reference) bool {
 	return false
 }
 
-func askForDeletesTargets(d *Draft) Question { return d.targetsAmong((*subject).IsDelete).question() }
+func askForDeletesTargets(d *Draft) Question { return targetsAmong(d, (*subject).IsDelete).question() }
 
 // orderDeletes gives each delete its place.
 func orderDeletes(d *Draft) {
-	targets := d.targetsAmong((*subject).IsDelete)
+	targets := targetsAmong(d, (*subject).IsDelete)
 	for _, s := range targets.among {
 		p := s.orderingPolicy()
 		s.Order = Order{Step: p.Step, HasStep: p.HasStep, NoWait: p.NoWait}
@@ -94,7 +94,7 @@ type targets struct {
 	byName map[string][]*subject
 }
 
-func (d *Draft) targetsAmong(match func(*subject) bool) *targets {
+func targetsAmong(d *Draft, match func(*subject) bool) *targets {
 	return &targets{draft: d, among: d.where(match)}
 }
 

@@ -28,12 +28,12 @@ type helmTakeOver struct {
 	rest map[meta.ID]tree.Object
 }
 
-func (d *Draft) takesOverFromHelm() bool {
-	return slices.Contains(d.TakeOver, marks.Helm) && !d.DeleteSet
+func (r *Request) takesOverFromHelm() bool {
+	return slices.Contains(r.TakeOver, marks.Helm) && !r.DeleteSet
 }
 
-func (d *Draft) namesake() marks.Release {
-	return marks.Release{Namespace: d.Set.Namespace, Name: d.Set.Name}
+func (r *Request) namesake() marks.Release {
+	return marks.Release{Namespace: r.Set.Namespace, Name: r.Set.Name}
 }
 
 func askForHelmRecords(d *Draft) Question {

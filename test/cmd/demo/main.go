@@ -47,6 +47,7 @@ func run(ctx context.Context) (err error) {
 	}{
 		{"Install, and wait until it is active", d.install},
 		{"Apply it again", d.reapply},
+		{"Apply an approved plan, after another run has added an object", d.refuseStalePlan},
 		{"Migrate and upgrade, after someone else has added a label", d.upgrade},
 		{"Apply a release whose image does not exist", d.breakIt},
 		{"Try a crashing agent on one node", d.canary},

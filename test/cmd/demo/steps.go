@@ -65,18 +65,24 @@ func expect(holds bool, fact string) error {
 	return nil
 }
 
-func (d *demo) apply(ctx context.Context, release string, opts ...applier.Option) error {
+// batchOf returns the queue of one release.
+func batchOf(release string, opts ...applier.Option) (applier.Applier, error) {
 	declared, err := manifest.ReadFS(releases, []string{"app/" + release})
+	batch := applier.New(append(opts, applier.Set(name), applier.Namespace(name), applier.History(5), applier.Message(release))...)
+	batch.Apply(declared...)
+	return batch, err
+}
+
+func (d *demo) apply(ctx context.Context, release string, opts ...applier.Option) error {
+	batch, err := batchOf(release, opts...)
 	if err != nil {
 		return err
 	}
-	batch := applier.New(append(opts, applier.History(5), applier.Message(release))...)
-	batch.Apply(declared...)
 	return d.run(ctx, batch)
 }
 
 func (d *demo) run(ctx context.Context, batch applier.Applier) error {
-	result, err := batch.Run(ctx, d.client, applier.Set(name), applier.Namespace(name), applier.Wait(true), applier.Timeout(time.Minute))
+	result, err := batch.Run(ctx, d.client, applier.Wait(true), applier.Timeout(time.Minute))
 	for _, item := range result.Items {
 		say("%-26s %s", item.ID, item.Action)
 	}
@@ -94,6 +100,34 @@ func (d *demo) install(ctx context.Context) error {
 func (d *demo) reapply(ctx context.Context) error {
 	d.writes.Store(0)
 	return errors.Join(d.apply(ctx, "v1"), expect(d.writes.Load() == 0, "no write request was sent"))
+}
+
+func (d *demo) refuseStalePlan(ctx context.Context) error {
+	upgrade, err := batchOf("v2")
+	if err != nil {
+		return err
+	}
+	reviewed, err := upgrade.Run(ctx, d.client, applier.DryRun(true))
+	if err != nil {
+		return err
+	}
+	for _, o := range reviewed.Plan.Objects {
+		say("planned: %-26s %-10s %s", o.ID(), o.Action, o.Reason)
+	}
+	other, err := batchOf("v1")
+	if err != nil {
+		return err
+	}
+	other.Apply(resources.New(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "hotfix"}}))
+	if _, err := other.Run(ctx, d.client); err != nil {
+		return err
+	}
+	result, failure := upgrade.Run(ctx, d.client, applier.Expect(reviewed.Plan))
+	say("error: %v", failure)
+	_, err = d.client.CoreV1().ConfigMaps(name).Get(ctx, "hotfix", metav1.GetOptions{})
+	return errors.Join(
+		expect(errors.Is(failure, applier.ErrStale) && strings.Contains(failure.Error(), "hotfix"), "the plan is refused, and the error names the object"),
+		expect(err == nil && !result.Changed(), "nothing is deleted or changed"))
 }
 
 func (d *demo) upgrade(ctx context.Context) error {
@@ -202,7 +236,7 @@ func (d *demo) nodesOn(ctx context.Context, tag string) (int, error) {
 }
 
 func (d *demo) remove(ctx context.Context) error {
-	if err := d.run(ctx, applier.New(applier.DeleteSet(true))); err != nil {
+	if err := d.run(ctx, applier.New(applier.Set(name), applier.Namespace(name), applier.DeleteSet(true))); err != nil {
 		return err
 	}
 	_, err := d.client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
