@@ -1,4 +1,4 @@
-// Package docs_test compiles the Go blocks of README.md and docs/*.md, and follows their relative links.
+// Package docs_test compiles the Go blocks of README.md, CHANGELOG.md and docs/*.md, and follows their relative links.
 //
 // The blocks are built, not run, as a module outside the checkout that has only davit's own
 // dependencies. A block fenced as go is one of these:
@@ -36,7 +36,7 @@ func checkout(t *testing.T) string {
 func manual(t *testing.T) []page {
 	t.Helper()
 	var pages []page
-	for _, pattern := range []string{"README.md", "docs/*.md"} {
+	for _, pattern := range []string{"README.md", "CHANGELOG.md", "docs/*.md"} {
 		paths, err := filepath.Glob(filepath.Join(checkout(t), pattern))
 		must(t, err)
 		for _, path := range paths {
