@@ -89,7 +89,7 @@ func TestPoliciesAndSteps(t *testing.T) {
 func TestOwners(t *testing.T) {
 	owner := revision.Owner{APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: "stays", UID: "old"}
 	rollback := func(liveOwner []tree.Object, refused ...string) row {
-		request := inSetWith(func(r *plan.Request) { r.Replay, r.Declaring.Owners = replayOf(1, claim), []revision.Owner{owner} })
+		request := inSetWith(func(r *plan.Request) { r.Replay, r.Declaring.Owners = replayOfFirst(claim), []revision.Owner{owner} })
 		return row{queue: applies(claim), request: request, live: liveOwner, facts: withRevisions(1), refused: refused}
 	}
 	runRows(t, map[string]row{

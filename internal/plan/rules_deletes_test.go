@@ -58,7 +58,7 @@ func TestWhatIsPruned(t *testing.T) {
 		"not what a rollback cannot replay": {
 			queue: applies(stays), live: live(member(stays), member(left)), facts: withRevisions(1),
 			request: inSetWith(func(r *plan.Request) {
-				r.Replay = replayOf(1, stays, left, doc("Secret/gone"))
+				r.Replay = replayOfFirst(stays, left, doc("Secret/gone"))
 				r.Replay.Spared = map[meta.ID]string{idOf(left): "it was wrapped", idOf(doc("Secret/gone")): "it was an observation"}
 			}),
 			want: []string{"apply stays", "keep left: it was wrapped", "keep gone: it was an observation"},
@@ -163,7 +163,7 @@ func TestWhatIsShared(t *testing.T) {
 		"a delete by name removes it":      {queue: deletes(common), live: live(existing(common)), want: []string{"delete common"}},
 		"a rollback leaves it": {
 			queue: applies(common), live: live(existing(common)), facts: withRevisions(1), want: []string{"keep common: a rollback leaves it"},
-			request: inSetWith(func(r *plan.Request) { r.Replay = replayOf(1, common) }),
+			request: inSetWith(func(r *plan.Request) { r.Replay = replayOfFirst(common) }),
 		},
 	})
 }

@@ -89,7 +89,7 @@ func helmRecord(name string) tree.Object {
 
 func TestTakingOverFromHelm(t *testing.T) {
 	takesOver := func(more ...string) plan.Request {
-		return inSetWith(func(r *plan.Request) { r.TakeOver = append(more, "helm") })
+		return inSetWith(func(r *plan.Request) { r.TakeOver = append([]string{"helm"}, more...) })
 	}
 	a, b, common := doc("ConfigMap/a"), doc("ConfigMap/b"), doc("ConfigMap/common")
 	db := live(ofRelease("db", "ConfigMap/common"), ofRelease("db", "ConfigMap/rest"))

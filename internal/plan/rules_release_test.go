@@ -30,8 +30,8 @@ func withRevisionsOf(n int, digest string) func(*plan.Snapshot) {
 	}
 }
 
-func replayOf(number int, objects ...tree.Object) *revision.Replay {
-	r := &revision.Replay{Choice: revision.Choice{Number: number, Asked: number, ByHistory: number}}
+func replayOfFirst(objects ...tree.Object) *revision.Replay {
+	r := &revision.Replay{Choice: revision.Choice{Number: 1, Asked: 1, ByHistory: 1}}
 	for _, obj := range objects {
 		r.Entries = append(r.Entries, revision.Entry{ID: idOf(obj), Intent: obj})
 	}
@@ -105,7 +105,7 @@ func TestHistoryAndIdleness(t *testing.T) {
 	}
 	wrapped := applies(stays)
 	wrapped[0].Origin = plan.Wrapped
-	outdated := inSetWith(func(r *plan.Request) { r.Replay = replayOf(1, stays); r.Replay.Asked = 0 })
+	outdated := inSetWith(func(r *plan.Request) { r.Replay = replayOfFirst(stays); r.Replay.Asked = 0 })
 	runRows(t, map[string]row{
 		"nothing differs":                  is(applies(stays), inSet, nil, verdict{IsIdle: true}),
 		"nor for a wrapper":                is(wrapped, inSet, nil, verdict{IsIdle: true}),
