@@ -9,6 +9,7 @@ import (
 	"github.com/davit-k8s/davit/internal/declare"
 	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/execute"
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
@@ -19,6 +20,7 @@ import (
 // driver takes one run through its steps.
 type driver struct {
 	Options // with their defaults
+	// entries is the queue and, once that has been called, the queue for another attempt.
 	entries []declare.Entry
 	// makesPlan is true for a dry run that the caller has asked for, and has not only inherited.
 	makesPlan bool
@@ -120,6 +122,9 @@ func (d *driver) declare(ctx context.Context) error {
 // plan surveys the cluster and makes a new plan, which takes the place of any earlier one. It changes nothing.
 func (d *driver) plan(ctx context.Context) error {
 	draft, s := plan.NewDraft(d.request), survey.Survey{API: d.shared.API, Concurrency: d.Concurrency}
+	s.Rehearse = func(ctx context.Context, o plan.Object) (goal.Target, bool) {
+		return d.shared.Rehearse(ctx, o, d.batch.Values[o.Entry])
+	}
 	if set := d.shared.Set; set != nil {
 		s.Set, s.YieldsToLease = set.Store, !d.DryRun && !d.request.HoldsLease
 	}
@@ -141,6 +146,9 @@ func (d *driver) plan(ctx context.Context) error {
 
 // carryOut executes the latest plan.
 func (d *driver) carryOut(ctx context.Context) error {
+	if d.execution.Plan().ForeseesNoWrite() {
+		d.entries = d.batch.WithCopiesOfWrappers(d.entries)
+	}
 	d.shared.Reporter.WarnOf(d.execution.Plan().Warnings...)
 	if err := d.execution.Run(ctx); err != nil {
 		return err

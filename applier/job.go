@@ -36,7 +36,7 @@ func (j job) run(ctx context.Context) (Result, error) {
 	d := newDriver(attempt, j)
 	result, err := d.run(attempt)
 	if d.hasToStartAgain(err) {
-		j.expectsChanges = true
+		j.expectsChanges, j.entries = true, d.entries
 		return j.run(ctx)
 	}
 	return result, err
@@ -55,6 +55,7 @@ func (j job) runWithCache(ctx context.Context) (Result, error) {
 		if j.expectsChanges = d.hasToStartAgain(err); !j.expectsChanges {
 			return result, err
 		}
+		j.entries = d.entries
 	}
 	result, err := j.run(ctx)
 	if err == nil && result.Changed() {

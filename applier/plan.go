@@ -37,6 +37,8 @@ type Plan struct {
 	// Set is NAMESPACE/NAME, or empty.
 	Set          string `json:"set,omitempty"`
 	FieldManager string `json:"fieldManager"`
+	// Options is a digest of the labels, owners, policies and take-overs that the run was given.
+	Options string `json:"options,omitempty"`
 	// Objects has those that are written first, in their order.
 	Objects []PlannedObject `json:"objects"`
 }
@@ -68,7 +70,7 @@ type PlannedObject struct {
 	// Fields are those that the write changes.
 	Fields []PlannedField `json:"fields,omitempty"`
 
-	// Declaration is a digest of what is declared, and UID one of the identity of what is deleted.
+	// Declaration is a digest of what is declared, and UID one of the identity of what is deleted or recreated.
 	Declaration string `json:"declaration,omitempty"`
 	UID         string `json:"uid,omitempty"`
 }
@@ -83,7 +85,7 @@ func (o PlannedObject) ID() resources.ID {
 
 // PlannedField is one value that a write changes.
 type PlannedField struct {
-	// Path is such as spec.containers[name=app].image. One that ends in [order] is the order of a list, and has no values.
+	// Path is such as spec.containers[name=app].image. The order of a list, which ends in [order], and a reference to an owner that the run deletes have no values.
 	Path string `json:"path"`
 	// Old and New are JSON, and each is nil where the field is absent. For a Secret's data and annotations they are digests.
 	Old json.RawMessage `json:"old,omitempty"`

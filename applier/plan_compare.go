@@ -41,10 +41,13 @@ func (p *Plan) excessOf(now *Plan) []excess {
 		delete(planned, id)
 		delete(current, id)
 	}
-	if len(found) > 0 {
-		return found
+	if len(found) == 0 {
+		found = compareOrder(pairs)
 	}
-	return compareOrder(pairs)
+	if len(found) == 0 && p.Options != now.Options {
+		return []excess{{text: "it was made with other labels, owners, policies or take-overs, or for another heir"}}
+	}
+	return found
 }
 
 func describeSet(name string) string {
@@ -91,10 +94,12 @@ func matchWrites(planned, current []PlannedObject) (pairs []writePair, excess st
 
 // uncovered says what a write would do beyond this planned one, or is "".
 func (o PlannedObject) uncovered(now PlannedObject) string {
+	// Someone has made the object, as Kubernetes makes an account in a new Namespace. The fields tell whether the run only adds to it.
+	isBegun := o.Action == resources.Created && now.Action == resources.Configured
 	switch {
 	case o.Action == resources.Recreated && now.Action == resources.Created: // The old object has gone by itself, as a Job may.
 		return ""
-	case o.Action != now.Action:
+	case o.Action != now.Action && !isBegun:
 		return fmt.Sprintf("it would be %s%s, and the plan has it %s", now.Action, now.firstField(), o.Action)
 	case o.UID != now.UID:
 		return "it is a newer object than the one that the plan deletes"

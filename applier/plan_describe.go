@@ -11,8 +11,6 @@ import (
 	"runtime"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/davit-k8s/davit/internal/execute"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/meta"
@@ -46,6 +44,14 @@ func (s seal) digest(texts ...string) string {
 	return hex.EncodeToString(mac.Sum(nil)[:16])
 }
 
+// digestOfUID is empty for an absent object.
+func (s seal) digestOfUID(obj tree.Object) string {
+	if tree.UID(obj) == "" {
+		return ""
+	}
+	return s.digest("uid", tree.UID(obj))
+}
+
 func (s seal) cluster() PlannedCluster {
 	if s.witness.UID == "" {
 		return PlannedCluster{}
@@ -56,13 +62,15 @@ func (s seal) cluster() PlannedCluster {
 // describe returns the plan that a dry run has carried out, in the form for review.
 func (d *driver) describe(dryRun *execute.Execution, s seal) *Plan {
 	p, previews, items := dryRun.Plan(), dryRun.Previews(), dryRun.Items()
-	described := &Plan{Version: planVersion, Cluster: s.cluster(), FieldManager: p.Shape.Manager, Objects: make([]PlannedObject, len(p.Objects))}
+	described := &Plan{Version: planVersion, Cluster: s.cluster(), FieldManager: p.Shape.Manager, Options: d.digestOfOptions(s), Objects: make([]PlannedObject, len(p.Objects))}
 	if p.Release != nil {
 		described.Set = p.Release.Set.String()
 	}
 	parallel.Each(previews, runtime.GOMAXPROCS(0), func(i int, preview execute.Preview) {
 		described.Objects[i] = d.describeObject(p.Objects[i], preview, items[i], s)
 	})
+	showCleanUps(described.Objects, p, s)
+	showOwnerChanges(described.Objects, p)
 	numberWrites(described.Objects, p, previews)
 	slices.SortStableFunc(described.Objects, func(a, b PlannedObject) int {
 		return cmp.Or(cmp.Compare(cmp.Or(a.Order, math.MaxInt), cmp.Or(b.Order, math.MaxInt)), meta.ID(a.ID()).Compare(meta.ID(b.ID())))
@@ -86,12 +94,14 @@ func (d *driver) describeObject(o plan.Object, preview execute.Preview, item exe
 	switch out.Action {
 	case resources.Deleted:
 		out.Cascade = cmp.Or(d.Propagation, resources.Background)
-		if before := cmp.Or(tree.UID(o.Live), uidOf(item.Change.Before)); before != "" {
-			out.UID = s.digest("uid", before)
+		if out.UID = s.digestOfUID(o.Live); o.Live == nil && item.Change.Before != nil {
+			out.UID = s.digestOfUID(item.Change.Before.Object)
 		}
 	case resources.Recreated:
 		out.Cascade = cascadeOfRecreate(o, d.Propagation)
-		fallthrough
+		if !o.IsRepeat {
+			out.UID, out.Fields = s.digestOfUID(o.Live), fieldsOfRecreate(o.ID, preview, d.execution.Plan().Shape.Manager, s)
+		}
 	case resources.Created, resources.Configured:
 		out.Fields = fieldsOf(o.ID, preview, item.Change, s)
 		if len(preview.Attempts) > 0 {
@@ -99,16 +109,47 @@ func (d *driver) describeObject(o plan.Object, preview execute.Preview, item exe
 		}
 	case Disowned:
 		out.Reason += ", and its fields pass to " + cmp.Or(o.Disowning.Heir, "nobody")
-		out.Declaration = s.digest("heir", o.Disowning.Heir)
 	}
 	return out
 }
 
-func uidOf(obj *unstructured.Unstructured) string {
-	if obj == nil {
-		return ""
+// digestOfOptions covers what the options add to the declarations. Without it, a run that lacks one would pass for a part that is done already.
+func (d *driver) digestOfOptions(s seal) string {
+	declaring, _ := json.Marshal(d.request.Declaring.Sorted()) // They hold only strings.
+	return s.digest(slices.Concat([]string{"options", string(declaring), *cmp.Or(d.request.Heir, new(""))}, slices.Sorted(slices.Values(d.TakeOver)))...)
+}
+
+// showCleanUps says of each hook that its policy deletes it. objects are those of p.
+func showCleanUps(objects []PlannedObject, p plan.Plan, s seal) {
+	for _, hook := range slices.Concat(p.Ordering.PreHooks, p.Ordering.PostHooks) {
+		if !hook.CleanUp {
+			continue
+		}
+		o := &objects[hook.Object]
+		if o.UID, o.Reason = s.digestOfUID(p.Objects[hook.Object].Live), o.Reason+", and its policy then deletes it"; !o.isWritten() {
+			o.Action = resources.Deleted
+		}
 	}
-	return tree.UID(obj.Object)
+}
+
+// showOwnerChanges adds the edits by which an object outlives an owner that the run deletes or recreates. No dry run makes those.
+func showOwnerChanges(objects []PlannedObject, p plan.Plan) {
+	doomed := map[string]resources.ID{}
+	for i, o := range objects {
+		if o.Action == resources.Deleted || o.Action == resources.Recreated {
+			doomed[tree.UID(p.Objects[i].Live)] = o.ID()
+		}
+	}
+	for i := range objects {
+		for _, uid := range meta.OwnerUIDs(p.Objects[i].Live) {
+			if owner, isDoomed := doomed[uid]; isDoomed && p.Objects[i].OutlivesRun {
+				o := &objects[i]
+				if o.Fields = append(o.Fields, PlannedField{Path: "metadata.ownerReferences[name=" + owner.Name + "]"}); !o.isWritten() {
+					o.Action, o.Reason = resources.Configured, "it outlives its owner "+owner.String()
+				}
+			}
+		}
+	}
 }
 
 func cascadeOfRecreate(o plan.Object, given resources.Propagation) resources.Propagation {

@@ -30,7 +30,8 @@ type fieldChange struct {
 // are new each time, such as addresses. That answer only tells which changes the server's defaults make up for.
 func fieldsOf(id meta.ID, preview execute.Preview, change resources.Change, s seal) []PlannedField {
 	var answered []fieldChange
-	if change.After != nil && (len(preview.Attempts) == 0 || preview.IsChecked && change.Action == resources.Configured) {
+	hasAnswer := change.After != nil && (len(preview.Attempts) == 0 || preview.IsChecked && change.Action == resources.Configured)
+	if hasAnswer {
 		before := cmp.Or(change.Before, &unstructured.Unstructured{})
 		answered = changesBetween(before.Object, change.After.Object)
 	}
@@ -46,11 +47,31 @@ func fieldsOf(id meta.ID, preview execute.Preview, change resources.Change, s se
 		overlaps := func(other fieldChange) bool {
 			return merge.Within(c.path, other.path) || merge.Within(other.path, c.path)
 		}
-		return c.to == nil && len(answered) > 0 && !isAnswered[c.path] && !isSecretValue(id, c.path) && !slices.ContainsFunc(answered, overlaps)
+		return c.to == nil && hasAnswer && !isAnswered[c.path] && !isSecretValue(id, c.path) && !slices.ContainsFunc(answered, overlaps)
 	}
+	return plannedFields(id, slices.DeleteFunc(changes, isDefaultedAgain), s)
+}
+
+// fieldsOfRecreate lists how the new object differs from the old. Of what it lacks, that is what a declaration
+// has dropped or another writer has added. The server fills in the rest again.
+func fieldsOfRecreate(id meta.ID, preview execute.Preview, manager string, s seal) []PlannedField {
+	if len(preview.Attempts) == 0 {
+		return nil
+	}
+	patch, recreate := preview.Attempts[0], preview.Attempts[len(preview.Attempts)-1]
+	dropped := merge.Fields(merge.Changes(patch.Live, patch.Target.Object))
+	changes := slices.DeleteFunc(merge.Changes(recreate.Live, recreate.Target.Object), func(c merge.Change) bool {
+		_, to := c.Values()
+		isOthers := len(merge.Managers(recreate.Live, []merge.Change{c}, manager)) > 0
+		return to == nil && !isOthers && !isSecretValue(id, c.Path.String()) && !slices.Contains(dropped, c.Path.String())
+	})
+	return plannedFields(id, fieldChangesOf(changes), s)
+}
+
+func plannedFields(id meta.ID, changes []fieldChange, s seal) []PlannedField {
 	var fields []PlannedField
 	for _, c := range changes {
-		if !isDefaultedAgain(c) && !isIdentity(c.path) {
+		if !isIdentity(c.path) {
 			fields = append(fields, PlannedField{Path: c.path, Old: shown(id, c.path, c.from, s), New: shown(id, c.path, c.to, s)})
 		}
 	}
@@ -89,8 +110,12 @@ func encodeValue(value any) json.RawMessage {
 }
 
 func changesBetween(from, to tree.Object) []fieldChange {
+	return fieldChangesOf(merge.Changes(from, to))
+}
+
+func fieldChangesOf(merged []merge.Change) []fieldChange {
 	var changes []fieldChange
-	for _, change := range merge.Changes(from, to) {
+	for _, change := range merged {
 		c := fieldChange{path: change.Path.String()}
 		if change.IsReordering() {
 			changes = append(changes, c)

@@ -88,7 +88,7 @@ func (o Options) forExecutor() execute.Options {
 	applies, deletes := o.forResources()
 	o = o.withDefaults()
 	return execute.Options{
-		Applies: applies, Deletes: deletes, Waits: o.WaitOptions, Propagation: o.Propagation,
+		Namespace: o.Namespace, Applies: applies, Deletes: deletes, Waits: o.WaitOptions, Propagation: o.Propagation,
 		Concurrency: o.Concurrency, Timeout: o.Timeout, UndoTimeout: o.UndoTimeout, DryRun: o.DryRun, NoRollback: o.NoRollback,
 		FailsOnConflict: o.Conflicts == resources.FailOnConflict, AllowDataLoss: o.AllowDataLoss, Author: o.Author, Message: o.Message,
 	}

@@ -6,7 +6,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -76,6 +78,7 @@ func read(e Entry) (plan.Declaration, Value) {
 	d, v := plan.Declaration{ID: meta.ID(r.ID()), Verb: e.Verb, IsSynced: isSynced && e.Verb == plan.Delete}, Value{Resource: r}
 	if runner, ok := r.(resources.DryRunner); ok {
 		v.CanDryRun = runner.CanDryRun(r)
+		d.CanDryRun = v.CanDryRun
 	}
 	inspection := inspect(r)
 	if inspection.Intent == nil {
@@ -131,6 +134,20 @@ func policyOf(content plan.Content) (p policy.Policy, err error) {
 	return p, cmp.Or(health.CheckAnnotations(annotations), err)
 }
 
+// Intent returns what the value declares now, or nil. A wrapper may have edited it in its Apply.
+func (v Value) Intent() tree.Object {
+	if inspection := inspect(v.Resource); inspection.Intent != nil && inspection.Err == nil {
+		return inspection.Intent.Object
+	}
+	return nil
+}
+
+// Copy returns a clone of a wrapper, unless that has lost the wrapper, as the Clone of an embedded type does.
+func (v Value) Copy() (_ resources.Resource, isWhole bool) {
+	clone := v.Resource.Clone()
+	return clone, reflect.TypeOf(clone) == reflect.TypeOf(v.Resource)
+}
+
 // Refusal puts the object, the field and where they were written down before an error. field may be empty.
 func (v Value) Refusal(id meta.ID, field string, cause error) error {
 	prefix := id.String() + ": "
@@ -144,6 +161,21 @@ func (v Value) Refusal(id meta.ID, field string, cause error) error {
 		prefix = v.Source.Locate(field) + ": " + prefix
 	}
 	return fmt.Errorf("%s%w", prefix, cause)
+}
+
+// WithCopiesOfWrappers returns the queue of a batch for a run that has to start again. A wrapper
+// may have edited its value by then, and must not make that edit twice.
+func (b Batch) WithCopiesOfWrappers(entries []Entry) []Entry {
+	entries = slices.Clone(entries)
+	for i, d := range b.Declarations {
+		if d.Origin != plan.Wrapped || d.Verb != plan.Apply {
+			continue
+		}
+		if clone, isWhole := b.Values[i].Copy(); isWhole {
+			entries[i].Resource = clone
+		}
+	}
+	return entries
 }
 
 // RefuseUnknownFields refuses every field that the compiled types lack. It is for a batch that has

@@ -2,11 +2,13 @@ package execute
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/secret"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
@@ -58,10 +60,11 @@ type dryWriter struct {
 	mu      sync.Mutex
 	created map[string]bool  // the names of the objects that the run would create
 	changed map[meta.ID]bool // the objects that it would change in place
+	deleted map[meta.ID]bool // the objects that it would delete, also to make them again
 }
 
 func newDryWriter(e *Execution) *dryWriter {
-	return &dryWriter{writer: writer{e}, created: map[string]bool{}, changed: map[meta.ID]bool{}}
+	return &dryWriter{writer: writer{e}, created: map[string]bool{}, changed: map[meta.ID]bool{}, deleted: map[meta.ID]bool{}}
 }
 
 func (d *dryWriter) write(ctx context.Context, it *item) error {
@@ -92,6 +95,8 @@ func (d *dryWriter) note(it *item) {
 		d.created[it.planned.ID.Name] = true
 	case resources.Configured:
 		d.changed[it.planned.ID] = true
+	case resources.Deleted, resources.Recreated:
+		d.deleted[it.planned.ID] = true
 	}
 }
 
@@ -110,23 +115,36 @@ func (d *dryWriter) previewByDeclaration(it *item) Preview {
 	if err != nil {
 		return Preview{Action: Skipped}
 	}
-	return Preview{Action: change.Action, Attempts: []goal.Attempt{attempt}}
+	return Preview{Action: change.Action, Attempts: attemptsOf(attempt, d.liveBefore(it))}
 }
 
 // liveBefore returns the object as the run would find it when its turn comes.
 func (d *dryWriter) liveBefore(it *item) tree.Object {
-	if it.planned.Replaces {
+	if d.isGoneByThen(it) {
 		return nil
 	}
 	return it.planned.Live
+}
+
+// isGoneByThen reports whether the run would have deleted an object before its apply, by itself or along with what holds it.
+func (d *dryWriter) isGoneByThen(it *item) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return it.planned.Replaces || slices.ContainsFunc(it.planned.Holders(), func(holder meta.ID) bool { return d.deleted[holder] })
 }
 
 const unchecked = "not checked by the server, since it depends on an earlier write of the batch"
 
 func (d *dryWriter) apply(ctx context.Context, it *item) (resources.Change, error) {
 	o, live := it.planned, d.liveBefore(it)
-	isNew := o.Replaces || o.IsUnserved && (o.WasRead || o.AwaitsKind && o.Served.Resource == "")
+	isNew := d.isGoneByThen(it) || o.IsUnserved && (o.WasRead || o.AwaitsKind && o.Served.Resource == "")
 	switch {
+	case isNew && o.Origin == plan.Wrapped: // The call is bound to fail or to find the old object, but it lets the wrapper edit its value.
+		_, _ = d.writer.applyOnce(ctx, it)
+		d.writer.run.journal.TakeAttempts(o.ID)
+		if edited := it.value.Intent(); edited != nil && !o.Observation {
+			it.edited = edited
+		}
 	case isNew || it.hasMadeWay:
 	case o.IsUnserved: // The run adds its version.
 		var isKnown bool
@@ -141,9 +159,17 @@ func (d *dryWriter) apply(ctx context.Context, it *item) (resources.Change, erro
 	}
 	change, attempt, err := d.predict(it, live)
 	if change.Warnings = append(change.Warnings, unchecked); err == nil {
-		it.preview.Attempts = []goal.Attempt{attempt}
+		it.preview.Attempts = attemptsOf(attempt, live)
 	}
 	return change, it.named(err)
+}
+
+// attemptsOf returns what the write engine would attempt for a predicted apply onto live. A recreate has two: its create, and its delete.
+func attemptsOf(predicted goal.Attempt, live tree.Object) []goal.Attempt {
+	if live == nil || tree.UID(predicted.Target.Object) == tree.UID(live) && predicted.Live != nil {
+		return []goal.Attempt{predicted}
+	}
+	return []goal.Attempt{{Target: predicted.Target}, {Live: live, Target: predicted.Target}}
 }
 
 // predict describes an apply onto live without the server. A resource that has been called has shown what it sends, and any other goes by its declaration.
@@ -157,7 +183,7 @@ func (d *dryWriter) predict(it *item, live tree.Object) (_ resources.Change, att
 	} else if it.isForeign() {
 		it.preview.IsUnknown = true
 		return resources.Change{Action: resources.Created}, attempt, nil
-	} else if attempt.Target, err = e.plan.Predict(*it.planned, live); err != nil {
+	} else if attempt.Target, err = e.plan.Predict(it.asEdited(), live); err != nil {
 		return resources.Change{}, attempt, err
 	} else if !it.planned.RunsAnew() {
 		attempt.Live = live
@@ -167,7 +193,7 @@ func (d *dryWriter) predict(it *item, live tree.Object) (_ resources.Change, att
 	switch {
 	case live == nil:
 		change.Action = resources.Created
-	case attempt.Live == nil:
+	case attempt.Live == nil || tree.UID(attempt.Target.Object) != tree.UID(live):
 		change.Action = resources.Recreated
 	case !attempt.Target.Changed:
 		change.Action = resources.Unchanged

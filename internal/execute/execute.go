@@ -34,6 +34,8 @@ type Options struct {
 	Set      *release.Run
 	Reporter *Reporter
 
+	// Namespace is that of an object which names none.
+	Namespace string
 	// These go to each call of a resource.
 	Applies []resources.ApplyOption
 	Deletes []resources.DeleteOption

@@ -72,6 +72,8 @@ type item struct {
 	// staysAMember is true for a prune that was judged again, and kept.
 	staysAMember bool
 
+	// edited is what a wrapper has made of its declaration in a dry run that no server could check, or nil.
+	edited tree.Object
 	// preview is what a dry run has shown, and approved what holds a real run to that.
 	preview  Preview
 	approved *Preview
@@ -123,6 +125,14 @@ func newItem(o *plan.Object, values []declare.Value) *item {
 }
 
 func (it *item) isForeign() bool { return it.planned.Origin == plan.Foreign }
+
+func (it *item) asEdited() plan.Object {
+	o := *it.planned
+	if it.edited != nil {
+		o.Intent = it.edited
+	}
+	return o
+}
 
 func (it *item) wasCalled() bool { return it.written != nil }
 

@@ -100,7 +100,11 @@ func (k setKeeper) rememberSuccess(ctx context.Context, it *item) {
 	}
 	ctx, cancel := k.outlasting(ctx)
 	defer cancel()
-	if err := k.run.Set.RememberSuccess(ctx, it.planned.ID, it.planned.SpecDigest); err != nil {
+	digests := []string{it.planned.SpecDigest}
+	if it.planned.Origin == plan.Wrapped { // The next run of the same value shows what the wrapper has made of it.
+		digests = append(digests, plan.SpecDigest(it.value.Intent()))
+	}
+	if err := k.run.Set.RememberSuccess(ctx, it.planned.ID, digests); err != nil {
 		k.run.Reporter.Warn(fmt.Errorf("%s has succeeded, and may run again unless the set can store that: %w", it.ID, err))
 	}
 }

@@ -40,7 +40,9 @@ func (e *Execution) Undo(ctx context.Context, cause error) (left []Left) {
 	defer cancel()
 	u := &undoer{run: e, scope: e.scope(), cause: cause}
 	u.scope.Owners = &guard.Owners{}
-	u.tidy(ctx)
+	var panics parallel.Panics
+	defer panics.Resume()
+	u.tidy(ctx, &panics)
 	if !e.NoRollback && slices.ContainsFunc(e.items, (*item).mayHaveWritten) {
 		u.undo(ctx)
 	} else {
@@ -60,7 +62,7 @@ type Left struct {
 }
 
 // tidy does what comes before an undo, and also where that is turned off.
-func (u *undoer) tidy(ctx context.Context) {
+func (u *undoer) tidy(ctx context.Context, panics *parallel.Panics) {
 	e := u.run
 	for _, it := range where(e.items, (*item).isCutShort) { // before the undo deletes it
 		live, _ := e.API.Find(ctx, it.planned.Ref())
@@ -71,17 +73,21 @@ func (u *undoer) tidy(ctx context.Context) {
 		return it.wasCalled() && it.Err == nil && it.planned.MustSucceed && !it.isOpen
 	}
 	for _, object := range e.plan.Ordering.CleanUpAfter(hasFailed) {
-		e.Reporter.Warn(writer{e}.cleanUp(ctx, e.items[object]))
+		panics.Hold(func() { e.Reporter.Warn(writer{e}.cleanUp(ctx, e.items[object])) })
 	}
 	for _, it := range e.items {
 		if why := it.planned.WhyUndoSpares(); why != "" && it.Change.Action == resources.Created && !e.NoRollback {
-			e.Reporter.update(it, func() {
-				if it.written, it.Message = nil, why; it.Action != Failed {
-					it.Action = Kept
-				}
-			})
+			panics.Hold(func() { u.spare(it, why) })
 		}
 	}
+}
+
+func (u *undoer) spare(it *item, why string) {
+	u.run.Reporter.update(it, func() {
+		if it.written, it.Message = nil, why; it.Action != Failed {
+			it.Action = Kept
+		}
+	})
 }
 
 // keepWrites stands in for an undo that is turned off, or has nothing to do. A write that failed is left behind like any other.

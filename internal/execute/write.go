@@ -66,17 +66,21 @@ func (w writer) record(ctx context.Context, it *item, do call) error {
 		w.noteRanBefore(it)
 		return nil
 	}
-	e, id := w.run, it.planned.ID
-	start, earlier := e.API.Clock().Now(), len(e.journal.Of(id))
+	e := w.run
+	start, earlier := e.API.Clock().Now(), len(w.entriesOf(it))
 	hasReturned := false
 	defer func() {
 		if !hasReturned { // The resource has given no Undo, but the journal knows what it has written.
-			entries := e.journal.Of(id)[earlier:]
+			entries := w.entriesOf(it)[earlier:]
 			w.keep(it, &written{entries: entries}, changeOf(entries, resources.Configured, e.API.Clock()), it.named(ErrPanicked), start)
 		}
 	}()
 	change, err := do(ctx, it)
 	hasReturned = true
+	entries := w.entriesOf(it)[earlier:]
+	if change.Undo == nil && it.planned.Origin != plan.Own && len(entries) > 0 { // A wrapper has dropped the Change of the resource inside it.
+		change = changeOf(entries, resources.Configured, e.API.Clock())
+	}
 	switch isWritten := change.Undo != nil; {
 	case !isWritten && e.HasMetUnforeseenWrite():
 		return run.ErrUnforeseenWrite
@@ -88,9 +92,20 @@ func (w writer) record(ctx context.Context, it *item, do call) error {
 	case it.isForeign():
 		err = it.named(err)
 	}
-	w.keep(it, &written{entries: e.journal.Of(id)[earlier:], attempts: e.journal.TakeAttempts(id)}, change, err, start)
+	w.keep(it, &written{entries: entries, attempts: e.journal.TakeAttempts(it.planned.ID)}, change, err, start)
 	e.Reporter.logWrite(ctx, it, e.DryRun)
 	return err
+}
+
+// entriesOf returns the writes of an item's object. A foreign resource may not have said that it is in the run's namespace.
+func (w writer) entriesOf(it *item) []journal.Entry {
+	id := it.planned.ID
+	entries := w.run.journal.Of(id)
+	if len(entries) == 0 && it.isForeign() && id.Namespace == "" {
+		id.Namespace = w.run.Namespace
+		entries = w.run.journal.Of(id)
+	}
+	return slices.DeleteFunc(entries, func(e journal.Entry) bool { return e.IsSideWrite && it.planned.Origin != plan.Own })
 }
 
 func (w writer) keep(it *item, left *written, change resources.Change, err error, start time.Time) {
@@ -161,7 +176,7 @@ func (w writer) directed(ctx context.Context, it *item) context.Context {
 		directive.Approved = &goal.Approval{Attempts: it.approved.Attempts}
 	}
 	r.Directive, r.Gate = &directive, nil // which With puts back
-	if e.plan.IsIdle {                    // It has no Lease, or rests on a cache.
+	if e.plan.ForeseesNoWrite() && !e.DryRun {
 		r.Gate = func(ctx context.Context, ref meta.Ref) error {
 			e.hasMetUnforeseenWrite.Store(true)
 			return run.RefuseWrites(ctx, ref)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -21,7 +22,8 @@ type Attempt struct {
 type Approval struct{ Attempts []Attempt }
 
 // Check refuses an attempt that would change more than the approved ones. a may be nil.
-func (a *Approval) Check(attempt Attempt) error {
+// isOwnerRenewed says that the run has recreated an owner of the object, whose UID no dry run could know.
+func (a *Approval) Check(attempt Attempt, isOwnerRenewed bool) error {
 	if a == nil || !attempt.Target.Changed {
 		return nil
 	}
@@ -33,10 +35,20 @@ func (a *Approval) Check(attempt Attempt) error {
 	}
 	for _, change := range merge.Changes(attempt.Live, attempt.Target.Object) {
 		field := change.Path.String()
-		// An owner that the run has recreated has a UID which no dry run could know.
-		if !merge.Within(field, "metadata.ownerReferences") && !slices.ContainsFunc(approved[field], change.HasSameValues) {
-			return fmt.Errorf("%w: its write would change %s otherwise than planned", errkind.ErrStale, field)
+		isAsApproved := func(planned merge.Change) bool {
+			return change.HasSameValues(planned) || replacesNewDefault(attempt.Live, change, planned)
 		}
+		if isOwnerRenewed && merge.Within(field, "metadata.ownerReferences") || slices.ContainsFunc(approved[field], isAsApproved) {
+			continue
+		}
+		return fmt.Errorf("%w: its write would change %s otherwise than planned", errkind.ErrStale, field)
 	}
 	return nil
+}
+
+// replacesNewDefault is true for a planned addition that finds a value which nobody has set, as after the run has given a CRD a default.
+func replacesNewDefault(live tree.Object, change, planned merge.Change) bool {
+	plannedFrom, plannedTo := planned.Values()
+	_, to := change.Values()
+	return plannedFrom == nil && tree.Equal(to, plannedTo) && len(managed.Of(live)) > 0 && !merge.IsManaged(live, change)
 }

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/meta"
@@ -28,6 +29,12 @@ func (j *Journal) Successor(uid string) string {
 		return j.successors[id]
 	}
 	return uid
+}
+
+// IsSuccessor reports whether a UID is that of an object which has taken the name of a deleted one.
+func (j *Journal) IsSuccessor(uid string) bool {
+	defer j.lock()()
+	return slices.Contains(slices.Collect(maps.Values(j.successors)), uid)
 }
 
 // HasDeletedOthers reports whether the run has deleted an object other than id.

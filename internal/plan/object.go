@@ -3,6 +3,8 @@ package plan
 import (
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/policy"
@@ -151,6 +153,15 @@ func (o Object) containers() [2]meta.ID {
 	containers := o.Ref().Containers()
 	containers[0].Name = o.ID.Namespace
 	return containers
+}
+
+// Holders returns the objects that take this one along when they are deleted, beside its owners: its Namespace, its CRD, and the account of a token.
+func (o Object) Holders() []meta.ID {
+	containers := o.containers()
+	if !meta.IsToken(o.content()) {
+		return containers[:]
+	}
+	return append(containers[:], meta.ID{Kind: "ServiceAccount", Namespace: o.ID.Namespace, Name: tree.Annotation(o.content(), corev1.ServiceAccountNameKey)})
 }
 
 // content is what is known of the object: what it will be or, for a delete, what it is.

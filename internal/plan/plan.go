@@ -27,11 +27,16 @@ type Plan struct {
 	Release *Release
 	// IsIdle is true if the run is predicted to write nothing. It is worked out only for a set, or on a cache.
 	IsIdle bool
+	// SkipsHooks is true if the hooks are left out only because no object is predicted to change.
+	SkipsHooks bool
 	// Successors are the owners that the options name by a UID which they no longer have.
 	Successors []Successor
 	// Warnings hold from the start, and Advice once the run has succeeded.
 	Warnings, Advice []string
 }
+
+// ForeseesNoWrite reports whether the plan is wrong if an object has to be written after all.
+func (p Plan) ForeseesNoWrite() bool { return p.IsIdle || p.SkipsHooks }
 
 // Key names an operation of the plan, and is the same in another plan of the same run.
 func (p Plan) Key(op Operation) string {

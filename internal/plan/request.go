@@ -66,6 +66,8 @@ type Declaration struct {
 	// object proves to be applied as well, once its scope and default namespace are known.
 	IsSynced bool
 	Content
+	// CanDryRun is true if the value honours a dry run.
+	CanDryRun bool
 	// UnknownFields are those that the compiled types lack.
 	UnknownFields []string
 	// Err is what makes the value impossible to apply, although it can be deleted. It names the object.
@@ -97,5 +99,13 @@ type Content struct {
 }
 
 func (r *Request) hasSet() bool { return r.Set.Name != "" }
+
+// withoutDefaultNamespace returns an ID as a foreign resource may give it. Nobody has asked the server about the scope of its kind.
+func (r *Request) withoutDefaultNamespace(id meta.ID) meta.ID {
+	if id.Namespace == r.Namespace {
+		id.Namespace = ""
+	}
+	return id
+}
 
 func (r *Request) manager() string { return cmp.Or(r.Declaring.FieldManager, goal.DefaultManager) }

@@ -102,11 +102,7 @@ func newRevision(d *Draft) *Revision {
 }
 
 func declaredContent(d *Draft) (content revision.Content, wrapped []WrappedEntry) {
-	content = revision.Content{Options: d.Declaring, InOrder: d.InOrder}
-	// Only the order of one object's policies matters, so that of a map does not make a new revision.
-	content.Options.Policies = slices.SortedStableFunc(slices.Values(d.Declaring.Policies), func(a, b revision.Policy) int {
-		return meta.ID(a.ID).Compare(meta.ID(b.ID))
-	})
+	content = revision.Content{Options: d.Declaring.Sorted(), InOrder: d.InOrder}
 	for _, id := range slices.SortedFunc(slices.Values(d.hooks.passed), meta.ID.Compare) {
 		content.Options.Hooks = append(content.Options.Hooks, revision.ObjectID(id))
 	}

@@ -39,10 +39,11 @@ func keepHolders(d *Draft) {
 	}
 }
 
-// ownersAfterApply returns the UIDs of the owners that an object has after the run. One that a declaration has dropped takes nothing along.
+// ownersAfterApply returns the UIDs of the owners that an object has after the run. One that a
+// declaration has dropped takes nothing along, but a wrapper may declare it again.
 func ownersAfterApply(d *Draft, s *subject, prunes map[string]*subject) []string {
 	uids := meta.OwnerUIDs(s.Live)
-	if s.isApply() && s.Origin != Foreign && slices.ContainsFunc(uids, func(uid string) bool { return prunes[uid] != nil }) {
+	if s.isApply() && s.Origin == Own && slices.ContainsFunc(uids, func(uid string) bool { return prunes[uid] != nil }) {
 		if p := d.predict(s); p.err == nil {
 			uids = meta.OwnerUIDs(p.Object)
 		}

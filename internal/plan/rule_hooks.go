@@ -49,7 +49,10 @@ func explainSkippedHooks(d *Draft) {
 
 // scheduleHooks puts the hooks of the run's two events in the plan, unless the rest of it changes nothing.
 func scheduleHooks(d *Draft) {
-	if !d.HelmHooks || !d.has((*subject).isHook) || d.changesNoObject() {
+	if !d.HelmHooks || !d.has((*subject).isHook) {
+		return
+	}
+	if d.plan.SkipsHooks = d.changesNoObject(); d.plan.SkipsHooks {
 		return
 	}
 	operation := policy.Upgrade

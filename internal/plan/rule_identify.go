@@ -108,12 +108,7 @@ func matchEntries(d *Draft) {
 	}
 }
 
-// applyOf returns the first apply of an object, or nil. Nobody has asked the server about the scope
-// of a foreign resource's kind, so one that names no namespace may mean that of the run.
+// applyOf returns the first apply of an object, or nil.
 func (d *Draft) applyOf(id meta.ID) *subject {
-	if s := d.applied[id]; s != nil || id.Namespace != d.Namespace {
-		return s
-	}
-	id.Namespace = ""
-	return d.applied[id]
+	return cmp.Or(d.applied[id], d.applied[d.withoutDefaultNamespace(id)])
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// specDigest tells one declaration of a Job from another. A label or an annotation
+// SpecDigest tells one declaration of a Job from another. A label or an annotation
 // of the Job itself is no reason to run a migration again. Sets store it, so it never changes.
-func specDigest(intent tree.Object) string {
+func SpecDigest(intent tree.Object) string {
 	spec, _ := json.Marshal(intent["spec"]) // a checked intent can be encoded, and its keys come out sorted
 	sum := sha256.Sum256(spec)
 	return hex.EncodeToString(sum[:])
@@ -22,7 +22,7 @@ func specDigest(intent tree.Object) string {
 func (s *subject) runsOnce() bool { return s.isApply() && s.policy.Update == policy.Once }
 
 func hasSucceeded(d *Draft, s *subject) bool {
-	return d.facts.Set.Succeeded.Has(s.ID, specDigest(s.Intent))
+	return d.facts.Set.Succeeded.Has(s.ID, SpecDigest(s.Intent))
 }
 
 // RunsAnew is true for an object that is deleted and created if it exists, whether it differs or not.
@@ -55,7 +55,7 @@ func askForPatchedJobs(d *Draft) Question {
 // runOnce decides for each Job that runs once whether it is left alone, goes on, or is started anew.
 func runOnce(d *Draft) {
 	for _, s := range d.where((*subject).runsOnce) {
-		s.Update, s.SpecDigest, s.HasSucceeded = "", specDigest(s.Intent), hasSucceeded(d, s)
+		s.Update, s.SpecDigest, s.HasSucceeded = "", SpecDigest(s.Intent), hasSucceeded(d, s)
 		patched := d.facts.Patched[s.ID]
 		hasSameSpec := func() bool {
 			return declaresLiveSpec(d, s) || patched != nil && tree.Equal(patched["spec"], s.Live["spec"])

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -86,14 +87,22 @@ func prune(d *Draft) {
 		s.isMember = judge.IsMember(s.Live)
 		d.addPolicyOptions(s, options)
 		switch why := judge.WhyKept(s.Live); {
-		case s.isMember && d.Replay != nil && d.Replay.Spared[id] != "":
-			s.keep(d.Replay.Spared[id])
+		case s.isMember && d.whySpared(id) != "":
+			s.keep(d.whySpared(id))
 		case why != "":
 			s.keep(why)
 		case s.policy.Shared:
 			s.keep(reasonShared)
 		}
 	}
+}
+
+// whySpared says why a rollback cannot replay an object, or is "". A foreign resource may have been stored without its namespace.
+func (r *Request) whySpared(id meta.ID) string {
+	if r.Replay == nil {
+		return ""
+	}
+	return cmp.Or(r.Replay.Spared[id], r.Replay.Spared[r.withoutDefaultNamespace(id)])
 }
 
 // reportSpared lists what a rollback cannot replay, where the run has not come across it.
@@ -104,6 +113,7 @@ func reportSpared(d *Draft) {
 	unreported := maps.Clone(d.Replay.Spared)
 	for _, s := range d.subjects {
 		delete(unreported, s.ID)
+		delete(unreported, d.withoutDefaultNamespace(s.ID))
 	}
 	for _, e := range d.Replay.Entries {
 		if why := unreported[e.ID]; why != "" {

@@ -40,13 +40,15 @@ func Check(objects []Object, o Ordering) []Contradiction {
 	return slices.Concat(checkRepeats(objects), checkContainers(objects), problems)
 }
 
+const deletedAfterApply = "is applied and then deleted in one batch"
+
 func checkRepeats(objects []Object) []Contradiction {
 	var problems []Contradiction
 	for i, role := range rolesOf(objects) {
 		switch {
 		case role.Previous < 0 || objects[role.Previous].Verb != Apply:
 		case objects[i].Verb != Apply:
-			problems = append(problems, Contradiction{i, "is applied and then deleted in one batch", -1})
+			problems = append(problems, Contradiction{i, deletedAfterApply, -1})
 		case declareOtherwise(objects[role.Previous], objects[i]):
 			problems = append(problems, Contradiction{i, "is declared twice, differently", role.Previous})
 		}

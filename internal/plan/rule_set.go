@@ -7,6 +7,7 @@ import (
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/set"
+	"github.com/davit-k8s/davit/internal/tree"
 )
 
 // checkSet refuses a queue that does not suit its set.
@@ -35,6 +36,7 @@ func findMembers(d *Draft) {
 	for id, live := range found.Labelled {
 		if s := d.applyOf(id); s != nil && s.isForeign() && found.HasMember(live) {
 			s.ID, s.isMember, d.applied[id] = id, true, s
+			s.Live, s.Kind = live, d.facts.Kinds[tree.GVK(live)].Kind
 		}
 	}
 	for _, s := range d.subjects {

@@ -17,6 +17,7 @@ var rules = []rule{
 	{nil, matchEntries},
 	{askForAppliesTargets, orderApplies},
 	{nil, checkQueue},
+	{nil, checkForeignDeletes},
 	{nil, checkSet},
 
 	// What is there.
@@ -36,6 +37,7 @@ var rules = []rule{
 	{nil, takeOver},
 	{nil, checkAdoptions},
 	{askForPatchedJobs, runOnce},
+	{askForWrappers, takeWrappersAnswers},
 
 	// What is deleted.
 	{nil, disown},

@@ -186,3 +186,22 @@ func TestSchemas(t *testing.T) {
 		},
 	})
 }
+
+func TestWrappers(t *testing.T) {
+	isIdle := func(canDryRun, want bool) row {
+		queue := applies(stays)
+		queue[0].Origin, queue[0].CanDryRun = plan.Wrapped, canDryRun
+		return row{
+			queue: queue, request: inSet, live: live(member(edited(stays, "data: {added: by the wrapper}"))),
+			check: func(t *testing.T, d decided) { same(t, "idle", d.IsIdle, want) },
+		}
+	}
+	runRows(t, map[string]row{
+		"one that has a dry run is asked": isIdle(true, true),
+		"any other is taken at its word":  isIdle(false, false),
+		"a foreign resource is deleted under its whole name": {
+			queue:   append(foreign(applies(doc(gadget))), foreign(deletes(existing(doc(gadget))))...),
+			refused: []string{"one: is applied and then deleted"},
+		},
+	})
+}

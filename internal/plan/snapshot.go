@@ -31,6 +31,8 @@ type (
 	AskPatches []TrialApply
 	// AskUnknownFields fills in UnknownFields, by a dry run of each create.
 	AskUnknownFields []TrialCreate
+	// AskWrappers fills in Wrappers, by a dry run of each that sends no write.
+	AskWrappers []Object
 	// AskLosses fills in Losses.
 	AskLosses []Doomed
 	// AskHelmRecords fills in HelmRecords.
@@ -51,6 +53,7 @@ func (AskBatch) isQuestion()         {}
 func (AskObjects) isQuestion()       {}
 func (AskPatches) isQuestion()       {}
 func (AskUnknownFields) isQuestion() {}
+func (AskWrappers) isQuestion()      {}
 func (AskLosses) isQuestion()        {}
 func (AskHelmRecords) isQuestion()   {}
 func (AskHelmObjects) isQuestion()   {}
@@ -98,6 +101,8 @@ type Snapshot struct {
 	Set       set.Found
 	// Patched holds what the server makes of an object. It has no entry where that refuses.
 	Patched map[meta.ID]tree.Object
+	// Wrappers holds what a wrapper would send, by its entry in the queue. It has none where that could not say.
+	Wrappers map[int]goal.Target
 	// UnknownFields holds those that the server does not know either.
 	UnknownFields map[meta.ID][]string
 	Losses        map[meta.ID]Loss

@@ -229,6 +229,11 @@ func (r row) answer(question plan.Question, facts *plan.Snapshot) {
 		for _, doomed := range q {
 			facts.Losses[meta.IDOf(doomed.Live)] = plan.Loss{Data: meta.IDOf(doomed.Live).Data()}
 		}
+	case plan.AskWrappers:
+		facts.Wrappers = map[int]goal.Target{}
+		for _, o := range q { // Each wrapper applies just what is there.
+			facts.Wrappers[o.Entry] = goal.Target{Object: o.Live}
+		}
 	case plan.AskHelmObjects:
 		facts.HelmObjects = r.live
 	}

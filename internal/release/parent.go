@@ -38,11 +38,13 @@ func (p *parentWriter) put(ctx context.Context, state set.State) error {
 	return p.write(ctx, state)
 }
 
-func (p *parentWriter) addSuccess(ctx context.Context, id meta.ID, digest string) error {
+func (p *parentWriter) addSuccess(ctx context.Context, id meta.ID, digests []string) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	state := p.state
-	state.Succeeded = state.Succeeded.With(id, digest)
+	for _, digest := range digests {
+		state.Succeeded = state.Succeeded.With(id, digest)
+	}
 	err := p.write(ctx, state)
 	p.state = state // After a failure, the run's last write of the parent tries again.
 	return err

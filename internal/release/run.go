@@ -126,8 +126,8 @@ func (r *Run) Widen(ctx context.Context, wanted set.State) error {
 }
 
 // RememberSuccess stores at once that a Job has succeeded. It is safe for concurrent use.
-func (r *Run) RememberSuccess(ctx context.Context, id meta.ID, digest string) error {
-	return r.parent.addSuccess(ctx, id, digest)
+func (r *Run) RememberSuccess(ctx context.Context, id meta.ID, digests []string) error {
+	return r.parent.addSuccess(ctx, id, digests)
 }
 
 // ownRevision returns the revision that the run has stored whole, or nil.

@@ -51,6 +51,12 @@ type Options struct {
 	Hooks []ObjectID `json:"hooks,omitempty"`
 }
 
+// Sorted returns the options with the policies sorted by their objects. Only the order of one object's policies matters.
+func (o Options) Sorted() Options {
+	o.Policies = slices.SortedStableFunc(slices.Values(o.Policies), func(a, b Policy) int { return meta.ID(a.ID).Compare(meta.ID(b.ID)) })
+	return o
+}
+
 // Policy is what a run's options said of one object, in place of its annotations.
 type Policy struct {
 	ID     ObjectID `json:"object"`

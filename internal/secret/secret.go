@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"maps"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/schema"
+	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -47,17 +49,32 @@ func masked(obj, other tree.Object, changed string) tree.Object {
 	}
 	// kubectl's annotation is a copy of the whole manifest.
 	obj = tree.Without(obj, "metadata", "annotations", schema.LastApplied)
-	data := tree.Object{}
-	for key, value := range tree.Map(obj, "data") {
-		data[key] = mask
-		if was, ok := tree.Map(other, "data")[key]; ok && was != value {
-			data[key] = changed
-		}
+	// Other tools keep a copy or a checksum of the data in annotations of their own, also of data that has since changed.
+	mayHoldValue := func(key, text string) bool {
+		const shortestChecksum = 32
+		isKnown := strings.Contains(key, stored.Domain+"/") || strings.HasPrefix(key, "kubernetes.io/") || strings.HasPrefix(key, "meta.helm.sh/")
+		return !isKnown && (len(text) >= shortestChecksum || Scrubber(obj, other)(text) != text)
 	}
-	if len(data) == 0 {
+	hidden := withHidden(obj, other, changed, mayHoldValue, "metadata", "annotations")
+	return withHidden(hidden, other, changed, func(string, string) bool { return true }, "data")
+}
+
+// withHidden masks the entries of one map that match. changed is the mask of those that other has with another value.
+func withHidden(obj, other tree.Object, changed string, match func(key, text string) bool, path ...string) tree.Object {
+	entries := maps.Clone(tree.Map(obj, path...))
+	if len(entries) == 0 {
 		return obj
 	}
-	return tree.With(obj, data, "data")
+	for key, value := range entries {
+		if !match(key, tree.String(entries, key)) {
+			continue
+		}
+		entries[key] = mask
+		if was, ok := tree.Map(other, path...)[key]; ok && was != value {
+			entries[key] = changed
+		}
+	}
+	return tree.With(obj, entries, path...)
 }
 
 // Scrubber returns a function that hides, in a text, the values of those

@@ -10,6 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/marks"
@@ -23,6 +24,8 @@ type Survey struct {
 	// Set is nil without one.
 	Set         *release.Store
 	Concurrency int
+	// Rehearse returns what the wrapper of an object would send, if it can say.
+	Rehearse func(context.Context, plan.Object) (goal.Target, bool)
 	// YieldsToLease makes the survey end with [ErrBusy] if another run has the set's Lease.
 	YieldsToLease bool
 }
@@ -68,6 +71,8 @@ func (v *surveyor) answer(ctx context.Context, question plan.Question) (err erro
 		v.tryPatches(ctx, q)
 	case plan.AskUnknownFields:
 		v.tryCreates(ctx, q)
+	case plan.AskWrappers:
+		v.rehearse(ctx, q)
 	case plan.AskLosses:
 		v.findLosses(ctx, q)
 	case plan.AskHelmRecords:

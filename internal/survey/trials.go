@@ -6,6 +6,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/internal/write"
@@ -28,5 +29,16 @@ func (v *surveyor) tryCreates(ctx context.Context, trials plan.AskUnknownFields)
 		probe := tree.Without(trial.Intent, "metadata", "namespace")
 		_, err := v.API.Create(ctx, trial.Ref, probe, kube.WriteOptions{Manager: goal.DefaultManager, DryRun: true})
 		v.facts.UnknownFields[trial.Ref.ID()] = slices.DeleteFunc(slices.Clone(trial.Fields), func(field string) bool { return !kube.SaysUnknown(err, field) })
+	}
+}
+
+func (v *surveyor) rehearse(ctx context.Context, wrapped plan.AskWrappers) {
+	targets, hasAnswered := make([]goal.Target, len(wrapped)), make([]bool, len(wrapped))
+	parallel.Each(wrapped, v.Concurrency, func(i int, o plan.Object) { targets[i], hasAnswered[i] = v.Rehearse(ctx, o) })
+	v.facts.Wrappers = make(map[int]goal.Target, len(wrapped))
+	for i, o := range wrapped {
+		if hasAnswered[i] {
+			v.facts.Wrappers[o.Entry] = targets[i]
+		}
 	}
 }

@@ -135,15 +135,23 @@ func (a *applying) target(ctx context.Context) Target {
 		if len(target.TakenOver) > 0 {
 			a.takenOver = target.TakenOver
 		}
-		attempt := goal.Attempt{Live: live, Target: target}
-		if a.goal.Directive.NotesAttempts {
-			a.run.Journal.NoteAttempt(a.goal.Directive.ID, attempt)
-		}
-		if err := a.goal.Directive.Approved.Check(attempt); err != nil || !target.Changed {
+		if err := a.attempt(goal.Attempt{Live: live, Target: target}); err != nil || !target.Changed {
 			return nil, err
 		}
 		return target.Object, a.checkOwners(ctx, live, target.Object)
 	}
+}
+
+// attempt shows the run what is about to be sent, and fails if that is more than a reviewed plan allows.
+func (a *applying) attempt(attempt goal.Attempt) error {
+	directive := a.goal.Directive
+	if directive.NotesAttempts {
+		a.run.Journal.NoteAttempt(directive.ID, attempt)
+	}
+	if directive.Approved == nil {
+		return nil
+	}
+	return directive.Approved.Check(attempt, slices.ContainsFunc(meta.OwnerUIDs(attempt.Target.Object), a.run.Journal.IsSuccessor))
 }
 
 // checkLive refuses an object that is going, or that is not the one the caller means.

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
@@ -152,6 +153,9 @@ func (a *applying) recreate(ctx context.Context) error {
 	}
 	target := a.target(ctx)
 	fresh, err := target(nil)
+	if isRunsOwn := len(a.run.Journal.Of(a.ref.ID())) > 0; err == nil && !isRunsOwn { // What the old object holds is lost with it.
+		err = a.attempt(goal.Attempt{Live: a.live, Target: goal.Target{Object: fresh, Changed: true}})
+	}
 	if err == nil {
 		err = a.validateNew(ctx, fresh)
 	}

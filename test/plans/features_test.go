@@ -22,9 +22,6 @@ func TestAFreshPlanHoldsWithEachFeature(t *testing.T) {
 	hook := func(events string) string {
 		return WithMetadata(job("hook", "v1"), "annotations: {helm.sh/hook: '"+events+"'}")
 	}
-	immutable := func(value string) string {
-		return strings.Replace(ConfigMap("fixed", "a: "+value), " data:", " immutable: true, data:", 1)
-	}
 	schema := func(property string) string {
 		return CRD("{type: object, properties: {" + property + ": {type: string}}}")
 	}
@@ -36,7 +33,7 @@ func TestAFreshPlanHoldsWithEachFeature(t *testing.T) {
 		"a new namespace":           {"", v2, []applier.Option{applier.Namespace("fresh"), applier.CreateNamespace(true)}},
 		"a new kind":                {"", Join(CRD(AnySpec), Gadget("one", "a: x")), nil},
 		"a changed schema":          {Join(schema("a"), Gadget("one", "a: x")), Join(schema("b"), Gadget("one", "b: x")), nil},
-		"a recreate":                {immutable("one"), immutable("two"), []applier.Option{applier.Recreate(true)}},
+		"a recreate":                {immutable(ConfigMap("fixed", "a: one")), immutable(ConfigMap("fixed", "a: two")), []applier.Option{applier.Recreate(true)}},
 		"hooks":                     {ConfigMap("a", "k: '1'"), Join(ConfigMap("a", "k: '2'"), hook("pre-upgrade,post-upgrade")), []applier.Option{applier.HelmHooks(true)}},
 		"a Job with a new spec":     {annotated(job("seed", "v1"), "update: once"), annotated(job("seed", "v2"), "update: once"), nil},
 		"steps":                     {web("one"), Join(annotated(job("migrate", "v1"), "step: '-1'"), web("two")), nil},
