@@ -7,7 +7,8 @@
 //
 // With the [Set] option the cluster remembers the batch's members, a run deletes those that have left, and one run
 // of a set goes at a time. [Sets], [Members] and [Watch] read sets, and [Disown] hands one over to another tool.
-// With [History] a set also keeps its last revisions, which [Revisions] lists and [Rollback] returns to.
+// The run of a set is open until it is committed or undone: [Resume] and [Abort] end it from any process, and with
+// [NoBlock] it lasts for several calls. With [History] a set also keeps its last revisions, which [Revisions] lists and [Rollback] returns to.
 //
 // Errors are of the kinds that package resources describes. NotFound, NotValid and Timeout are those of
 // github.com/juju/errors, and answer errors.Is.

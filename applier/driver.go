@@ -1,10 +1,12 @@
 package applier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/davit-k8s/davit/internal/declare"
 	"github.com/davit-k8s/davit/internal/errkind"
@@ -33,6 +35,8 @@ type driver struct {
 	execution *execute.Execution
 
 	hasCheckedRights bool
+	// retryAt is zero unless the declarations have failed, and are not tried again before then.
+	retryAt time.Time
 }
 
 // newDriver needs a context in which a run has begun.
@@ -48,6 +52,9 @@ func newDriver(ctx context.Context, j job) *driver {
 	d.shared.Reporter = execute.NewReporter(o.Logger, onProgress)
 	d.request = d.forPlanner(d.shared.API)
 	d.request.Replay, d.request.Heir, d.request.ExpectsChanges, d.request.Server.Exists = j.replay, j.heir, j.expectsChanges, j.client != nil
+	if d.request.Resumes, d.request.Settings.Heir = j.resumes, j.heir; j.replay != nil {
+		d.request.Settings.RollbackTo = j.replay.Number
+	}
 	d.execution = execute.New(ctx, plan.Plan{}, nil, d.shared)
 	return d
 }
@@ -72,19 +79,18 @@ func (d *driver) run(ctx context.Context) (Result, error) {
 
 // finish takes some steps, undoes the run if they fail or panic, and returns its result.
 func (d *driver) finish(ctx context.Context, steps func(context.Context) error) (Result, error) {
-	defer d.releaseAfterPanic(ctx)
+	defer d.letGo(ctx)
 	hasReturned := false
 	defer func() {
 		if !hasReturned {
-			d.shared.Reporter.Warn(partial(d.execution.Undo(ctx, execute.ErrPanicked)))
+			if err := d.undo(ctx, execute.ErrPanicked); errors.Is(err, ErrPartial) {
+				d.shared.Reporter.Warn(err)
+			}
 		}
 	}()
 	err := steps(ctx)
 	if hasReturned = true; err != nil {
-		if why := run.Interruption(ctx); why != nil && !errors.Is(err, context.Cause(ctx)) {
-			err = errors.Join(err, why)
-		}
-		err = errors.Join(err, partial(d.execution.Undo(ctx, err)))
+		err = d.end(ctx, err)
 	}
 	result := d.result()
 	if d.makesPlan && err == nil {
@@ -121,6 +127,7 @@ func (d *driver) declare(ctx context.Context) error {
 
 // plan surveys the cluster and makes a new plan, which takes the place of any earlier one. It changes nothing.
 func (d *driver) plan(ctx context.Context) error {
+	d.request.Now = d.shared.API.Clock().Now()
 	draft, s := plan.NewDraft(d.request), survey.Survey{API: d.shared.API, Concurrency: d.Concurrency}
 	s.Rehearse = func(ctx context.Context, o plan.Object) (goal.Target, bool) {
 		return d.shared.Rehearse(ctx, o, d.batch.Values[o.Entry])
@@ -138,8 +145,8 @@ func (d *driver) plan(ctx context.Context) error {
 	if next.TakeOverFrom(d.execution) {
 		d.execution = next
 	}
-	if err == nil && p.Release != nil {
-		d.shared.Set.StartFrom(draft.Snapshot().Set, draft.Snapshot().Revisions, p.Release.History)
+	if found := draft.Snapshot().Set; found.Set == d.request.Set && d.shared.Set != nil { // A run that is refused still says whether another is open.
+		d.shared.Set.StartFrom(found, draft.Snapshot().Revisions, cmp.Or(p.Release, &plan.Release{}).History)
 	}
 	return err
 }
@@ -198,12 +205,12 @@ func (d *driver) hasToStartAgain(err error) bool {
 
 func (d *driver) result() Result {
 	items := d.execution.Items()
-	r := Result{Items: make([]Item, len(items)), Warnings: d.shared.Reporter.Warnings()}
+	r := Result{Items: make([]Item, len(items)), Warnings: d.shared.Reporter.Warnings(), RetryAt: d.retryAt}
 	for i, item := range items {
 		r.Items[i] = Item(item)
 	}
 	if p := d.execution.Plan(); p.Release != nil && p.Operations != nil {
-		r.Revision = d.shared.Set.RevisionNumber(p.Release.Revision != nil)
+		r.Revision = d.shared.Set.History.Number(p.Release.Revision != nil)
 	}
 	return r
 }

@@ -2,6 +2,7 @@ package applier_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 
@@ -62,6 +63,23 @@ func ExampleMembers() {
 	// ConfigMap default/second created
 	// ConfigMap default/first deleted
 	// [ConfigMap default/second] <nil>
+}
+
+// A run that does not block stays open where it would wait. Any process can go on with it, or undo it.
+func ExampleAbort() {
+	ctx, client := context.Background(), fake.NewClientset()
+	batch := applier.New(applier.Set("shop"), applier.Wait(true), applier.NoBlock(true))
+	batch.Apply(resources.NewDaemonSet("agent", "", nil))
+	_, err := batch.Run(ctx, client)
+	fmt.Println(errors.Is(err, applier.ErrInProgress))
+
+	_, err = applier.Resume(ctx, client, "shop", applier.NoBlock(true))
+	fmt.Println(errors.Is(err, applier.ErrInProgress))
+	show(applier.Abort(ctx, client, "shop"))
+	// Output:
+	// true
+	// true
+	// DaemonSet default/agent undone
 }
 
 // A run that would do more than its approved plan writes nothing.

@@ -8,7 +8,8 @@ type (
 	// failed runs count too, but with a History above 1 they never push out the default target of a [Rollback].
 	//
 	// Revisions are stored in Secrets in the set's namespace, so the run needs permission to write those. Whoever
-	// can read them can read every declaration of the set, with the values of its Secrets.
+	// can read them can read every declaration of the set, with the values of its Secrets in that namespace. Those of any other
+	// are stored in their own.
 	History int
 	// Message says what a run is for, and is stored in the revision that the run adds. A new Message alone adds no
 	// revision.

@@ -2,6 +2,7 @@ package applier
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"k8s.io/client-go/kubernetes"
@@ -14,6 +15,7 @@ import (
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/resources"
 )
 
 // job is what a caller has asked for. Each attempt at it has a [driver] of its own.
@@ -24,6 +26,8 @@ type job struct {
 	// replay is nil unless it is a [Rollback], and heir unless it is a [Disown].
 	replay *revision.Replay
 	heir   *string
+	// resumes is true if the entries come from the journal of the set's open run.
+	resumes bool
 
 	// expectsChanges is true once an attempt has met a write that it had not foreseen.
 	expectsChanges bool
@@ -50,9 +54,13 @@ func (j job) runWithCache(ctx context.Context) (Result, error) {
 	if !hasCache || j.needsServer() {
 		return j.run(ctx)
 	}
-	if d := newDriver(cached, j); d.isIdleOnCache(cached) && d.areDeletesAbsent(cached) {
+	d := newDriver(cached, j)
+	switch err := d.planOnCache(cached); {
+	case isHeldOff(err):
+		return d.finish(cached, func(context.Context) error { return err })
+	case err == nil && d.execution.Plan().IsIdle && d.areDeletesAbsent(cached):
 		result, err := d.finish(cached, d.carryOut)
-		if j.expectsChanges = d.hasToStartAgain(err); !j.expectsChanges {
+		if j.expectsChanges = d.hasToStartAgain(err); !j.expectsChanges && !isFailedWait(err) {
 			return result, err
 		}
 		j.entries = d.entries
@@ -61,7 +69,7 @@ func (j job) runWithCache(ctx context.Context) (Result, error) {
 	if err == nil && result.Changed() {
 		// The next run will read what this one has added, such as a new kind of member. Reading that now spares it the requests.
 		cached, _ = run.OnCache(ctx, j.client)
-		newDriver(cached, j).isIdleOnCache(cached)
+		_ = newDriver(cached, j).planOnCache(cached)
 	}
 	return result, err
 }
@@ -69,7 +77,7 @@ func (j job) runWithCache(ctx context.Context) (Result, error) {
 // needsServer is true for a run whose result may not rest on a cache at all. A take-over from Helm prunes what a search finds.
 func (j job) needsServer() bool {
 	o := j.options
-	return o.Wait || o.DryRun || o.Expects || j.isTeardown() || slices.Contains(o.TakeOver, marks.Helm)
+	return o.Wait && !o.NoBlock || o.DryRun || o.Expects || j.isTeardown() || slices.Contains(o.TakeOver, marks.Helm)
 }
 
 // isTeardown reports whether a run only deletes. Its caller takes success to mean that all has gone, and removes
@@ -78,16 +86,30 @@ func (j job) isTeardown() bool {
 	return j.options.DeleteSet || !slices.ContainsFunc(j.entries, func(e declare.Entry) bool { return e.Verb == plan.Apply })
 }
 
-func (d *driver) isIdleOnCache(ctx context.Context) bool {
+func (d *driver) planOnCache(ctx context.Context) error {
 	d.request.RestsOnCache = true
-	return d.declare(ctx) == nil && d.plan(ctx) == nil && d.execution.Plan().IsIdle
+	if err := d.declare(ctx); err != nil {
+		return err
+	}
+	return d.plan(ctx)
+}
+
+func isHeldOff(err error) bool {
+	_, isHeldOff := errors.AsType[*plan.HeldOffError](err)
+	return isHeldOff
+}
+
+// isFailedWait is true for a verdict that a cache must not give.
+func isFailedWait(err error) bool {
+	_, isWait := errors.AsType[*resources.WaitError](err)
+	return isWait && !errors.Is(err, ErrInProgress)
 }
 
 // areDeletesAbsent asks the server whether all that the queue deletes is absent. The cache may not have seen an object yet.
 func (d *driver) areDeletesAbsent(ctx context.Context) bool {
 	var refs []meta.Ref
 	for _, o := range d.execution.Plan().Objects {
-		if o.Verb == plan.Delete {
+		if o.Verb == plan.Delete && !d.execution.Plan().Continues { // A look never ends its run.
 			refs = append(refs, o.Ref())
 		}
 	}

@@ -37,7 +37,10 @@ func (d *driver) planUnderLease(ctx context.Context, stop context.CancelCauseFun
 		if err != nil || d.Set == "" {
 			return err
 		}
-		if err := d.checkRights(ctx); err != nil || d.DryRun || d.execution.Plan().IsIdle {
+		if d.execution.Plan().IsIdle {
+			return nil
+		}
+		if err := d.checkRights(ctx); err != nil || d.DryRun {
 			return err
 		}
 		if err := d.makeNamespace(ctx); err != nil {
@@ -87,24 +90,24 @@ func (d *driver) takeLease(ctx context.Context, stop context.CancelCauseFunc) er
 func (d *driver) checkRights(ctx context.Context) error {
 	planned := d.execution.Plan().Release
 	asksInDryRun := d.DryRun && d.History != nil && planned.History > 0
-	if d.hasCheckedRights || planned.LeavesHistoryAlone() && !asksInDryRun {
+	if d.hasCheckedRights || d.execution.Plan().Continues || planned.LeavesHistoryAlone() && !asksInDryRun {
 		return nil
 	}
 	d.hasCheckedRights = true
 	var finding sync.WaitGroup
 	defer finding.Wait()
 	if d.Author == "" && planned.Revision != nil && d.shared.API.Real() {
-		finding.Go(func() { d.shared.Set.FindAuthor(ctx, d.shared.Client) })
+		finding.Go(func() { d.shared.Set.History.FindAuthor(ctx, d.shared.Client) })
 	}
-	return d.shared.Set.CheckRights(ctx)
+	return d.shared.Set.History.CheckRights(ctx)
 }
 
-// releaseAfterPanic lets go of a Lease that a run still holds as it ends, which only a panic in its undo can bring about.
-// A controller recovers from that, and the Lease would be renewed for as long as its process lives.
-func (d *driver) releaseAfterPanic(ctx context.Context) {
+// letGo releases a Lease that a call still holds as it ends, as after a panic in its undo. A
+// controller recovers from that, and the Lease would be renewed for as long as its process lives.
+func (d *driver) letGo(ctx context.Context) {
 	if set := d.shared.Set; set != nil && set.Lock.IsHeld() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), kube.CancelGrace)
 		defer cancel()
-		_ = set.Lock.Release(ctx)
+		set.LetGo(ctx)
 	}
 }

@@ -31,6 +31,9 @@ type Options struct {
 	Adopt           resources.Adoption
 	RespectOwners   bool
 	NoRollback      bool
+	NoBlock         bool
+	Retry           bool
+	SuspendOnCancel bool
 	InOrder         bool
 	Concurrency     int
 	Wait            bool
@@ -91,7 +94,7 @@ type (
 	// one. Without it that is [resources.ErrHoldsData].
 	AllowDataLoss bool
 	// NoRollback turns off the undo of a failed run, which then keeps what it has done and returns [ErrPartial].
-	// It has no bearing on a set's [History], and a later [Rollback] still works.
+	// The run of a [Set] stays open, so [Resume], [Abort] and [Rollback] all still work.
 	NoRollback bool
 
 	// InOrder runs the queue one write at a time in the order queued, in place of stages.
@@ -108,7 +111,7 @@ type (
 	// UndoTimeout bounds the undo of a failed run, on the wall clock. Without it that is five minutes.
 	UndoTimeout time.Duration
 	// LeaseTimeout bounds the wait for another run of the same [Set]. At zero the run does not wait at all. When
-	// it runs out, the run has not changed the set, and its error is [ErrBusy]. The default is the [Timeout].
+	// it runs out, the run has not changed the set, and its error is [ErrBusy]. The default is the [Timeout], or zero with [NoBlock].
 	LeaseTimeout time.Duration
 
 	// Set names the batch. The cluster remembers its members, and a run deletes

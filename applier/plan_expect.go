@@ -14,7 +14,7 @@ import (
 // holdToExpected fails a run that would do more than the plan of its option Expect shows, and holds each of its writes to that.
 // It finds out by a dry run of the very plan that it is about to execute.
 func (d *driver) holdToExpected(ctx context.Context) error {
-	if d.Expect == nil {
+	if d.Expect == nil || d.execution.Plan().Continues { // The plan was checked when the run opened.
 		return nil
 	}
 	s, err := d.checkCluster(ctx)

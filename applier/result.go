@@ -17,7 +17,7 @@ import (
 )
 
 // ErrPartial means that a failed run has left changes behind, because undo was
-// off or could not take them back. The error names those objects.
+// off or could not take them back. The error names those objects. It also means that the run's set has an open run.
 const ErrPartial = jujuerrors.ConstError("the batch is partly applied")
 
 // ErrBusy means that another run of the set held its Lease for all of the [LeaseTimeout] or, without that option,
@@ -56,6 +56,8 @@ type Result struct {
 	// RollbackTo is the revision that a [Rollback] chose, even if the rollback then failed. It is zero for any
 	// other run.
 	RollbackTo RollbackTarget
+	// RetryAt is when a run with [NoBlock] tries declarations again that have failed. It is zero for any other run.
+	RetryAt time.Time `json:",omitzero"`
 	// Plan is what a run with the same queue and options would do. It is nil unless this was a [DryRun] that succeeded.
 	Plan *Plan
 }

@@ -18,7 +18,7 @@ import (
 type Outcome string
 
 const (
-	// OutcomeRunning means that the run is under way, and is renewing the set's Lease.
+	// OutcomeRunning means that the run is under way: it is renewing the set's Lease, or waits for its next call.
 	OutcomeRunning = Outcome(revision.Running)
 	// OutcomeSucceeded means that the run left the cluster wholly at this revision.
 	OutcomeSucceeded = Outcome(revision.Succeeded)
@@ -46,6 +46,8 @@ type Revision struct {
 	Cause string
 	// RollbackTo is the revision that the run went back to, or 0 if it was no rollback.
 	RollbackTo int
+	// WasFailing is true if the run that replaced it found its workloads failing. The default target of a [Rollback] is never such a one.
+	WasFailing bool
 	// Damage says what is wrong with a revision that is half stored, corrupt or deleted, and is empty for one that
 	// is whole. [Rollback] refuses a damaged revision.
 	Damage string
@@ -81,7 +83,7 @@ func revisionOf(all revision.History, r revision.Revision) Revision {
 	current, _ := all.Current()
 	out := Revision{
 		Number: r.Number, Outcome: Outcome(r.Outcome), Current: r.Number == current.Number && all.CheckCurrent() == nil,
-		Time: r.Time, Author: r.Author, Message: r.Message, Cause: r.Cause, RollbackTo: r.RollbackTo,
+		Time: r.Time, Author: r.Author, Message: r.Message, Cause: r.Cause, RollbackTo: r.RollbackTo, WasFailing: all.WasFailing(r.Number),
 	}
 	if r.Damage != nil && r.Outcome != revision.Running { // which may be storing its parts
 		out.Damage = r.Damage.Error()

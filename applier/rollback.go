@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/declare"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/run"
 )
@@ -38,6 +39,8 @@ type RollbackTarget struct {
 //   - after another run that failed or was interrupted, the current revision;
 //   - otherwise the last that succeeded before the current one.
 //
+// It passes over a revision whose workloads were failing when the next run replaced it.
+//
 // A revision cannot replay a resource that is no [resources.Inspector], an observation, or a wrapper that applied
 // something other than its Inspect showed. Such an object is left as it is, and is [Kept] in the Result.
 //
@@ -53,16 +56,22 @@ func Rollback(ctx context.Context, client kubernetes.Interface, set string, to i
 	if err := refuseOptions("a rollback neither deletes its set nor runs a hook", map[string]bool{"DeleteSet": o.DeleteSet, "HelmHooks": o.HelmHooks}); err != nil {
 		return Result{}, fmt.Errorf("set %s: %w", store, err)
 	}
+	return job{client: client, options: o}.rollBack(ctx, store, to)
+}
+
+// rollBack runs a job that has no entries yet with those of a revision.
+func (j job) rollBack(ctx context.Context, store *release.Store, to int) (Result, error) {
 	replay, err := store.Replay(ctx, to)
 	if err != nil {
 		return Result{}, err
 	}
 	var result Result
-	if o, err = o.replaying(replay); err == nil {
-		if o.Logger != nil {
-			o.Logger.InfoContext(ctx, "rolling back", "set", store.String(), "revision", replay.Number, "reason", replay.Reason)
+	if j.options, err = j.options.replaying(replay); err == nil {
+		if logger := j.options.Logger; logger != nil {
+			logger.InfoContext(ctx, "rolling back", "set", store.String(), "revision", replay.Number, "reason", replay.Reason)
 		}
-		result, err = job{client: client, options: o, entries: declare.Replay(replay), replay: replay}.run(ctx)
+		j.entries, j.replay = declare.Replay(replay), replay
+		result, err = j.run(ctx)
 	}
 	if result.RollbackTo = (RollbackTarget{replay.Number, replay.Reason}); err != nil {
 		return result, fmt.Errorf("revision %d of set %s: %w", replay.Number, store, err)

@@ -22,6 +22,8 @@ type SetSummary struct {
 	// Current is the newest revision that succeeded, and Latest is the newest of all. Each is zero if there is
 	// none. Their Damage reports only missing parts; [Revisions] also checks the content.
 	Current, Latest Revision
+	// Open is nil unless the set has an open run.
+	Open *OpenRun
 	// Err says why the set's parent ConfigMap or its revisions could not be read.
 	Err error
 }
@@ -50,7 +52,7 @@ func Sets(ctx context.Context, client kubernetes.Interface, namespace string, op
 }
 
 func summaryOf(s release.Listed) SetSummary {
-	summary := SetSummary{Name: s.Name, Namespace: s.Namespace, Members: -1, History: s.State.History, Err: s.Err}
+	summary := SetSummary{Name: s.Name, Namespace: s.Namespace, Members: -1, History: s.State.History, Open: openRunOf(s.Open), Err: s.Err}
 	if s.State.List != nil {
 		summary.Members = len(s.State.List)
 	}

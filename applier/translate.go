@@ -3,6 +3,7 @@ package applier
 import (
 	"cmp"
 	"context"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -20,6 +21,9 @@ import (
 
 func (o Options) withDefaults() Options {
 	o.Namespace, o.Concurrency = cmp.Or(o.Namespace, metav1.NamespaceDefault), cmp.Or(o.Concurrency, defaultConcurrency)
+	if o.NoBlock {
+		o.LeaseTimeout = cmp.Or(o.LeaseTimeout, new(time.Duration))
+	}
 	o.Timeout, o.UndoTimeout = cmp.Or(o.Timeout, defaultTimeout), cmp.Or(o.UndoTimeout, defaultTimeout)
 	return o
 }
@@ -74,7 +78,7 @@ func (o Options) withDeclaring(stored revision.Options) Options {
 // forPlanner returns what the options ask of the rules. They must have their defaults.
 func (o Options) forPlanner(api *kube.API) plan.Request {
 	return plan.Request{
-		Declaring: o.declaring(), Namespace: o.Namespace,
+		Declaring: o.declaring(), Settings: o.settings(), Namespace: o.Namespace, NoBlock: o.NoBlock, Retry: o.Retry,
 		AllowEmpty: o.AllowEmpty, DeleteSet: o.DeleteSet, History: o.History, HasMessage: o.Message != "",
 		TakeOver: o.TakeOver, Adopt: goal.Adoption(o.Adopt), HelmHooks: o.HelmHooks, CreateNamespace: o.CreateNamespace,
 		Recreate: o.Recreate, AllowDataLoss: o.AllowDataLoss, OrphansDependants: o.Propagation == resources.Orphan,
@@ -89,7 +93,7 @@ func (o Options) forExecutor() execute.Options {
 	o = o.withDefaults()
 	return execute.Options{
 		Namespace: o.Namespace, Applies: applies, Deletes: deletes, Waits: o.WaitOptions, Propagation: o.Propagation,
-		Concurrency: o.Concurrency, Timeout: o.Timeout, UndoTimeout: o.UndoTimeout, DryRun: o.DryRun, NoRollback: o.NoRollback,
+		Concurrency: o.Concurrency, Timeout: o.Timeout, UndoTimeout: o.UndoTimeout, DryRun: o.DryRun, NoRollback: o.NoRollback, NoBlock: o.NoBlock,
 		FailsOnConflict: o.Conflicts == resources.FailOnConflict, AllowDataLoss: o.AllowDataLoss, Author: o.Author, Message: o.Message,
 	}
 }

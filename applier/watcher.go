@@ -205,6 +205,9 @@ func (w *watcher) forgetFormer(state setState) {
 
 // isRunning reports whether a run of the set is under way. Someone who may not read its Lease sees none.
 func (w *watcher) isRunning(ctx context.Context, state setState) (bool, error) {
+	if latest, _ := state.Runs.Latest(); latest.State == set.Suspended && latest.NoBlock { // It holds no Lease between its calls.
+		return true, nil
+	}
 	api := run.API(ctx, w.client, w.options.Clock)
 	object, err := api.Find(ctx, state.lease)
 	if apierrors.IsForbidden(err) {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
@@ -45,7 +46,9 @@ func newWaitCall(client kubernetes.Interface, untilGone bool, opts []WaitOption)
 }
 
 func (w *waitCall) run(ctx context.Context, rs []Resource) ([]status.Report, error) {
-	ctx = run.Begin(ctx, kube.ServerOf(w.client))
+	if run.From(ctx).Look == nil { // A look may rest on the cache of its run, which then acts on no ending.
+		ctx = run.Begin(ctx, kube.ServerOf(w.client))
+	}
 	o := w.options(ctx)
 	states := make([]wait.State, len(rs))
 	w.ids = make([]ID, len(rs))
@@ -69,7 +72,8 @@ func (w *waitCall) options(ctx context.Context) wait.Options {
 	mask := &observe.Mask{Scrub: secret.Scrubber(run.From(ctx).Secrets...)}
 	o := wait.Options{
 		Observer: observe.Observer{Judge: w.Judge, OnlyDeletion: w.untilGone}, Client: w.client, Clock: w.Clock, UntilGone: w.untilGone,
-		Timeout: w.timeout, Graces: w.graces, Steady: w.steady, RunBegan: run.From(ctx).Began, Mask: mask, Logs: w.logReader(w.client, mask),
+		Timeout: w.timeout, Graces: w.graces, Steady: w.steady, Mask: mask, Logs: w.logReader(w.client, mask),
+		RunBegan: run.From(ctx).Began, Look: run.From(ctx).Look,
 		OnChange: func(i int, state wait.State) {
 			for _, tell := range w.onProgress {
 				tell(w.progressOf(i, state))
@@ -198,6 +202,8 @@ func (w *waitCall) errorOf(ctx context.Context, states []wait.State, err error) 
 		return named(w.ids[failed.Target], nil, failed.Err)
 	case errors.Is(err, wait.ErrStuck):
 		return &WaitError{Err: ErrStuck, Unfinished: unfinished, text: describeProgress("", stuck), causes: kinds}
+	case errors.Is(err, errkind.ErrInProgress):
+		return ended("waiting", err)
 	case errors.Is(err, wait.ErrTimedOut):
 		return ended(fmt.Sprintf("timed out after %s waiting", w.timeout), jujuerrors.Timeout)
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):

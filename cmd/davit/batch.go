@@ -27,6 +27,7 @@ type batchFlags struct {
 	manager, conflicts                                      string
 	concurrency                                             int
 	dryRun, noRollback, recreate, allowDataLoss, allowEmpty bool
+	noBlock, retry                                          bool
 }
 
 func newBatchFlags() *batchFlags {
@@ -66,6 +67,7 @@ func (f *batchFlags) addRecreateFlag(cmd *cobra.Command) {
 // addWriting adds what all that write share.
 func (f *batchFlags) addWriting(cmd *cobra.Command, until string) {
 	f.addWaitFlags(cmd, until)
+	f.addNoBlockFlags(cmd)
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "ask the server and change nothing")
 	cmd.Flags().BoolVar(&f.noRollback, "no-rollback", false, "do not undo a batch that fails, and keep what it has done")
 	cmd.Flags().StringVar(&f.conflicts, "conflicts", f.conflicts, "`policy` for concurrent writes: merge, fail or force")
@@ -82,6 +84,8 @@ func (f *batchFlags) check(cmd *cobra.Command) error {
 		return usageError("the set's name is empty")
 	case f.allowEmpty && f.set == "":
 		return usageError("--allow-empty needs --set")
+	case f.noBlock && f.set == "":
+		return usageError("--no-block needs --set, which keeps the run open")
 	}
 	return cmp.Or(f.checkSharing(cmd), f.checkHistory(cmd, f.set), f.checkLifecycle(cmd, f.set), f.checkPlan(cmd), f.waitFlags.check())
 }
@@ -94,22 +98,28 @@ func (a *app) run(ctx context.Context, c cluster, queue applier.Applier, f *batc
 // runWith gives the flags' options to anything that runs a batch.
 func (a *app) runWith(c cluster, f *batchFlags, run func(...applier.Option) (applier.Result, error)) (applier.Result, error) {
 	opts := []applier.Option{
-		applier.Namespace(c.namespace), applier.Set(f.set), applier.FieldManager(f.manager), applier.Conflicts(f.conflicts),
-		applier.Concurrency(f.concurrency), applier.DryRun(f.dryRun), applier.NoRollback(f.noRollback),
-		applier.Recreate(f.recreate), applier.AllowDataLoss(f.allowDataLoss), applier.AllowEmpty(f.allowEmpty),
-		applier.Wait(f.wait), applier.Timeout(f.timeout),
-		a.showWaiting(),
+		applier.Set(f.set), applier.FieldManager(f.manager), applier.Conflicts(f.conflicts), applier.AllowEmpty(f.allowEmpty), applier.Timeout(f.timeout),
 	}
-	opts = slices.Concat(opts, f.sharingOptions(), f.historyOptions(), f.lifecycleOptions(), f.planOptions())
+	opts = slices.Concat(a.commonOptions(c, f), opts, f.sharingOptions(), f.historyOptions(), f.lifecycleOptions(), f.planOptions())
 	for _, opt := range a.waitOptions(&f.waitFlags) {
 		opts = append(opts, applier.WithWaitOption(opt))
-	}
-	if a.verbose {
-		opts = append(opts, applier.WithLogger(slog.New(slog.NewTextHandler(a.progress, &slog.HandlerOptions{Level: slog.LevelDebug}))))
 	}
 	a.undoes.Store(!f.dryRun && !f.noRollback)
 	defer a.undoes.Store(false)
 	return run(opts...)
+}
+
+// commonOptions returns the options that an open run does not bring along.
+func (a *app) commonOptions(c cluster, f *batchFlags) []applier.Option {
+	opts := []applier.Option{
+		applier.Namespace(c.namespace), applier.Concurrency(f.concurrency), applier.DryRun(f.dryRun), applier.NoRollback(f.noRollback),
+		applier.Recreate(f.recreate), applier.AllowDataLoss(f.allowDataLoss), applier.Wait(f.wait),
+		applier.NoBlock(f.noBlock), applier.Retry(f.retry), a.showWaiting(),
+	}
+	if a.verbose {
+		opts = append(opts, applier.WithLogger(slog.New(slog.NewTextHandler(a.progress, &slog.HandlerOptions{Level: slog.LevelDebug}))))
+	}
+	return opts
 }
 
 // declare reads the manifests and applies them.

@@ -15,6 +15,7 @@ const (
 	exitFailed      = 1
 	exitUsage       = 2
 	exitPartial     = 3
+	exitInProgress  = 4
 	exitInterrupted = 130
 )
 
@@ -52,6 +53,10 @@ func (a *app) report(err error) int {
 	if err == nil {
 		return 0
 	}
+	if isInProgress(err) {
+		fmt.Fprintln(a.err, escapeLines(err.Error()))
+		return exitInProgress
+	}
 	if text := err.Error(); text != "" {
 		fmt.Fprintf(a.err, "%s %s\n", a.err.paint(red, "error:"), escapeLines(text))
 	}
@@ -62,6 +67,11 @@ func (a *app) report(err error) int {
 		return exitPartial
 	}
 	return exitFailed
+}
+
+// isInProgress is false for a run that an interrupt has left open, which needs attention.
+func isInProgress(err error) bool {
+	return errors.Is(err, applier.ErrInProgress) && !errors.Is(err, applier.ErrPartial)
 }
 
 // withHints adds the flags that would get past a batch's error. None is offered as a fix that would lose data.
@@ -79,6 +89,12 @@ func withHints(err error, result applier.Result) error {
 	}
 	if errors.Is(err, applier.ErrStale) {
 		err = fmt.Errorf("%w\nhint: save a new plan with diff --save-plan, and review it", err)
+	}
+	if !result.RetryAt.IsZero() {
+		err = fmt.Errorf("%w\nhint: --retry tries them again now", err)
+	}
+	if errors.Is(err, applier.ErrInProgress) && !isInProgress(err) {
+		err = fmt.Errorf("%w\nhint: davit resume finishes the run, and davit abort undoes it", err)
 	}
 	if isNamespaceMissing(err) {
 		err = fmt.Errorf("%w\nhint: --create-namespace creates the namespace that -n or the context names", err)

@@ -69,10 +69,11 @@ func (a *app) wantsJSON() bool { return a.output == "json" }
 
 // output is the top of the JSON output.
 type output[T any] struct {
-	Items      []T    `json:"items"`
-	Revision   int    `json:"revision,omitempty"`
-	RollbackTo int    `json:"rollbackTo,omitempty"`
-	Error      string `json:"error,omitempty"`
+	Items      []T          `json:"items"`
+	Revision   int          `json:"revision,omitempty"`
+	RollbackTo int          `json:"rollbackTo,omitempty"`
+	OpenRun    *openRunItem `json:"openRun,omitempty"`
+	Error      string       `json:"error,omitempty"`
 }
 
 // printItems prints {"items": [...]}, with the command's error if it has one.
@@ -103,7 +104,7 @@ func (a *app) printResult(result applier.Result, dryRun bool, failure error) err
 	a.printWarnings(result)
 	var err error
 	if a.wantsJSON() {
-		err = output[item]{items, result.Revision, result.RollbackTo.Revision, textOf(failure)}.print(a)
+		err = output[item]{Items: items, Revision: result.Revision, RollbackTo: result.RollbackTo.Revision, Error: textOf(failure)}.print(a)
 	} else {
 		err = a.printActions(result, dryRun)
 	}

@@ -2,11 +2,14 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	jujuerrors "github.com/juju/errors"
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/applier"
@@ -22,6 +25,7 @@ type setRevisionItem struct {
 	Message    string          `json:"message"`
 	Cause      string          `json:"cause,omitempty"`
 	RollbackTo int             `json:"rollbackTo,omitempty"`
+	WasFailing bool            `json:"failing,omitempty"`
 	Damage     string          `json:"damage,omitempty"`
 }
 
@@ -30,7 +34,7 @@ func setRevisionOf(r applier.Revision) *setRevisionItem {
 	if r.Number == 0 {
 		return nil
 	}
-	return &setRevisionItem{r.Number, r.Outcome, r.Current, r.Time, r.Author, r.Message, r.Cause, r.RollbackTo, r.Damage}
+	return &setRevisionItem{r.Number, r.Outcome, r.Current, r.Time, r.Author, r.Message, r.Cause, r.RollbackTo, r.WasFailing, r.Damage}
 }
 
 func (a *app) setHistoryCommand() *cobra.Command {
@@ -54,13 +58,17 @@ whether it is still running or was interrupted.`,
 			if err == nil {
 				revisions, err = applier.Revisions(cmd.Context(), c.Client, set, applier.Namespace(c.namespace))
 			}
-			if err != nil {
+			var open *applier.OpenRun
+			if err == nil {
+				open, err = applier.FindOpenRun(cmd.Context(), c.Client, set, applier.Namespace(c.namespace))
+			}
+			if mayOnlyReadRevisions := errors.Is(err, jujuerrors.Forbidden) && len(revisions) > 0; err != nil && !mayOnlyReadRevisions {
 				return a.failedItems(err)
 			}
 			if len(revisions) == 0 {
 				a.progress.note("Set " + set + " has no revisions. Apply it with --history N to keep some.")
 			}
-			return a.printRevisions(revisions)
+			return a.printRevisions(revisions, setStatus{set, open})
 		},
 	}
 	cmd.Flags().StringVar(&set, "set", "", "the set's `name`")
@@ -68,7 +76,7 @@ whether it is still running or was interrupted.`,
 	return cmd
 }
 
-func (a *app) printRevisions(revisions []applier.Revision) error {
+func (a *app) printRevisions(revisions []applier.Revision, set setStatus) error {
 	var items []*setRevisionItem
 	rows := [][]string{{"REVISION", "OUTCOME", "CURRENT", "TIME", "AUTHOR", "DETAIL"}}
 	for _, r := range revisions {
@@ -78,9 +86,13 @@ func (a *app) printRevisions(revisions []applier.Revision) error {
 		})
 	}
 	if a.wantsJSON() {
-		return printItems(a, items, nil)
+		return output[*setRevisionItem]{Items: items, OpenRun: (*openRunItem)(set.open)}.print(a)
 	}
-	return a.printRows(rows)
+	if err := a.printRows(rows); err != nil || set.open == nil {
+		return err
+	}
+	_, err := fmt.Fprintln(a.out, openRunLine(set.open, set.name))
+	return err
 }
 
 // printRows prints a table, unless it has only its heading.
@@ -110,6 +122,9 @@ func describe(r applier.Revision) string {
 	if cause, _, _ := strings.Cut(r.Cause, "\n"); cause != "" {
 		parts = append(parts, cause)
 	}
+	if r.WasFailing {
+		parts = append(parts, "failing when it was replaced")
+	}
 	if r.Damage != "" {
 		parts = append(parts, "damaged: "+r.Damage)
 	}
@@ -124,6 +139,7 @@ type setItem struct {
 	History   int              `json:"history"`
 	Current   *setRevisionItem `json:"current,omitempty"`
 	Latest    *setRevisionItem `json:"latest,omitempty"`
+	OpenRun   *openRunItem     `json:"openRun,omitempty"`
 	Error     string           `json:"error,omitempty"`
 }
 
@@ -134,7 +150,8 @@ func (a *app) listCommand() *cobra.Command {
 		Short: "List the sets, and the revision that each is at",
 		Long: `List prints a row for each set. REVISION is the current revision, which is the
 newest that succeeded, and SINCE is its time. LATEST is the newest revision of
-all, with its outcome. These three show "-" for a set that keeps no history.`,
+all, with its outcome. These three show "-" for a set that keeps no history.
+OPEN RUN is there only if some set has one, and says what that is waiting for.`,
 		Example: "  davit list -A",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -162,6 +179,10 @@ all, with its outcome. These three show "-" for a set that keeps no history.`,
 func (a *app) printSets(sets []applier.SetSummary) error {
 	var items []setItem
 	rows := [][]string{{"NAMESPACE", "NAME", "MEMBERS", "REVISION", "SINCE", "LATEST"}}
+	showsOpenRuns := slices.ContainsFunc(sets, func(s applier.SetSummary) bool { return s.Open != nil })
+	if showsOpenRuns {
+		rows[0] = append(rows[0], "OPEN RUN")
+	}
 	for _, s := range sets {
 		item := setItem{Namespace: s.Namespace, Name: s.Name, History: s.History, Current: setRevisionOf(s.Current), Latest: setRevisionOf(s.Latest), Error: textOf(s.Err)}
 		members, current, latest := "-", "-", "-"
@@ -177,7 +198,13 @@ func (a *app) printSets(sets []applier.SetSummary) error {
 		if s.Err != nil {
 			a.warn("set " + s.Namespace + "/" + s.Name + ": " + s.Err.Error())
 		}
-		items, rows = append(items, item), append(rows, []string{s.Namespace, s.Name, members, current, timeCell(s.Current.Time), latest})
+		row := []string{s.Namespace, s.Name, members, current, timeCell(s.Current.Time), latest}
+		if item.OpenRun = (*openRunItem)(s.Open); s.Open != nil {
+			row = append(row, describeOpenRun(s.Open))
+		} else if showsOpenRuns {
+			row = append(row, "-")
+		}
+		items, rows = append(items, item), append(rows, row)
 	}
 	if a.wantsJSON() {
 		return printItems(a, items, nil)

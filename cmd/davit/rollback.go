@@ -53,9 +53,10 @@ It is a run like any other: it is undone if it fails, and it adds a revision.
 The set must have been applied with --history.
 
 The current revision is the newest that succeeded. Without --to, rollback goes
-to the last one that succeeded before it. If the latest run was interrupted, or
-failed and left changes behind, it goes to the current revision instead. If that
-run was itself a rollback, it goes to the same target again.`,
+to the last one that succeeded before it, and was not failing when it was
+replaced. If the latest run was interrupted, or failed and left changes behind,
+it goes to the current revision instead. If that run was itself a rollback, it
+goes to the same target again.`,
 		Example: `  davit rollback --set shop --wait
 
   # See first what going back to revision 3 would do

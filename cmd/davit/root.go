@@ -68,6 +68,8 @@ Exit codes:
 		a.listCommand(),
 		a.setHistoryCommand(),
 		a.rollbackCommand(),
+		a.resumeRunCommand(),
+		a.abortRunCommand(),
 		a.disownCommand(),
 		a.statusCommand(),
 		a.eventsCommand(),

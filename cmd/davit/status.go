@@ -64,6 +64,10 @@ suspended Job.`,
 			default:
 				return a.watchObjects(cmd.Context(), c, objects, w)
 			}
+			var open *applier.OpenRun
+			if err == nil && s.set != "" {
+				open, err = applier.FindOpenRun(cmd.Context(), c.Client, s.set, applier.Namespace(c.namespace))
+			}
 			w.wait = w.wait && len(missing) == 0 // time will not bring them back
 			var items []item
 			if err == nil {
@@ -72,7 +76,10 @@ suspended Job.`,
 			for _, id := range missing {
 				items = append(items, reportItem(id, status.Report{Status: status.Unknown, Message: "missing: the set lists it, and it is not found"}))
 			}
-			return a.printStatuses(items, w.wait, err)
+			if err == nil && open != nil && w.wait { // Its own wait may have ended with this one.
+				open, err = applier.FindOpenRun(cmd.Context(), c.Client, s.set, applier.Namespace(c.namespace))
+			}
+			return a.printStatuses(items, setStatus{s.set, open}, w.wait, err)
 		},
 	}
 	s.addFlags(cmd)
@@ -117,11 +124,17 @@ func (a *app) judge(ctx context.Context, c cluster, objects []resources.Resource
 	return items, failure
 }
 
-func (a *app) printStatuses(items []item, waited bool, failure error) error {
+// setStatus is how the set as a whole stands. It is zero without one.
+type setStatus struct {
+	name string
+	open *applier.OpenRun
+}
+
+func (a *app) printStatuses(items []item, set setStatus, waited bool, failure error) error {
 	a.progress.clear()
 	var err error
 	if a.wantsJSON() {
-		err = printItems(a, items, failure)
+		err = output[item]{Items: items, OpenRun: (*openRunItem)(set.open), Error: textOf(failure)}.print(a)
 	} else {
 		out := bufio.NewWriter(a.out)
 		for _, i := range items {
@@ -130,11 +143,17 @@ func (a *app) printStatuses(items []item, waited bool, failure error) error {
 				fmt.Fprintln(out, " ", a.statusLine(describePod(pod), pod.Status, pod.Message))
 			}
 		}
+		if set.open != nil {
+			fmt.Fprintln(out, openRunLine(set.open, set.name))
+		}
 		err = out.Flush()
 	}
 	a.printLogs(items)
 	if err := cmp.Or(failure, err); err != nil {
 		return err
+	}
+	if set.open != nil && (!waited || set.open.Outcome != applier.OutcomeRunning) {
+		return &exitError{code: exitFailed}
 	}
 	// A wait that has succeeded may leave objects that are held.
 	if !waited && slices.ContainsFunc(items, func(i item) bool { return i.Status != status.Active }) {

@@ -99,13 +99,17 @@ func (w *waitFlags) statusOptions() []resources.StatusOption {
 func (a *app) waitOptions(w *waitFlags) []resources.WaitOption {
 	opts := []resources.WaitOption{
 		resources.SkipNotReadyNodes(w.skipNotReady), resources.BasicRules(w.basicRules), resources.Logs(w.logs), resources.Steady(w.steady),
-		resources.OnProgress(func(p resources.Progress) { a.progress.show(p.ID, p.Report, p.Done) }),
+		a.showProgress(),
 	}
 	for _, text := range w.graces {
 		grace, _ := parseGrace(text)
 		opts = append(opts, grace)
 	}
 	return opts
+}
+
+func (a *app) showProgress() resources.OnProgress {
+	return func(p resources.Progress) { a.progress.show(p.ID, p.Report, p.Done) }
 }
 
 // printLogs shows the logs in the items' causes. JSON has them in the causes themselves.

@@ -3,16 +3,19 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
+	"os/exec"
+	"slices"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/davit-k8s/davit/davittest"
 	"github.com/davit-k8s/davit/resources"
@@ -31,13 +34,31 @@ func await(t *testing.T, want string, describe func() string) {
 	}
 }
 
-func startOperator(t *testing.T, cluster *davittest.Cluster) {
+// asOperator is the environment variable that makes the test's own binary the operator.
+const asOperator = "RUN_AS_OPERATOR"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asOperator) != "" {
+		main()
+		return
+	}
+	os.Exit(m.Run())
+}
+
+// startOperator starts a process, and returns a function that ends it with a signal.
+func startOperator(t *testing.T, cluster *davittest.Cluster) (stop func(os.Signal)) {
 	t.Helper()
-	ctrl.SetLogger(logr.Discard())
-	must(t, installDefinition(t.Context(), cluster.Client(), newScheme()))
-	ended := make(chan error)
-	go func() { ended <- run(t.Context(), cluster.Config(), 500*time.Millisecond) }()
-	t.Cleanup(func() { must(t, <-ended) })
+	program, err := os.Executable()
+	must(t, err)
+	operator := exec.CommandContext(t.Context(), program, "-kubeconfig", cluster.Kubeconfig(), "-period", "500ms")
+	operator.Env = append(os.Environ(), asOperator+"=1")
+	must(t, operator.Start())
+	wait := sync.OnceFunc(func() { _ = operator.Wait() }) // Its exit code is that of a signal.
+	t.Cleanup(wait)
+	return func(signal os.Signal) {
+		must(t, operator.Process.Signal(signal))
+		wait()
+	}
 }
 
 func TestTheOperatorOnAControlPlane(t *testing.T) {
@@ -46,7 +67,8 @@ func TestTheOperatorOnAControlPlane(t *testing.T) {
 	}
 	ctx, cluster := t.Context(), davittest.Start(t, davittest.Nodes(1), davittest.Backoff(time.Second))
 	client, namespace := cluster.Client(), cluster.Namespace(t)
-	startOperator(t, cluster)
+	must(t, installDefinition(ctx, client, newScheme()))
+	stop := startOperator(t, cluster)
 	name := metav1.ObjectMeta{Namespace: namespace, Name: "blog"}
 	declare := func(spec WebsiteSpec) {
 		_, err := resources.NewWithScheme(newScheme(), &Website{ObjectMeta: name, Spec: spec}).Apply(ctx, client)
@@ -66,13 +88,33 @@ func TestTheOperatorOnAControlPlane(t *testing.T) {
 	await(t, "True at 1:", ready)
 	await(t, exposed, objects)
 
-	cluster.FailImage("server:v2", davittest.ImageMissing)
+	says := func(words ...string) func() string {
+		return func() string {
+			text := ready()
+			return fmt.Sprint(!slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) }))
+		}
+	}
+
+	t.Log("the operator is killed in the middle of a bad release, and the next one undoes that")
+	cluster.FailImage("server:bad", davittest.ImageMissing)
+	declare(WebsiteSpec{Image: "server:bad"})
+	await(t, "true", says("False at 2:", "server:bad"))
+	stop(os.Kill)
+	stop = startOperator(t, cluster)
+	await(t, "true", says("False at 2:", "server:bad", "not tried again"))
+	await(t, exposed, objects)
+
+	t.Log("it is shut down in the middle of a good release, and the next one finishes that")
+	cluster.FailImage("server:v2", davittest.Hold)
 	declare(WebsiteSpec{Image: "server:v2"})
-	await(t, "true", func() string {
-		return fmt.Sprint(strings.HasPrefix(ready(), "False at 2:") && strings.Contains(ready(), "server:v2"))
-	})
+	await(t, "true", says("False at 3:", "ContainerCreating"))
+	stop(syscall.SIGTERM)
+	if now := objects(); !strings.Contains(now, "Pod/server:v2") || !strings.Contains(now, "Service/blog") {
+		t.Errorf("got %q, want a release that is neither undone nor finished", now)
+	}
 	cluster.HealImage("server:v2")
-	await(t, "True at 2:", ready)
+	startOperator(t, cluster)
+	await(t, "True at 3:", ready)
 	await(t, hidden, objects)
 
 	deployment := resources.New(&appsv1.Deployment{ObjectMeta: name})

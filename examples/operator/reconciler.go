@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/davit-k8s/davit/applier"
-	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -26,7 +25,8 @@ type reconciler struct {
 	period time.Duration
 }
 
-// Reconcile never waits for a rollout. It reports how far that is, and is called again.
+// Reconcile never waits for a rollout. It reports how far that is, and is called again. All that the
+// release has to remember meanwhile is in the cluster, so the operator may be restarted at any moment.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	var site Website
 	if err := r.sites.Get(ctx, request.NamespacedName, &site); err != nil || site.DeletionTimestamp != nil {
@@ -35,7 +35,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 	report, err := r.deploy(ctx, &site)
 	switch {
-	case errors.Is(err, applier.ErrBusy):
+	case errors.Is(err, applier.ErrBusy), ctx.Err() != nil:
 		return reconcile.Result{RequeueAfter: time.Second}, nil
 	case err != nil:
 		report = status.Report{Status: status.Error, Message: err.Error()}
@@ -50,27 +50,36 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	return reconcile.Result{RequeueAfter: r.period}, nil
 }
 
-// deploy brings a site's children to what it declares, all or nothing, and returns the worst of their reports.
+// deploy takes a site's children one step towards what it declares, all or nothing, and reports how far that is.
 func (r *reconciler) deploy(ctx context.Context, site *Website) (status.Report, error) {
-	declared := children(site)
 	queue := applier.New(
 		applier.Namespace(site.Namespace), applier.Set("website-"+site.Name), applier.FieldManager(manager),
-		applier.LeaseTimeout(0),
+		applier.Wait(true), applier.NoBlock(true), applier.SuspendOnCancel(true),
 		applier.Owner{
 			APIVersion: groupVersion.String(), Kind: "Website", Namespace: site.Namespace, Name: site.Name, UID: site.UID,
 			Controller: true, BlockOwnerDeletion: true,
 		},
 	)
-	queue.Apply(declared...)
-	if _, err := queue.Run(ctx, r.children); err != nil {
-		return status.Report{}, err
+	queue.Apply(children(site)...)
+	result, err := queue.Run(ctx, r.children)
+	switch {
+	case err == nil:
+		return worstOf(result), nil
+	case errors.Is(err, applier.ErrInProgress):
+		return status.Worst(worstOf(result), status.Report{Status: status.Waiting, Message: err.Error()}), nil
+	case !result.RetryAt.IsZero(): // The release has failed, and davit knows when to try it again.
+		return status.Report{Status: status.Error, Message: err.Error()}, nil
 	}
+	return status.Report{}, err
+}
+
+// worstOf returns the worst report of the objects that a run has judged.
+func worstOf(result applier.Result) status.Report {
 	var reports []status.Report
-	for _, result := range resources.ComputeStatuses(ctx, r.children, declared, time.Now()) {
-		if result.Err != nil {
-			return status.Report{}, result.Err
+	for _, item := range result.Items {
+		if item.Report.Status != "" && item.Report.Status != status.Terminated {
+			reports = append(reports, item.Report)
 		}
-		reports = append(reports, result.Report)
 	}
-	return status.Worst(reports...), nil
+	return status.Worst(reports...)
 }

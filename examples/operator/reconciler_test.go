@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -96,4 +98,25 @@ func TestTheReportNamesTheCauseOfABadUpgrade(t *testing.T) {
 
 	fake.HealImage("server:v2")
 	expectDeploy(t, fake, site.Value, status.Active, "")
+}
+
+func TestABadUpgradeIsUndoneAndNotTriedInALoop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fake, site := newSite(t)
+		expectDeploy(t, fake, site.Value, status.Active, "")
+
+		fake.FailImage("server:v2", davittest.Crash)
+		site.Value.Spec = WebsiteSpec{Image: "server:v2"}
+		expectDeploy(t, fake, site.Value, status.Error, "CrashLoopBackOff")
+		<-time.After(time.Minute) // which is longer than the grace of a crash
+		expectDeploy(t, fake, site.Value, status.Error, "not tried again")
+
+		fake.HealImage("server:v2")
+		expectDeploy(t, fake, site.Value, status.Error, "not tried again")
+		if got := inventory(t, fake, "shop"); got != exposed {
+			t.Errorf("got %q, want the earlier release", got)
+		}
+		<-time.After(10 * time.Minute)
+		expectDeploy(t, fake, site.Value, status.Active, "")
+	})
 }

@@ -15,10 +15,11 @@ import (
 
 // The kinds of error, which the public packages export under the same names and with the same text.
 const (
-	ErrConflict  = jujuerrors.ConstError("conflict")
-	ErrImmutable = jujuerrors.ConstError("cannot be changed in place")
-	ErrHoldsData = jujuerrors.ConstError("holds data")
-	ErrStale     = jujuerrors.ConstError("the plan is stale")
+	ErrConflict   = jujuerrors.ConstError("conflict")
+	ErrImmutable  = jujuerrors.ConstError("cannot be changed in place")
+	ErrHoldsData  = jujuerrors.ConstError("holds data")
+	ErrStale      = jujuerrors.ConstError("the plan is stale")
+	ErrInProgress = jujuerrors.ConstError("the run is in progress")
 )
 
 // ConflictError is the detail of [ErrConflict].

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -43,9 +44,11 @@ type Options struct {
 	// Propagation is that of a recreate, where the plan does not say.
 	Propagation resources.Propagation
 
-	Concurrency          int
-	Timeout, UndoTimeout time.Duration
-	DryRun, NoRollback   bool
+	Concurrency                 int
+	Timeout, UndoTimeout        time.Duration
+	DryRun, NoRollback, NoBlock bool
+	// KeepsLease is true for an abort that goes on to an earlier open run.
+	KeepsLease bool
 	// FailsOnConflict keeps a prune from being judged again after a lost race.
 	FailsOnConflict bool
 	AllowDataLoss   bool
@@ -69,6 +72,12 @@ type Execution struct {
 	hasMetUnforeseenWrite atomic.Bool
 	// makingWay is held while an object is deleted ahead of its turn.
 	makingWay sync.Mutex
+	progress  progress
+	// hasOpened is true once the run has stored what its set needs before the first write, or has taken up an open run to undo it.
+	hasOpened bool
+	// recalled holds the earlier attempts of the run that have been undone, newest first. whyNotUndone is why that could not be all.
+	recalled     []*Execution
+	whyNotUndone error
 	// waitsBegan holds the start of each wait by its key, so that the next plan does not count its time anew.
 	waitsBegan sync.Map
 }
@@ -79,8 +88,30 @@ func New(ctx context.Context, p plan.Plan, values []declare.Value, o Options) *E
 	for i := range p.Objects {
 		e.items[i] = newItem(&p.Objects[i], values)
 	}
+	if opening := e.opening(); opening != nil {
+		e.progress.waits = maps.Clone(opening.Run.Waits)
+	}
 	return e
 }
+
+// NewAbort returns an execution that has nothing to do but to be undone, along with the newest open run of its set.
+func NewAbort(ctx context.Context, opening *plan.Opening, o Options) *Execution {
+	p := plan.Plan{Ordering: plan.Ordering{SetNamespace: o.Set.Store.Namespace}, Release: &plan.Release{Opening: opening}}
+	e := New(ctx, p, nil, o)
+	e.began, e.hasOpened = e.API.Clock().Now(), true
+	o.Set.TakeUp()
+	return e
+}
+
+// opening returns nil unless the run is, or is to be, the open one of its set.
+func (e *Execution) opening() *plan.Opening {
+	if e.plan.Release == nil {
+		return nil
+	}
+	return e.plan.Release.Opening
+}
+
+func (e *Execution) continues() bool { return e.opening() != nil && e.opening().Continues }
 
 // Plan returns the plan that is being carried out.
 func (e *Execution) Plan() plan.Plan { return e.plan }
@@ -98,7 +129,7 @@ func onItem(do func(context.Context, *item) error) handler {
 
 func (e *Execution) runHandlers() handlers {
 	writer, waiter, keeper := writer{e}, waiter{e}, setKeeper{e}
-	return handlers{
+	table := handlers{
 		plan.Open:            keeper.open,
 		plan.Write:           onItem(writer.write),
 		plan.Edit:            onItem(writer.edit),
@@ -112,8 +143,19 @@ func (e *Execution) runHandlers() handlers {
 		plan.AwaitKind:       waiter.awaitKind,
 		plan.AwaitFinalizers: waiter.awaitFinalizers,
 		plan.AwaitGone:       waiter.awaitGone,
+		plan.Remember:        onItem(keeper.remember),
+		plan.LetGo:           keeper.letGo,
 		plan.Commit:          keeper.commit,
 	}
+	for t, handle := range table {
+		switch {
+		case e.NoBlock && t.IsWait():
+			table[t] = waiter.looking(handle)
+		case t.IsLongWait():
+			table[t] = waiter.announcing(handle)
+		}
+	}
+	return table
 }
 
 func (e *Execution) dryRunHandlers() handlers {
@@ -127,6 +169,14 @@ func (e *Execution) Run(ctx context.Context) error {
 	if e.DryRun {
 		return e.walkUntilFailure(ctx, e.plan.Operations, e.dryRunHandlers())
 	}
+	err := e.walkAll(ctx)
+	if isLook := e.continues() && e.plan.IsIdle; isLook && ctx.Err() == nil && !e.hasFoundNothingNew(err) {
+		return setKeeper{e}.refuseWithoutLease(true)
+	}
+	return err
+}
+
+func (e *Execution) walkAll(ctx context.Context) error {
 	e.announceWaits()
 	for {
 		isLast := !e.plan.Operations.Has(plan.AwaitKind)
@@ -157,7 +207,11 @@ func (e *Execution) TakeOverFrom(earlier *Execution) bool {
 
 // prepare tells the journal what the write engine has to know beyond each object.
 func (e *Execution) prepare() {
-	e.began = e.API.Clock().Now()
+	if e.began = e.API.Clock().Now(); e.continues() {
+		e.began = e.opening().Run.Began
+	} else if e.NoBlock && e.opening() == nil { // It has changed nothing, so it has mended nothing.
+		e.began = time.Time{}
+	}
 	for _, successor := range e.plan.Successors {
 		e.journal.Replace(successor.ID, successor.UID, successor.Now)
 	}
@@ -213,6 +267,9 @@ func (e *Execution) secrets() []tree.Object {
 	return found
 }
 
+// HasOpened reports whether the run has stored what its set needs before the first write.
+func (e *Execution) HasOpened() bool { return e.hasOpened }
+
 // HasMetUnforeseenWrite reports whether the run has failed only because it was predicted to write nothing, and has to.
 func (e *Execution) HasMetUnforeseenWrite() bool { return e.hasMetUnforeseenWrite.Load() }
 
@@ -222,7 +279,10 @@ func (e *Execution) Items() []Item {
 	for i, it := range e.items {
 		items[i] = it.Item
 	}
-	return items
+	if len(e.recalled) == 0 {
+		return items
+	}
+	return e.withRecalled(items)
 }
 
 // Refuse marks an object as the reason why the run does not start.

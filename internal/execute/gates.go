@@ -32,11 +32,16 @@ type limit struct {
 	clock   clock.Clock
 	// isUntouched is true until some of it has been used.
 	isUntouched bool
+	// isLook is true if the operation must not block.
+	isLook bool
 }
 
 // limitOf starts the time of an operation, unless an earlier plan has.
-func (w waiter) limitOf(op plan.Operation) *limit {
+func (w waiter) limitOf(ctx context.Context, op plan.Operation) *limit {
 	e := w.run
+	if look := lookIn(ctx); look != nil {
+		return &limit{timeout: e.Timeout, began: look.Began, clock: e.API.Clock(), isUntouched: true, isLook: true}
+	}
 	began, hasBegun := e.waitsBegan.LoadOrStore(e.plan.Key(op), e.API.Clock().Now())
 	return &limit{timeout: e.Timeout, began: began.(time.Time), clock: e.API.Clock(), isUntouched: !hasBegun}
 }
@@ -47,9 +52,17 @@ func (l *limit) timedOut(awaited string) error {
 	return jujuerrors.WithType(fmt.Errorf("timed out after %s waiting for %s", l.timeout, awaited), jujuerrors.Timeout)
 }
 
+// unfinished returns the error of an operation that stops waiting, which a look does before its time is up.
+func (l *limit) unfinished(awaited string) error {
+	if l.isLook && l.left() > 0 {
+		return errkind.Reworded(errors.New("waiting for "+awaited), errkind.ErrInProgress)
+	}
+	return l.timedOut(awaited)
+}
+
 // awaitOpen waits until objects are active. An ordinary wait also ends on one that is held, such as a suspended Job.
 func (w waiter) awaitOpen(ctx context.Context, op plan.Operation, items []*item) error {
-	return w.awaitUntil(ctx, w.limitOf(op), items, nil)
+	return w.awaitUntil(ctx, w.limitOf(ctx, op), items, nil)
 }
 
 // awaitUntil waits until objects are active and pass a test, which may be nil.
@@ -69,8 +82,8 @@ func (w waiter) awaitUntil(ctx context.Context, l *limit, items []*item, passes 
 		if pending = w.notYetOpen(pending); len(pending) == 0 {
 			break
 		}
-		if l.left() <= 0 {
-			return l.timedOut(w.describe(pending))
+		if l.left() <= 0 || l.isLook {
+			return l.unfinished(w.describe(pending))
 		}
 		if err := w.run.API.Sleep(ctx, min(heldInterval, l.left())); err != nil {
 			return err
@@ -81,7 +94,7 @@ func (w waiter) awaitUntil(ctx context.Context, l *limit, items []*item, passes 
 
 // waitWithin is one wait until active, for what is left of a limit.
 func (w waiter) waitWithin(ctx context.Context, l *limit, items []*item) error {
-	if l.isUntouched {
+	if l.isUntouched || l.isLook {
 		l.isUntouched = false
 		return w.wait(ctx, resources.WaitActive, items)
 	}
@@ -124,22 +137,19 @@ func (w waiter) notYetOpen(items []*item) (pending []*item) {
 
 // awaitSuccess waits until a Job or a Pod has succeeded. A Pod is active long before that.
 func (w waiter) awaitSuccess(ctx context.Context, op plan.Operation, items []*item) error {
-	if len(w.notYetOpen(items)) == 0 {
-		return nil
-	}
-	err := w.awaitUntil(ctx, w.limitOf(op), items, func(it *item) (bool, error) {
+	err := w.awaitUntil(ctx, w.limitOf(ctx, op), items, func(it *item) (bool, error) {
 		live, err := w.run.API.Find(ctx, it.planned.Ref())
 		return meta.HasSucceeded(live) || live == nil && it.planned.MayExpire, err
 	})
-	if err == nil {
-		setKeeper(w).rememberSuccess(ctx, items[0])
+	if err != nil {
+		return err
 	}
-	return err
+	return setKeeper(w).remember(ctx, items[0])
 }
 
 // awaitOutside is awaitOpen for an object that the run does not apply. Its kind may still have to be installed.
 func (w waiter) awaitOutside(ctx context.Context, op plan.Operation, _ []*item) error {
-	id, l := op.Outside, w.limitOf(op)
+	id, l := op.Outside, w.limitOf(ctx, op)
 	it := &item{planned: &plan.Object{ID: id}, Item: Item{ID: resources.ID(id), Action: Waiting, Message: id.String() + " is outside the batch, and has to be active"}}
 	kind, isBuiltin := meta.BuiltinNamed(id.GroupKind().String())
 	if !isBuiltin {
@@ -158,14 +168,18 @@ func (w waiter) awaitOutside(ctx context.Context, op plan.Operation, _ []*item) 
 // awaitKind waits until a controller has installed the kind of an item's object.
 func (w waiter) awaitKind(ctx context.Context, op plan.Operation, items []*item) (err error) {
 	it := items[0]
-	it.installed, err = w.pollForKind(ctx, w.limitOf(op), func() (meta.Kind, error) { return w.run.API.Resolve(ctx, tree.GVK(it.planned.Intent)) })
+	it.installed, err = w.pollForKind(ctx, w.limitOf(ctx, op), func() (meta.Kind, error) { return w.run.API.Resolve(ctx, tree.GVK(it.planned.Intent)) })
 	return w.failOn(ctx, it, it.named(err))
 }
 
 // pollForKind calls resolve until its error is no longer that a kind is not served.
 func (w waiter) pollForKind(ctx context.Context, l *limit, resolve func() (meta.Kind, error)) (kind meta.Kind, err error) {
 	var unserved error
-	isServed, err := w.run.API.Poll(ctx, max(l.left(), 0), func() (bool, error) {
+	patience := max(l.left(), 0)
+	if l.isLook {
+		patience = 0
+	}
+	isServed, err := w.run.API.Poll(ctx, patience, func() (bool, error) {
 		// Discovery and the handlers disagree for a moment when a CRD comes.
 		if kind, unserved = resolve(); errors.Is(unserved, jujuerrors.NotSupported) || apierrors.IsServiceUnavailable(unserved) {
 			l.isUntouched = false
@@ -174,7 +188,9 @@ func (w waiter) pollForKind(ctx context.Context, l *limit, resolve func() (meta.
 		return true, unserved
 	})
 	if err == nil && !isServed {
-		err = errkind.Reworded(l.timedOut("its kind: "+unserved.Error()), unserved)
+		if err = l.unfinished("its kind: " + unserved.Error()); !isInProgress(err) {
+			err = errkind.Reworded(err, unserved)
+		}
 	}
 	return kind, err
 }

@@ -3,42 +3,107 @@ package execute
 import (
 	"context"
 	"fmt"
-	"slices"
+	"maps"
 
-	"github.com/davit-k8s/davit/internal/guard"
-	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/openrun"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/release"
-	"github.com/davit-k8s/davit/internal/secret"
+	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
-	"github.com/davit-k8s/davit/resources"
 )
 
 // setKeeper handles the operations on the set's own bookkeeping. A run that has nothing to write holds no Lease, and leaves that alone.
 type setKeeper struct{ run *Execution }
 
-// open also widens the parent again when a later plan of the run has learnt the scope of a kind.
+// open only widens the parent again when a later plan of the run has learnt the scope of a kind.
 func (k setKeeper) open(ctx context.Context, _ plan.Operation, _ []*item) error {
 	e, planned := k.run, k.run.plan.Release
 	if !e.Set.Lock.IsHeld() {
+		if e.continues() {
+			e.Set.History.GoOnWith(planned.Opening.Run)
+		}
 		return nil
 	}
-	var addition *release.Addition
+	o := release.Opening{Wanted: e.plan.Parent(e.Set.Notes(), nil), Installed: planned.Installed, Successes: planned.Successes}
+	if planned.IsDeleted {
+		o.Wanted.Owners = e.Set.Owners()
+	}
+	if e.hasOpened {
+		return e.Set.Widen(ctx, o.Wanted)
+	}
 	if r := planned.Revision; r != nil {
-		addition = &release.Addition{
-			Content: r.Encoded, Author: e.Author, Message: e.Message, FieldManager: r.FieldManager, RollbackTo: r.RollbackTo, Owners: planned.Owners,
+		o.Addition = &release.Addition{
+			Content: r.Encoded, Author: e.Author, Message: e.Message, FieldManager: r.FieldManager,
+			RollbackTo: r.RollbackTo, PreviousHealth: r.PreviousHealth, Owners: planned.Owners,
 		}
 	}
-	if err := e.Set.Open(ctx, addition); err != nil || planned.IsDeleted {
+	var err error
+	if opening := planned.Opening; opening != nil {
+		if o.Run, o.Continues = &opening.Run, opening.Continues; !o.Continues || len(opening.Changes) > 0 {
+			o.Journal, err = k.encode(opening.Declared, e.plan.RankedChanges())
+		}
+		opening.Declared.Forget()
+	}
+	if err == nil {
+		err = e.Set.Open(ctx, o)
+	}
+	e.hasOpened = err == nil
+	return err
+}
+
+func (k setKeeper) encode(declared openrun.Declared, changes []openrun.Change) (*release.Journal, error) {
+	head, store := k.run.plan.Release.Opening.Head, k.run.Set.Store
+	shares, err := openrun.Encode(head, declared, changes, store.Namespace)
+	if err != nil {
+		return nil, fmt.Errorf("set %s cannot keep a journal: %w", store, err)
+	}
+	return &release.Journal{Seal: head.Seal, Shares: shares}, nil
+}
+
+// amend brings the journal up to date with an object that may be recreated next. Someone may have scaled it while the run waited.
+func (k setKeeper) amend(ctx context.Context, it *item) error {
+	e := k.run
+	if !it.planned.PassesFieldsOn || !e.isReadOutdated.Load() || e.Set == nil || !e.Set.IsOpen() {
+		return nil
+	}
+	live, err := e.API.Find(ctx, it.planned.Ref())
+	change, isOutdated := e.plan.Amendment(*it.planned, live)
+	if err != nil || !isOutdated {
+		return it.named(err)
+	}
+	j, err := k.encode(openrun.Declared{}, []openrun.Change{change})
+	if err != nil {
 		return err
 	}
-	return e.Set.Widen(ctx, e.plan.Parent(e.Set.Notes(), nil))
+	return e.Set.Amend(ctx, j, func(run *set.Run) {
+		key := set.KeyOf(it.planned.ID, "")
+		if _, isCarried := run.Replicas[key]; isCarried {
+			run.Replicas = maps.Clone(run.Replicas)
+			run.Replicas[key] = tree.Int(live, "spec", "replicas")
+		}
+	})
+}
+
+// yieldRoom reports whether the set has given up some of its own Secrets for an object that a quota has refused.
+func (k setKeeper) yieldRoom(ctx context.Context, it *item, refusal error) bool {
+	e := k.run
+	isRefusedByQuota := it.planned.SharesQuota && kube.RefuserOf(refusal) == kube.Quota
+	return isRefusedByQuota && e.hasOpened && e.Set.YieldRoom(ctx)
+}
+
+func (k setKeeper) letGo(ctx context.Context, _ plan.Operation, _ []*item) error {
+	ctx, cancel := k.outlasting(ctx)
+	defer cancel()
+	k.run.Set.LetGo(ctx)
+	return nil
 }
 
 func (k setKeeper) commit(ctx context.Context, _ plan.Operation, _ []*item) error {
 	e := k.run
-	if !e.Set.Lock.IsHeld() {
-		return nil
+	if !e.hasOpened {
+		return k.refuseWithoutLease(e.continues())
 	}
 	ctx, cancel := k.outlasting(ctx)
 	defer cancel()
@@ -51,72 +116,20 @@ func (k setKeeper) commit(ctx context.Context, _ plan.Operation, _ []*item) erro
 			return nil
 		})
 	}
-	e.Set.Commit(ctx, e.plan.Parent(e.Set.Notes(), outcomesOf(e.items)), e.plan.Release.Trims, altered)
+	e.Set.Commit(ctx, e.plan.Parent(e.Set.Notes(), outcomesOf(e.items)), altered)
 	return nil
+}
+
+// refuseWithoutLease makes a run that holds no Lease start again, if it has something to store.
+func (k setKeeper) refuseWithoutLease(hasToStore bool) error {
+	if !hasToStore {
+		return nil
+	}
+	k.run.hasMetUnforeseenWrite.Store(true)
+	return run.ErrUnforeseenWrite
 }
 
 // outlasting returns a context for what must be stored even if the run is being cancelled.
 func (k setKeeper) outlasting(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), k.run.UndoTimeout)
-}
-
-// abandon ends the set's part in a failed run.
-func (k setKeeper) abandon(ctx context.Context, cause error) {
-	e := k.run
-	namespace := k.newNamespace()
-	// A foreign resource may have quoted a Secret.
-	failure := release.Failure{Cause: secret.Scrubber(e.secrets()...)(cause.Error())}
-	failure.LeavesNothing = !slices.ContainsFunc(e.items, func(it *item) bool { return it.IsChanged() && it != namespace })
-	failure.WasUndone = failure.LeavesNothing && !e.NoRollback
-	failure.LosesNamespace = namespace != nil && namespace.wasCalled() && namespace.written.whySpared == nil
-	e.Set.Abandon(ctx, failure)
-}
-
-// newNamespace returns the item that makes the set's own namespace, which an undo deletes after the parent, or nil.
-func (k setKeeper) newNamespace() *item {
-	if i := k.run.plan.NewSetNamespace(); i >= 0 {
-		return k.run.items[i]
-	}
-	return nil
-}
-
-// noteSparedNamespace finds out whether an undo will have to leave the Namespace that the run has made for its set.
-// The data that a Job has migrated may then stay, so the set must go on remembering that Job.
-func (k setKeeper) noteSparedNamespace(ctx context.Context) {
-	e, it := k.run, k.newNamespace()
-	if len(e.Set.Notes().Succeeded) == 0 || it == nil || !it.wasCalled() || it.stored() == nil {
-		return
-	}
-	lost, err := guard.Guard{API: e.API}.TakesAlong(ctx, it.stored(), e.Set.Store.IsBookkeeping)
-	if it.written.whySpared = err; lost != "" {
-		it.written.whySpared = fmt.Errorf("%w: spared, since deleting it would destroy %s", resources.ErrHoldsData, lost)
-	}
-}
-
-// rememberSuccess stores at once that a Job has succeeded, so that neither a kill nor an undo makes it run again.
-func (k setKeeper) rememberSuccess(ctx context.Context, it *item) {
-	if it.planned.SpecDigest == "" {
-		return
-	}
-	ctx, cancel := k.outlasting(ctx)
-	defer cancel()
-	digests := []string{it.planned.SpecDigest}
-	if it.planned.Origin == plan.Wrapped { // The next run of the same value shows what the wrapper has made of it.
-		digests = append(digests, plan.SpecDigest(it.value.Intent()))
-	}
-	if err := k.run.Set.RememberSuccess(ctx, it.planned.ID, digests); err != nil {
-		k.run.Reporter.Warn(fmt.Errorf("%s has succeeded, and may run again unless the set can store that: %w", it.ID, err))
-	}
-}
-
-// isCutShort is true for a Job that runs once, has been written, and whose wait another failure has ended.
-func (it *item) isCutShort() bool {
-	return it.planned.SpecDigest != "" && !it.isOpen && it.stored() != nil && it.Err == nil
-}
-
-// rememberIfSucceeded is given a state of a Job that was cut short.
-func (k setKeeper) rememberIfSucceeded(ctx context.Context, it *item, job tree.Object) {
-	if meta.HasSucceeded(job) && tree.UID(job) == tree.UID(it.stored()) {
-		k.rememberSuccess(ctx, it)
-	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/internal/write"
 	"github.com/davit-k8s/davit/resources"
@@ -23,35 +24,59 @@ import (
 
 // undoer handles the operations of an undo. No failure stops them.
 type undoer struct {
-	run   *Execution
-	scope run.Run
+	// run is the attempt that is being undone. It is root, or an earlier one of root's run.
+	run, root *Execution
+	// earlier holds the journals of the attempts before it, oldest first.
+	earlier []plan.StoredJournal
+	scope   run.Run
 	// cause is why the run is being undone.
 	cause error
 	// undos counts the objects that have been undone.
-	undos atomic.Int64
+	undos  *atomic.Int64
+	panics *parallel.Panics
 }
 
-// Undo ends a run that went wrong. It returns the items that it leaves changed.
-func (e *Execution) Undo(ctx context.Context, cause error) (left []Left) {
+// Undo ends a run that went wrong. If that went on with an open run, it undoes all of that. It
+// returns the items that it leaves changed, and why it could not get to those of the earlier attempts.
+func (e *Execution) Undo(ctx context.Context, cause error) (left []Left, whyNotUndone error) {
 	if e.DryRun {
-		return nil
+		return nil, nil
 	}
 	ctx, cancel := setKeeper{e}.outlasting(ctx)
 	defer cancel()
-	u := &undoer{run: e, scope: e.scope(), cause: cause}
+	u := &undoer{run: e, root: e, scope: e.scope(), cause: cause, undos: &atomic.Int64{}, panics: &parallel.Panics{}}
 	u.scope.Owners = &guard.Owners{}
-	var panics parallel.Panics
-	defer panics.Resume()
-	u.tidy(ctx, &panics)
-	if !e.NoRollback && slices.ContainsFunc(e.items, (*item).mayHaveWritten) {
+	defer u.panics.Resume()
+	u.tidy(ctx)
+	undoesEarlier := e.continues() && e.hasOpened
+	if !e.NoRollback && (undoesEarlier || slices.ContainsFunc(e.items, (*item).mayHaveWritten)) {
+		u.begin(ctx, undoesEarlier)
 		u.undo(ctx)
 	} else {
 		u.keepWrites(ctx)
 	}
-	for _, it := range where(e.items, func(it *item) bool { return it.IsChanged() }) {
-		left = append(left, Left{it.Item, it.mayHaveWritten()})
+	for _, attempt := range append([]*Execution{e}, e.recalled...) {
+		for _, it := range where(attempt.items, func(it *item) bool { return it.IsChanged() }) {
+			left = append(left, Left{it.Item, it.mayHaveWritten() || attempt != e})
+		}
 	}
-	return left
+	return left, e.whyNotUndone
+}
+
+// begin makes the open run forget the hooks that have passed, since the undo takes back what they have made.
+func (u *undoer) begin(ctx context.Context, undoesEarlier bool) {
+	e := u.run
+	if undoesEarlier {
+		if u.earlier = e.opening().Earlier; e.opening().Run.IsUnrecorded {
+			e.whyNotUndone = errors.New("it has no journal")
+		}
+	}
+	if !e.hasOpened {
+		return
+	}
+	if run, _ := e.Set.Notes().Runs.Latest(); len(run.Passed) > 0 || len(run.Waits) > 0 {
+		_ = e.Set.Update(ctx, nil, func(run *set.Run) { run.Passed, run.Waits = nil, nil }) // Its own webhook may refuse that. The last write tries again.
+	}
 }
 
 // Left is an object that a failed run has left changed.
@@ -62,11 +87,11 @@ type Left struct {
 }
 
 // tidy does what comes before an undo, and also where that is turned off.
-func (u *undoer) tidy(ctx context.Context, panics *parallel.Panics) {
-	e := u.run
-	for _, it := range where(e.items, (*item).isCutShort) { // before the undo deletes it
-		live, _ := e.API.Find(ctx, it.planned.Ref())
-		setKeeper{e}.rememberIfSucceeded(ctx, it, live)
+func (u *undoer) tidy(ctx context.Context) {
+	e, panics := u.run, u.panics
+	for _, it := range where(e.items, (*item).wasCalled) { // before the undo deletes it
+		_, err := setKeeper{e}.settle(ctx, it)
+		e.Reporter.Warn(err)
 	}
 	hasFailed := func(object int) bool {
 		it := e.items[object]
@@ -97,7 +122,7 @@ func (u *undoer) keepWrites(ctx context.Context) {
 		e.Reporter.update(it, func() { it.UndoErr = errors.New("its write may have landed") })
 	}
 	if e.Set != nil {
-		setKeeper{e}.abandon(ctx, u.cause)
+		u.abandon(ctx)
 	}
 }
 
@@ -114,15 +139,14 @@ func (u *undoer) undo(ctx context.Context) {
 		plan.RetryRefused:    u.retryRefused,
 		plan.Rescue:          onItem(u.rescue),
 		plan.UndoSideEffects: onItem(u.undoSideEffects),
-		plan.Abandon:         u.abandon,
+		plan.Abandon:         u.undoEarlierOrAbandon,
 	}
-	var panics parallel.Panics
-	defer panics.Resume()
+	isOldest := len(u.earlier) == 0
 	e.walk(e.plan.Undo(outcomes), table, func(_ int, handle func(context.Context) error) bool {
-		panics.Hold(func() { _ = handle(ctx) }) // Each handler keeps its error in its item.
+		u.panics.Hold(func() { _ = handle(ctx) }) // Each handler keeps its error in its item.
 		return true
 	})
-	if e.plan.Ordering.Wait && u.undos.Load() > 0 {
+	if e.plan.Ordering.Wait && u.undos.Load() > 0 && isOldest && !e.NoBlock {
 		waiter{e}.awaitRestored(ctx)
 	}
 }
@@ -165,15 +189,15 @@ func (u *undoer) retryRefused(ctx context.Context, _ plan.Operation, items []*it
 func (u *undoer) revert(ctx context.Context, it *item) error { return u.revertIn(ctx, u.scope, it) }
 
 func (u *undoer) revertIn(ctx context.Context, scope run.Run, it *item) error {
+	if !it.wasCalled() { // It has been spared since the undo was planned.
+		return nil
+	}
 	it.written.undosBefore, scope.Notes = u.undos.Load(), &journal.Notes{}
 	ctx = run.With(ctx, scope)
 	err := ErrPanicked // unless the call returns
 	defer func() { u.finish(ctx, it, scope.Notes, err) }()
-	if err = u.callUndo(ctx, it); it.isCutShort() { // It may have succeeded just before its undo wrote it.
-		for _, entry := range u.run.journal.Of(it.planned.ID) {
-			setKeeper{u.run}.rememberIfSucceeded(ctx, it, entry.Before)
-		}
-	}
+	err = u.callUndo(ctx, it)
+	setKeeper{u.run}.rememberLateSuccess(ctx, it)
 	return err
 }
 
@@ -226,10 +250,26 @@ func (u *undoer) undoSideEffects(ctx context.Context, it *item) error {
 	return err
 }
 
-func (u *undoer) abandon(ctx context.Context, _ plan.Operation, _ []*item) error {
-	keeper := setKeeper{u.run}
-	keeper.noteSparedNamespace(ctx)
-	keeper.abandon(ctx, u.cause)
+// undoEarlierOrAbandon goes on to the attempt before this one. The undo of the oldest ends the set's part.
+func (u *undoer) undoEarlierOrAbandon(ctx context.Context, _ plan.Operation, _ []*item) error {
+	if len(u.earlier) == 0 {
+		u.abandon(ctx)
+		return nil
+	}
+	next, stored := *u, u.earlier[len(u.earlier)-1]
+	next.earlier = u.earlier[:len(u.earlier)-1]
+	err := fmt.Errorf("its journal cannot be read: %s", stored.Why)
+	if stored.Journal != nil {
+		next.run, err = u.root.recall(run.With(ctx, u.scope), stored.Journal)
+	}
+	if err != nil {
+		u.root.whyNotUndone = err
+		u.abandon(ctx)
+		return nil
+	}
+	u.root.recalled = append(u.root.recalled, next.run)
+	next.tidy(ctx)
+	next.undo(ctx)
 	return nil
 }
 

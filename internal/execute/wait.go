@@ -55,14 +55,14 @@ func (w waiter) options(onProgress resources.OnProgress) []resources.WaitOption 
 
 // context tells a wait which failures are older than the run, and which values must not show in a log.
 func (w waiter) context(ctx context.Context) context.Context {
-	return run.With(ctx, run.Run{Began: w.run.began, Secrets: w.run.secrets()})
+	return run.With(ctx, run.Run{Began: w.run.began, Secrets: w.run.secrets(), Look: lookIn(ctx)})
 }
 
 // unblock replaces the pods that hold up a rollout, once its report names one.
 func (w waiter) unblock(ctx context.Context, it *item, report status.Report) {
 	isHeldUp := slices.ContainsFunc(report.Causes, func(c status.Cause) bool { return c.Reason == "OrderedReady" })
 	if e := w.run; isHeldUp && it.planned.Unblocks {
-		err := write.ReplaceStuckPods(run.With(ctx, e.scope()), e.API, it.planned.Ref(), write.Options{Manager: e.plan.Shape.Manager})
+		err := write.ReplaceStuckPods(run.With(ctx, e.scope()), e.API.Uncached(), it.planned.Ref(), write.Options{Manager: e.plan.Shape.Manager})
 		if ctx.Err() == nil {
 			e.Reporter.Warn(it.named(err))
 		}
@@ -77,7 +77,7 @@ func (w waiter) awaitActive(ctx context.Context, _ plan.Operation, items []*item
 
 // failOn counts the failure of a wait that completes a write as the failure of that write.
 func (w waiter) failOn(ctx context.Context, it *item, err error) error {
-	if err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil && !isInProgress(err) {
 		w.run.Reporter.update(it, func() { it.Action, it.Err = Failed, err })
 		w.run.Reporter.logWrite(ctx, it, false)
 	}
@@ -92,8 +92,16 @@ func (w waiter) awaitServed(ctx context.Context, it *item) error {
 	return w.failOn(ctx, it, it.named(w.run.API.AwaitServed(ctx, crd)))
 }
 
+// deletedObject returns what an item's delete has found, or what an earlier attempt of the run has deleted and is still going. It may be nil.
+func (w waiter) deletedObject(it *item) tree.Object {
+	if it.Change.Before == nil && w.run.continues() && tree.Terminating(it.planned.Live) {
+		return it.planned.Live
+	}
+	return treeOf(it.Change.Before)
+}
+
 func (w waiter) awaitVacant(ctx context.Context, it *item) error {
-	if !w.run.API.Real() || it.Change.Before == nil || it.written.isVacant { // by an earlier plan
+	if !w.run.API.Real() || w.deletedObject(it) == nil || it.written.isVacant { // by an earlier plan
 		return nil
 	}
 	err := w.untilGone(ctx, []*item{it})
@@ -102,17 +110,17 @@ func (w waiter) awaitVacant(ctx context.Context, it *item) error {
 }
 
 func (w waiter) awaitFinalizers(ctx context.Context, _ plan.Operation, items []*item) error {
-	return w.untilGone(ctx, where(items, func(it *item) bool { return it.Change.Before != nil && len(it.Change.Before.GetFinalizers()) > 0 }))
+	return w.untilGone(ctx, where(items, func(it *item) bool { return len(tree.List(w.deletedObject(it), "metadata", "finalizers")) > 0 }))
 }
 
 func (w waiter) awaitGone(ctx context.Context, _ plan.Operation, items []*item) error {
-	return w.untilGone(ctx, where(items, func(it *item) bool { return it.Action != Kept && (it.Change.Before != nil || it.isForeign()) }))
+	return w.untilGone(ctx, where(items, func(it *item) bool { return it.Action != Kept && (w.deletedObject(it) != nil || it.isForeign()) }))
 }
 
 func (w waiter) untilGone(ctx context.Context, items []*item) error {
 	err := w.wait(ctx, resources.WaitGone, items)
 	// After a cancellation, undo waits for the objects that are going and makes them again.
-	if failed, ok := errors.AsType[*resources.WaitError](err); ok && ctx.Err() == nil {
+	if failed, ok := errors.AsType[*resources.WaitError](err); ok && ctx.Err() == nil && !isInProgress(err) {
 		for _, p := range failed.Unfinished {
 			items[p.Index].written.isStuck = true
 		}

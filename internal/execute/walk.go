@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/plan"
@@ -50,7 +51,13 @@ func (e *Execution) walkUntilFailure(ctx context.Context, g plan.Graph, table ha
 		endWaits()
 	})
 	writeCtx, errs := run.With(ctx, scope), make([]error, len(g))
+	// An operation that is in progress holds up only those that come after it.
+	pending, isHeldUp := make([]error, len(g)), make([]bool, len(g))
+	var hasNewKind atomic.Bool
 	e.walk(g, table, func(node int, handle func(context.Context) error) bool {
+		if isHeldUp[node] = slices.ContainsFunc(g[node].After, func(earlier int) bool { return isHeldUp[earlier] }); isHeldUp[node] {
+			return true
+		}
 		errs[node] = ErrPanicked // unless the handler returns
 		defer func() {
 			if errs[node] != nil {
@@ -68,12 +75,19 @@ func (e *Execution) walkUntilFailure(ctx context.Context, g plan.Graph, table ha
 			if errs[node] = handle(waitCtx); isEndedByOthers(ctx, waitCtx, errs[node]) || errs[node] == nil && t == plan.AwaitKind && !e.DryRun {
 				errs[node] = nil
 				endWaits()
+				hasNewKind.Store(true)
 				return false
+			}
+			if isInProgress(errs[node]) {
+				pending[node], errs[node], isHeldUp[node] = errs[node], nil, true
 			}
 		}
 		return errs[node] == nil
 	})
-	return failure(ctx, errs)
+	if err := failure(ctx, errs); err != nil || hasNewKind.Load() {
+		return err
+	}
+	return failure(ctx, pending)
 }
 
 // ErrPanicked is the cause of a run that a panic has ended. It does not quote the panic, which may hold anything.

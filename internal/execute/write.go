@@ -1,6 +1,7 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -31,7 +32,20 @@ type call func(context.Context, *item) (resources.Change, error)
 // write calls an item's resource, and notes what came of it.
 func (w writer) write(ctx context.Context, it *item) error {
 	return w.record(ctx, it, func(ctx context.Context, it *item) (resources.Change, error) {
-		return w.send(ctx, it, w.applyOnce, w.write)
+		keeper := setKeeper{w.run}
+		isRunning, err := keeper.settle(ctx, it)
+		if isRunning && it.planned.Verb == plan.Prune {
+			w.run.Reporter.update(it, func() { it.Action, it.Message, it.staysAMember = Kept, "it runs once, and is left to finish", true })
+			return resources.Change{}, nil
+		}
+		if err = cmp.Or(err, keeper.amend(ctx, it)); err != nil {
+			return resources.Change{}, err
+		}
+		change, err := w.send(ctx, it, w.applyOnce, w.write)
+		if keeper.rememberLateSuccess(ctx, it); err == nil && it.planned.MakesNamespace && w.run.hasOpened {
+			w.run.Set.StoreIn(ctx, it.planned.ID.Name)
+		}
+		return change, err
 	})
 }
 
@@ -40,10 +54,10 @@ func (w writer) send(ctx context.Context, it *item, apply call, remove func(cont
 	if err := mayWrite(ctx, it); err != nil {
 		return resources.Change{}, err
 	}
-	switch it.planned.Verb {
-	case plan.Prune:
+	switch o := it.planned; {
+	case o.Verb == plan.Prune:
 		return w.prune(ctx, it)
-	case plan.Delete:
+	case o.Verb == plan.Delete || o.IsSuperseded:
 		return w.delete(ctx, it, w.knownLive(it))
 	}
 	return w.applyMakingWay(ctx, it, apply, remove)
@@ -243,12 +257,22 @@ func (w writer) hasExpiredSinceRead(ctx context.Context, it *item) bool {
 func (w writer) edit(ctx context.Context, it *item) error {
 	return w.record(ctx, it, func(ctx context.Context, it *item) (resources.Change, error) {
 		e, o := w.run, it.planned
+		ctx = w.directed(ctx, it)
 		opts := write.Options{Manager: o.Disowning.Manager, Conflicts: write.Force, WasRead: true, Live: o.Live}
 		if e.FailsOnConflict {
 			opts.Conflicts = write.Fail
 		}
-		result, err := write.Edit(ctx, run.API(ctx, e.Client, e.API.Clock()), o.Ref(), o.Disowning.Target, opts)
-		change := changeOf(result.Entries, Disowned, e.API.Clock())
+		var givenBack []journal.Entry
+		var result write.Result
+		var err error
+		if len(o.GivesBack) > 0 && !e.DryRun {
+			givenBack, err = w.giveBack(ctx, it)
+			opts.WasRead = false
+		}
+		if err == nil {
+			result, err = write.Edit(ctx, run.API(ctx, e.Client, e.API.Clock()), o.Ref(), o.Disowning.Target, opts)
+		}
+		change := changeOf(append(givenBack, result.Entries...), Disowned, e.API.Clock())
 		if change.Warnings = result.Warnings; err == nil {
 			change.Action, it.preview.Action = Disowned, Disowned
 		}

@@ -30,6 +30,17 @@ type Directive struct {
 	Membership Membership
 	// MustExist refuses a create. It is for a Job that has succeeded, which its time to live may remove at any moment.
 	MustExist bool
+	// OnceDigest is left on a Job that is to run once, so that any later run can tell for which declaration it has succeeded.
+	OnceDigest string
+	// WithholdsTimeToLive leaves that out of a Job, which would otherwise go before its outcome is stored.
+	WithholdsTimeToLive bool
+	// AwaitsVacancy lets the Apply wait for an object that an open run has deleted to go.
+	AwaitsVacancy bool
+	// Predecessor is the object that an open run has deleted to recreate it, or nil. AdoptsPods is true if its pods have stayed.
+	Predecessor tree.Object
+	AdoptsPods  bool
+	// KeepsGrowth leaves a quantity that cannot shrink as large as it is, whoever has raised it.
+	KeepsGrowth bool
 	// IsAutoscaled is true if an autoscaler in the batch targets the object.
 	IsAutoscaled bool
 	// Canary is nil unless the Apply is a canary's own.
@@ -90,7 +101,7 @@ func (d Directive) amend(id meta.ID, live, target tree.Object) (tree.Object, err
 	if err := CheckRival(d.Set, live); err != nil {
 		return nil, err
 	}
-	switch d.Membership {
+	switch target = d.amendJob(target); d.Membership {
 	case Join:
 		target = d.Set.Mark(target)
 	case Leave:

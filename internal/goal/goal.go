@@ -137,7 +137,7 @@ func (g Goal) merged(live tree.Object, facts Facts) (Target, error) {
 
 func (g Goal) mergedInto(live tree.Object, facts Facts) (Target, error) {
 	options := g.MergeOptions()
-	options.Revisions = facts.Revisions
+	options.Revisions, options.KeepsGrowth = facts.Revisions, g.Directive.KeepsGrowth
 	options.Autoscaled = func() bool { return g.Directive.IsAutoscaled || facts.Autoscaled != nil && facts.Autoscaled() }
 	result, err := g.Declaration.Merge(live, options)
 	if fixed, ok := errors.AsType[*merge.FixedError](err); ok {
@@ -147,7 +147,11 @@ func (g Goal) mergedInto(live tree.Object, facts Facts) (Target, error) {
 	}
 	target := Target{Object: result.Target, Changed: result.Changed, TakenOver: result.TakenOver}
 	for _, field := range result.Grown {
-		target.Warnings = append(target.Warnings, field+" stays larger than declared, since another writer has raised it and it cannot shrink")
+		why := "another writer has raised it and it cannot shrink"
+		if g.Directive.KeepsGrowth {
+			why = "it cannot shrink"
+		}
+		target.Warnings = append(target.Warnings, field+" stays larger than declared, since "+why)
 	}
 	for _, left := range g.Declaration.Leftovers(live, result.Target, options) {
 		target.Warnings = append(target.Warnings, fmt.Sprintf(
@@ -160,6 +164,9 @@ func (g Goal) mergedInto(live tree.Object, facts Facts) (Target, error) {
 // That includes undeclared replicas where the pods stay, since the default of one would delete the rest.
 func (g Goal) withOthersFields(live, target tree.Object, facts Facts) tree.Object {
 	from := live
+	if live == nil && facts.Predecessor == nil {
+		facts.Predecessor, facts.AdoptsPods = g.Directive.Predecessor, g.Directive.AdoptsPods
+	}
 	if live == nil {
 		from = facts.Predecessor
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"slices"
 
 	jujuerrors "github.com/juju/errors"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -81,4 +82,9 @@ func MayHaveLanded(err error) bool {
 		return false
 	}
 	return faultOf(err) == brokenLink || timedOut(err) || errors.Is(err, context.Canceled) || errors.Is(err, errNotKubernetes)
+}
+
+// IsRefusal reports whether the server has refused a write for good: for want of a right, by a quota, or by admission.
+func IsRefusal(err error) bool {
+	return slices.Contains([]int32{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity}, StatusOf(err).Code)
 }

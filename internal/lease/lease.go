@@ -51,6 +51,8 @@ type Lease struct {
 	tried  bool        // a write may have landed
 	lost   error
 	stop   func()
+
+	wasAbandoned, isLeftBehind bool
 }
 
 // New sends no request.
@@ -62,15 +64,21 @@ func New(api *kube.API, namespace, name string) *Lease {
 	}
 }
 
+// WasAbandoned reports whether Acquire has taken the Lease from a holder that had stopped renewing it, or had left it behind.
+func (l *Lease) WasAbandoned() bool { return l.wasAbandoned }
+
+// LeaveBehind makes Release keep the Lease object, with no holder. The next run takes it at once, and finds it abandoned.
+func (l *Lease) LeaveBehind() { l.isLeftBehind = true }
+
 // Ref addresses the Lease object.
 func (l *Lease) Ref() meta.Ref { return l.ref }
 
 func holderOf(object tree.Object) string { return tree.String(object, "spec", "holderIdentity") }
 
-// Taken reports whether some run holds the Lease, or died holding it.
+// Taken reports whether some run holds the Lease, has died holding it, or has left it behind.
 func (l *Lease) Taken(ctx context.Context) (bool, error) {
 	object, err := l.api.Find(ctx, l.ref)
-	return holderOf(object) != "", l.named(err)
+	return object != nil, l.named(err)
 }
 
 func (l *Lease) named(err error) error {
@@ -101,6 +109,7 @@ func (l *Lease) Acquire(ctx context.Context, limit time.Duration, waiting func(h
 				return false, nil
 			}
 		}
+		l.wasAbandoned = l.wasAbandoned || l.object != nil && holderOf(l.object) != l.identity
 		if err = l.write(ctx); err == nil || l.isRace(err) {
 			return err == nil, nil
 		}
@@ -267,9 +276,7 @@ func (l *Lease) Release(ctx context.Context) error {
 	for l.tried && l.lost == nil {
 		var err error
 		if holderOf(l.object) == l.identity {
-			uid, version := types.UID(tree.UID(l.object)), tree.Version(l.object)
-			_, err = l.api.Delete(ctx, l.ref, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid, ResourceVersion: &version}})
-			if err == nil || apierrors.IsNotFound(err) {
+			if err = l.giveUp(ctx); err == nil || apierrors.IsNotFound(err) {
 				break
 			}
 			if kube.IsRace(err) {
@@ -288,4 +295,18 @@ func (l *Lease) Release(ctx context.Context) error {
 	}
 	l.tried = false
 	return nil
+}
+
+// giveUp ends this holder's claim, on condition that the object is as last seen.
+func (l *Lease) giveUp(ctx context.Context) error {
+	if l.isLeftBehind {
+		patchType, patch, err := merge.Patch(l.object, tree.With(l.object, "", "spec", "holderIdentity"))
+		if err == nil {
+			_, err = l.api.Patch(ctx, l.ref, patchType, patch, kube.WriteOptions{Manager: "davit"})
+		}
+		return err
+	}
+	uid, version := types.UID(tree.UID(l.object)), tree.Version(l.object)
+	_, err := l.api.Delete(ctx, l.ref, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid, ResourceVersion: &version}})
+	return err
 }

@@ -61,12 +61,12 @@ func Effective(changes []Change) []Change {
 func Conflicts(read, fresh, target tree.Object) []Change {
 	theirs := Fields(Changes(read, fresh))
 	return slices.DeleteFunc(Effective(Changes(fresh, target)), func(mine Change) bool {
-		return !overlaps(mine.Path.String(), theirs)
+		return !Overlaps(mine.Path.String(), theirs)
 	})
 }
 
-// overlaps reports whether a path is one of the fields, or lies above or below one.
-func overlaps(path string, fields []string) bool {
+// Overlaps reports whether a path is one of the fields, or lies above or below one.
+func Overlaps(path string, fields []string) bool {
 	return slices.ContainsFunc(fields, func(other string) bool { return Within(path, other) || Within(other, path) })
 }
 
@@ -74,14 +74,35 @@ func overlaps(path string, fields []string) bool {
 // answer. If so it returns the write as Revert needs it, with what the server
 // made of it and without what others have written since.
 func Landed(before, target, live tree.Object, manager string) (from, to tree.Object, landed bool) {
+	return landedWrite(before, target, live, manager, false)
+}
+
+// Recalled is [Landed] for a patch that may be long past, so that a removal which it did not intend is someone
+// else's. isUnforeseeable says that it may have done more than target shows, and all that no other manager owns is then its work.
+func Recalled(before, target, live tree.Object, manager string, isUnforeseeable bool) (from, to tree.Object, landed bool) {
+	key := record.Key(manager)
+	hasOldRecord := tree.Annotation(live, key) == tree.Annotation(before, key)
+	from, to, landed = landedWrite(before, target, live, manager, !isUnforeseeable)
+	if isUnforeseeable {
+		return from, to, !hasOldRecord || len(SetBy(manager, before, live, live)) > 0
+	}
+	return from, to, landed && (!hasOldRecord || tree.Annotation(target, key) == tree.Annotation(before, key))
+}
+
+// SetBy returns the fields that have got a value between two versions of an object, and that in live no other manager owns.
+func SetBy(manager string, from, to, live tree.Object) []string {
+	return Fields(slices.DeleteFunc(Changes(from, to), func(c Change) bool { return c.to == nil || len(Managers(live, []Change{c}, manager)) > 0 }))
+}
+
+func landedWrite(before, target, live tree.Object, manager string, disownsRemovals bool) (from, to tree.Object, landed bool) {
 	mine, key := Fields(Changes(before, target)), record.Key(manager)
 	hasNewRecord := tree.Annotation(before, key) != tree.Annotation(target, key) && tree.Annotation(live, key) == tree.Annotation(target, key)
 	landed = hasNewRecord || movedOwnership(before, target, live)
 	var foreign, overwritten bool
 	for _, c := range Changes(before, live) {
 		theirs := c.to != nil && len(Managers(live, []Change{c}, manager)) > 0
-		foreign = foreign || theirs
-		if overlaps(c.Path.String(), mine) {
+		isIntended := Overlaps(c.Path.String(), mine)
+		if foreign = foreign || theirs || disownsRemovals && c.to == nil && !isIntended; isIntended {
 			landed, overwritten = landed || !theirs, overwritten || theirs
 		}
 	}

@@ -37,7 +37,7 @@ func NotRemoved(before, target, answer tree.Object) []string {
 	}
 	back, changed := names(removals(answer, target)), Fields(Changes(before, answer))
 	return slices.DeleteFunc(removed, func(field string) bool {
-		return !slices.Contains(back, field) || overlaps(field, changed)
+		return !slices.Contains(back, field) || Overlaps(field, changed)
 	})
 }
 
@@ -55,7 +55,7 @@ func (d *Declaration) AsAdmitted(admitted, live tree.Object, o Options) (*Declar
 		return nil, false
 	}
 	differences, remaining := Changes(declared.Target, explained.Target), Fields(Changes(live, explained.Target))
-	isNewValue := func(c Change) bool { return overlaps(c.Path.String(), remaining) }
+	isNewValue := func(c Change) bool { return Overlaps(c.Path.String(), remaining) }
 	return &other, len(differences) > 0 && !slices.ContainsFunc(differences, isNewValue)
 }
 

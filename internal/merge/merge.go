@@ -18,9 +18,10 @@ type merger struct {
 	shared     func() (record.Fields, error) // what other managers declare, which a drop leaves in place
 	respected  managed.Owned                 // the part of that which server-side appliers own
 
-	immutable []string // the changes that the server would silently ignore
-	grown     []string // the quantities that stay larger than declared
-	err       error
+	immutable   []string // the changes that the server would silently ignore
+	keepsGrowth bool
+	grown       []string // the quantities that stay larger than declared
+	err         error
 }
 
 // put sets a field, or removes it when the server would not store v.
@@ -77,7 +78,7 @@ func (m *merger) value(f *schema.Field, live, intent any, was record.Fields) (an
 // hasGrown reports whether another writer has raised the quantity at the current path above the declared one.
 func (m *merger) hasGrown(f *schema.Field, live, intent any) bool {
 	order, ok := f.CompareQuantities(live, intent)
-	return ok && order > 0 && m.owners.isForeign(m.path)
+	return ok && order > 0 && (m.keepsGrowth || m.owners.isForeign(m.path))
 }
 
 func (m *merger) object(parent *schema.Field, live, intent tree.Object, was record.Fields) (tree.Object, bool) {

@@ -9,6 +9,7 @@ import (
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/policy"
+	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -27,6 +28,11 @@ type Draft struct {
 	definitions map[schema.GroupKind]*subject // the CRD that the run applies, by the kind that it defines
 	hooks       hookRun
 	helm        helmTakeOver
+	open        openRuns
+	installed   set.Installed
+	// succeeded is what the set remembers, and unseen the part of it that has yet to be stored.
+	succeeded set.Succeeded
+	unseen    []set.Success
 
 	plan     Plan
 	problems []problem
@@ -41,6 +47,11 @@ type subject struct {
 	policy policy.Policy
 	// hook is nil unless it is one of Helm's hooks, and no ordinary object.
 	hook *policy.Hook
+	// event is the one for which a hook is scheduled, and firstRun is nil unless this is its second.
+	event    string
+	firstRun *subject
+	// isOfOtherDeclaration is true for a Job that has run once, and whose live object has another spec.
+	isOfOtherDeclaration bool
 	// unserved is why the server lacks its kind, for now.
 	unserved error
 	// isImplied is true if the caller has not queued it, but an option needs it.

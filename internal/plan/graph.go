@@ -12,7 +12,7 @@ type Type string
 const (
 	// Join does nothing. It lets many operations wait for many others with few edges.
 	Join Type = "join"
-	// Open stores the run's revision, and makes the set's parent cover the old members and the new.
+	// Open stores the run's revision and its journal, and makes the set's parent cover the old members and the new.
 	Open Type = "open"
 	// Write applies or deletes its object.
 	Write Type = "write"
@@ -32,14 +32,18 @@ const (
 	AwaitSuccess Type = "await-success"
 	// AwaitKind waits until the server serves the kind of its object.
 	AwaitKind Type = "await-kind"
+	// Remember stores that a hook has passed which is not waited for.
+	Remember Type = "remember"
 	// CleanUp deletes a hook that has done its work.
 	CleanUp Type = "clean-up"
 	// AwaitFinalizers waits until those of its objects that had finalizers have gone.
 	AwaitFinalizers Type = "await-finalizers"
 	// AwaitGone waits until its objects have gone.
 	AwaitGone Type = "await-gone"
-	// Commit narrows the set's parent and releases its Lease.
+	// Commit narrows the set's parent, closes its open runs and releases its Lease.
 	Commit Type = "commit"
+	// LetGo only releases the Lease, which the delete of the set's own Namespace would take away.
+	LetGo Type = "let-go"
 
 	// UndoAdmission is Revert for a webhook or a policy, which may be what keeps the Lease from being renewed.
 	UndoAdmission Type = "undo-admission"
@@ -66,6 +70,9 @@ func (t Type) IsLongWait() bool {
 func (t Type) IsWait() bool {
 	return t.IsLongWait() || t == AwaitServed || t == AwaitVacant || t == AwaitFinalizers
 }
+
+// IsPassedForGood reports whether a wait that has ended is not judged again in a later call of its run.
+func (t Type) IsPassedForGood() bool { return t == AwaitOpen || t == AwaitOutside || t == AwaitActive }
 
 // writes reports whether an operation is the one that changes its object.
 func (t Type) writes() bool { return t == Write || t == Edit }

@@ -81,6 +81,10 @@ type Object struct {
 	Custom
 	// Disowning is nil unless the verb is Disown.
 	Disowning *goal.Disowning
+	// GivesBack holds what open runs were to do to an object that one of them has adopted, newest first. It is undone before the object is disowned.
+	GivesBack []goal.Intended
+	// MakesNamespace is true if the run creates this Namespace, where the journal and the revision may have a share to store.
+	MakesNamespace bool
 }
 
 // Applying is how an object is applied.
@@ -102,16 +106,28 @@ type Applying struct {
 	Unblocks bool
 	// ShouldBeMember is true if the caller expects the write to leave a member of the set.
 	ShouldBeMember bool
+	// PassesFieldsOn is true if a recreate carries something over from the old object.
+	PassesFieldsOn bool
+	// SharesQuota is true if the set's revisions and journals take from the same quota.
+	SharesQuota bool
 	// MayExpire is true if its time to live may remove it once it has succeeded.
 	MayExpire bool
 }
 
-// Once is for a Job or a Pod that runs once.
+// Once is for what must not be done twice: a Job or a Pod that runs once and, within one run, any that runs to success and any hook.
 type Once struct {
 	// SpecDigest is what the set remembers when it has succeeded. It is empty for any other object.
 	SpecDigest string
 	// HasSucceeded is true if the set remembers that already.
 	HasSucceeded bool
+	// IsSuperseded is true if it has, and the live object is a failed one of another declaration. The apply deletes that.
+	IsSuperseded bool
+	// ProgressKey is the key under which its open run remembers that it has passed, or empty.
+	ProgressKey string
+	// TimeToLive is given to a Job only once its success is stored. It may be nil.
+	TimeToLive *int64
+	// MayEndUnseen is true if the live object was started to run once, and the set has yet to learn how that ends.
+	MayEndUnseen bool
 }
 
 // Custom is for an object whose kind the run installs or changes.

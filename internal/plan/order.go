@@ -100,10 +100,12 @@ func (p *planner) arrange() {
 	if p.SetNamespace == "" {
 		return
 	}
-	end = p.graph.add(Commit, nil, end)
-	for _, i := range where(all, outlastsSet) {
-		p.await(AwaitGone, []int{i}, p.write(i, end))
+	// The parent is what remembers the set's own Namespace, so it stays until the delete of that has been sent.
+	namespace := where(all, outlastsSet)
+	for _, i := range namespace {
+		end = p.write(i, p.graph.add(LetGo, nil, end))
 	}
+	p.await(AwaitGone, namespace, p.graph.add(Commit, nil, end))
 }
 
 // edit adds the edits of some objects, and returns the node to go on from.

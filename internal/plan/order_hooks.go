@@ -18,6 +18,8 @@ func (p *planner) runHooks(hooks []Hook, end int) int {
 	for _, hook := range hooks {
 		if end = p.write(hook.Object, end); p.objects[hook.Object].MustSucceed {
 			end = p.graph.add(AwaitSuccess, []int{hook.Object}, end)
+		} else if p.objects[hook.Object].ProgressKey != "" {
+			end = p.graph.add(Remember, []int{hook.Object}, end)
 		}
 	}
 	for _, hook := range slices.Backward(hooks) {

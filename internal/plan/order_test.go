@@ -51,10 +51,10 @@ func TestTheOrderOfARun(t *testing.T) {
 			options: plan.Ordering{Wait: true},
 			rules:   []string{"delete s < vacant s < apply s < apply web", "no gone"},
 		},
-		"the set's Namespace outlasts its parent": {
+		"the parent outlasts the delete of the set's Namespace": {
 			objects: []plan.Object{prune("Namespace/ns"), prune("Secret/s")},
 			options: plan.Ordering{Wait: true, SetNamespace: "ns"},
-			rules:   []string{"delete s < gone s < commit < delete ns < gone ns"},
+			rules:   []string{"delete s < gone s < delete ns < commit < gone ns"},
 		},
 		"in order, only the prunes come last": {
 			objects: []plan.Object{apply(web), remove("Secret/s"), apply("Namespace/ns"), prune("Secret/left")},

@@ -8,9 +8,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -27,6 +29,8 @@ type Plan struct {
 	Release *Release
 	// IsIdle is true if the run is predicted to write nothing. It is worked out only for a set, or on a cache.
 	IsIdle bool
+	// Continues is true if the run goes on with the open run of its set.
+	Continues bool
 	// SkipsHooks is true if the hooks are left out only because no object is predicted to change.
 	SkipsHooks bool
 	// Successors are the owners that the options name by a UID which they no longer have.
@@ -47,6 +51,28 @@ func (p Plan) Key(op Operation) string {
 		return fmt.Sprintf("%s %q", op.Type, op.Outside.GroupKind().String()+"/"+op.Outside.Namespace+"/"+op.Outside.Name)
 	}
 	return string(op.Type)
+}
+
+// WaitKey names a wait in all calls of a run that does not block. Unlike [Plan.Key], it outlasts the objects that the run deletes.
+func (p Plan) WaitKey(op Operation) string {
+	names := []string{op.Outside.String()}
+	if op.Type != AwaitActive && op.Type != AwaitGone && op.Type != AwaitFinalizers {
+		for _, i := range op.Objects {
+			names = append(names, p.Objects[i].ID.String()+" "+p.Objects[i].ProgressKey)
+		}
+	}
+	slices.Sort(names)
+	return string(op.Type) + " " + record.Digest([]byte(strings.Join(names, ",")))
+}
+
+// AwaitedJobs returns the Jobs, and the Pods that run to success, which other writes of the run wait for.
+func (p Plan) AwaitedJobs() (objects []int) {
+	for _, op := range p.Operations {
+		objects = append(objects, where(op.Objects, func(i int) bool {
+			return op.Type == AwaitSuccess || op.Type == AwaitOpen && p.Objects[i].ID.Is(meta.JobKind)
+		})...)
+	}
+	return objects
 }
 
 // NewSetNamespace returns the index of the object that creates the set's own namespace, which the Lease needs, or -1.

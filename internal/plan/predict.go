@@ -6,6 +6,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/parallel"
+	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -56,6 +57,8 @@ func (d *Draft) predict(s *subject) *prediction {
 // isUnchanged reports whether an object needs no write, going by its declaration and by what was read.
 func (d *Draft) isUnchanged(s *subject) bool {
 	switch {
+	case s.IsSuperseded:
+		return false
 	case s.IsLeftAlone() || s.HasRunBefore():
 		return true
 	case !s.WasRead || s.isForeign():
@@ -71,9 +74,10 @@ func (d *Draft) isUnchanged(s *subject) bool {
 
 var errChanges = errors.New("the object is written")
 
-// changesNoObject reports whether every object is unchanged.
+// changesNoObject reports whether every object is unchanged, and no earlier run has left anything to be finished.
 func (d *Draft) changesNoObject() bool {
-	return !d.ExpectsChanges && nil == parallel.EachErr(d.subjects, runtime.GOMAXPROCS(0), func(_ int, s *subject) error {
+	hasToInstall := d.facts.Set.Installed == set.IsNotInstalled && len(d.applied) > 0
+	return !d.ExpectsChanges && !hasOpenRun(d) && !hasToInstall && nil == parallel.EachErr(d.subjects, runtime.GOMAXPROCS(0), func(_ int, s *subject) error {
 		if d.isUnchanged(s) {
 			return nil
 		}
@@ -87,5 +91,5 @@ func findIdleness(d *Draft) {
 		d.plan.IsIdle = d.RestsOnCache && d.changesNoObject()
 		return
 	}
-	d.plan.IsIdle = !d.DryRun && d.plan.Release.LeavesHistoryAlone() && isParentCurrent(d) && d.changesNoObject()
+	d.plan.IsIdle = d.open.isLooking || !d.DryRun && d.plan.Release.LeavesHistoryAlone() && isParentCurrent(d) && d.changesNoObject()
 }

@@ -21,6 +21,13 @@ type Release struct {
 	// Owners are the owner references of the parent and the revisions.
 	Owners []tree.Object
 
+	// Installed is as it is before the run, and Successes are those that the set has yet to store.
+	Installed set.Installed
+	Successes []set.Success
+	// HasOpenRun is true if the set has one, and Opening is nil unless this run is to be.
+	HasOpenRun bool
+	Opening    *Opening
+
 	// History is the number of revisions that the set keeps after the run.
 	History int
 	// Revision is nil unless the run adds one.
@@ -35,6 +42,8 @@ type Revision struct {
 	FieldManager string
 	// RollbackTo is 0 unless the run is a rollback.
 	RollbackTo int
+	// PreviousHealth is how the current revision is doing, or empty.
+	PreviousHealth revision.Health
 	// Altered holds the indexes of the entries that no later rollback may replay.
 	Altered []int
 	// Wrapped holds the entries that join those if their wrapper stores something other than it shows.
@@ -77,8 +86,9 @@ func (p Plan) Parent(notes set.Notes, outcomes []Outcome) set.State {
 			state.List[o.ID], hasMembers = standing, true
 		}
 	}
+	state.Installed = set.IsNotInstalled
 	if keepsGoing := hasMembers || r.History > 0; keepsGoing && !r.IsEnding {
-		state.Notes = set.Notes{History: r.History, Succeeded: notes.Succeeded}
+		state.Notes = set.Notes{History: r.History, Succeeded: notes.Succeeded, Installed: set.IsInstalled}
 		if r.History > 0 {
 			state.LatestRevision = notes.LatestRevision
 		}

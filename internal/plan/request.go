@@ -2,9 +2,11 @@ package plan
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/openrun"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/set"
@@ -25,6 +27,13 @@ type Request struct {
 	HasMessage            bool
 	// Replay is nil unless the run is a rollback.
 	Replay *revision.Replay
+	// Settings holds the options as a journal stores them.
+	Settings openrun.Settings
+	// Resumes is true if the declarations are those of the set's open run, so that the run must go on with that.
+	Resumes        bool
+	NoBlock, Retry bool
+	// Now is the time at which the plan is made.
+	Now time.Time
 	// Heir is nil unless the run disowns its set. It names the field manager that gets the members' fields, or is empty.
 	Heir *string
 

@@ -16,7 +16,11 @@ func direct(d *Draft) {
 		s.OnlyIfAbsent = s.isForeign() && s.Update == policy.Never
 		s.Unblocks = !s.isForeign() && s.ID.Is(meta.StatefulSetKind)
 		s.ShouldBeMember = d.hasSet() && s.isApply() && !s.isOutsideSet()
-		s.MayExpire = s.ID.Is(meta.JobKind)
+		s.MayExpire = s.ID.Is(meta.JobKind) || s.HasSucceeded
+		s.MayEndUnseen = goal.OnceDigest(s.Live) != "" && !meta.HasSucceeded(s.Live) && !meta.HasFailed(s.Live) && !d.DeleteSet
+		s.PassesFieldsOn = s.MayRecreate && (s.OrphansPods || d.OrphansDependants || len(s.policy.Ignore) > 0)
+		s.MakesNamespace = s.ID.Is(meta.NamespaceKind) && s.isApply() && s.Live == nil
+		s.SharesQuota = s.ID.Is("Secret")
 		if crd := d.definitions[s.ID.GroupKind()]; crd != nil {
 			s.Definition = crd.ID
 		}
@@ -30,6 +34,10 @@ func (r *Request) directiveFor(s *subject) goal.Directive {
 	directive := goal.Directive{
 		ID: s.ID, IsUnseen: s.isForeign(), RunsHooks: r.HelmHooks, Set: r.Set,
 		MustExist: s.HasSucceeded, IsAutoscaled: s.Directive.IsAutoscaled, AllowsDataLoss: r.AllowDataLoss,
+		Predecessor: s.Directive.Predecessor, AdoptsPods: s.Directive.AdoptsPods, AwaitsVacancy: s.Directive.AwaitsVacancy, KeepsGrowth: r.Replay != nil,
+	}
+	if !s.HasSucceeded {
+		directive.OnceDigest, directive.WithholdsTimeToLive = s.SpecDigest, s.TimeToLive != nil
 	}
 	switch {
 	case !r.hasSet():

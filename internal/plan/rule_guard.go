@@ -28,7 +28,7 @@ func (d *Draft) mayUndoDeletes() bool {
 // needsLoss is true for a delete that is guarded, and for one that may take dependants along and then be undone.
 // The write engine itself reports what a deleted object held.
 func (d *Draft) needsLoss(s *subject) bool {
-	return s.deletesSomething() && (d.guardedAs(s) != "" || d.mayUndoDeletes() && s.ID.Data() == "")
+	return s.deletesSomething() && !d.open.isLooking && (d.guardedAs(s) != "" || d.mayUndoDeletes() && s.ID.Data() == "")
 }
 
 func askForLosses(d *Draft) Question {

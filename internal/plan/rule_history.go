@@ -44,8 +44,7 @@ func limitHistory(d *Draft) {
 	if r.History == 0 && d.HasMessage {
 		d.warn("set %s keeps no history, so the message is not stored", d.Set)
 	}
-	goWithNamespace := r.PrunesNamespace && r.History == 0 // They stay if its delete fails.
-	r.Trims = !goWithNamespace && len(d.revisions().Excess(r.History)) > 0
+	r.Trims = len(d.revisions().Excess(r.History)) > 0
 	if r.History > 0 && !d.DryRun {
 		r.Revision = newRevision(d)
 	}
@@ -61,7 +60,7 @@ func (d *Draft) revisions() revision.History {
 
 // askForDamage has the content of the current revision read only if the run repeats it, and someone else may have written it.
 func askForDamage(d *Draft) Question {
-	if !repeatsCurrentRevision(d) {
+	if !repeatsCurrentRevision(d) || d.open.isLooking {
 		return nil
 	}
 	if current, _ := d.revisions().Current(); current.MayBeEdited(goal.DefaultManager) {
@@ -82,6 +81,35 @@ func addRevision(d *Draft) {
 	}
 }
 
+// askForHealth asks how the current revision is doing, if the run replaces it and the set is wholly at it.
+func askForHealth(d *Draft) Question {
+	if !replacesCurrentRevision(d) {
+		return nil
+	}
+	var workloads AskHealth
+	for id, live := range d.facts.Set.Labelled {
+		if id.Group == "apps" && d.facts.Set.HasMember(live) && tree.Int(live, "status", "observedGeneration") > 0 {
+			workloads = append(workloads, live)
+		}
+	}
+	return unlessEmpty(workloads)
+}
+
+func replacesCurrentRevision(d *Draft) bool {
+	return d.HoldsLease && d.plan.Release != nil && d.plan.Release.Revision != nil && d.revisions().IsSettled() && !hasOpenRun(d)
+}
+
+// noteHealth lets the default target of a rollback pass over a revision that was failing. A run without a wait succeeds all the same.
+func noteHealth(d *Draft) {
+	switch {
+	case !replacesCurrentRevision(d):
+	case d.facts.IsFailing:
+		d.plan.Release.Revision.PreviousHealth = revision.Failing
+	default:
+		d.plan.Release.Revision.PreviousHealth = revision.Healthy
+	}
+}
+
 // newRevision returns what the run declares. A rollback declares all that its target did, also what it cannot replay.
 func newRevision(d *Draft) *Revision {
 	r := &Revision{FieldManager: d.Declaring.FieldManager}
@@ -95,7 +123,7 @@ func newRevision(d *Draft) *Revision {
 		})
 	}
 	var err error
-	if r.Encoded, err = content.Encode(); err != nil {
+	if r.Encoded, err = content.Encode(d.Set.Namespace); err != nil {
 		d.halt(nil, errkind.NotValid("set %s cannot keep a revision: %w", d.Set, err))
 	}
 	return r
@@ -121,16 +149,11 @@ func declaredContent(d *Draft) (content revision.Content, wrapped []WrappedEntry
 }
 
 func (s *subject) revisionEntry() revision.Entry {
-	e := revision.Entry{ID: s.ID, Intent: s.Intent}
-	switch {
-	case e.Intent == nil:
-		return revision.Entry{ID: e.ID, Origin: revision.Foreign}
-	case s.Observation:
-		return revision.Entry{ID: e.ID, Origin: revision.Observed}
-	case s.Origin == Wrapped:
-		e.Origin = revision.Wrapped
+	e := revision.Entry{ID: s.ID, Origin: s.storedOrigin()}
+	if !s.isDeclaration() {
+		return e
 	}
-	if e.ID.Namespace == "" {
+	if e.Intent = s.Intent; e.ID.Namespace == "" {
 		e.Intent = tree.Without(e.Intent, "metadata", "namespace")
 	} else if tree.Namespace(e.Intent) == "" {
 		e.Intent = tree.With(e.Intent, e.ID.Namespace, "metadata", "namespace")

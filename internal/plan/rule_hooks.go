@@ -55,18 +55,12 @@ func scheduleHooks(d *Draft) {
 	if d.plan.SkipsHooks = d.changesNoObject(); d.plan.SkipsHooks {
 		return
 	}
-	operation := policy.Upgrade
-	if d.hooks.isUninstall {
-		operation = policy.Uninstall
-	} else if len(d.facts.Set.Members()) == 0 {
-		operation = policy.Install
-	}
 	hooks := d.where((*subject).isHook)
 	slices.SortStableFunc(hooks, func(x, y *subject) int {
 		return cmp.Or(cmp.Compare(x.hook.Weight, y.hook.Weight), cmp.Compare(x.ID.Name, y.ID.Name),
 			cmp.Compare(policy.HelmRank(x.ID.Kind), policy.HelmRank(y.ID.Kind)), cmp.Compare(x.ID.Kind, y.ID.Kind))
 	})
-	d.hooks.pre, d.hooks.post = schedule(d, hooks, "pre-"+string(operation)), schedule(d, hooks, "post-"+string(operation))
+	d.hooks.pre, d.hooks.post = schedule(d, hooks, "pre-"+string(operation(d))), schedule(d, hooks, "post-"+string(operation(d)))
 	checkQueue(d)
 }
 
@@ -75,11 +69,11 @@ func schedule(d *Draft, hooks []*subject, event string) []Hook {
 	for _, s := range where(hooks, func(s *subject) bool { return s.hook.RunsOn(event) }) {
 		if s.Verb == RunHook { // It runs before the release too.
 			again := *s
-			again.IsRepeat, again.WasRead = true, false
+			again.IsRepeat, again.WasRead, again.firstRun = true, false, s
 			s, d.subjects = &again, append(d.subjects, &again)
 		}
 		s.Verb, s.Reason, s.MustSucceed, s.isMember, s.Update = RunHook, "the hook for "+event, runsToSuccess(s.ID), false, ""
-		if s.hook.DeleteBeforeCreation {
+		if s.event = event; s.hook.DeleteBeforeCreation {
 			s.Update = policy.Always
 		}
 		if s.declared.Err != nil { // A delete needs only the object's identity, but this one is applied.

@@ -29,7 +29,6 @@ func askForLeftovers(d *Draft) Question {
 
 // warnOfLeftovers names the members of an earlier set of this name, whose parent has been deleted, that the queue does not.
 func warnOfLeftovers(d *Draft) {
-	const most = 50
 	leftovers := maps.Clone(d.facts.Leftovers)
 	for _, s := range d.subjects {
 		delete(leftovers, s.ID)
@@ -38,6 +37,12 @@ func warnOfLeftovers(d *Draft) {
 	if len(leftovers) == 0 {
 		return
 	}
+	d.warn("set %s has lost its parent, so these objects are labelled and not listed, and are not pruned: %s; "+
+		"delete them, or apply them with the set to make them members again", d.Set, namesOf(d, leftovers))
+}
+
+func namesOf(d *Draft, leftovers map[meta.ID]tree.Object) string {
+	const most = 50
 	var names []string
 	for _, id := range slices.SortedFunc(maps.Keys(leftovers), meta.ID.Compare)[:min(len(leftovers), most)] {
 		names = append(names, id.String())
@@ -45,6 +50,29 @@ func warnOfLeftovers(d *Draft) {
 	if len(leftovers) > most {
 		names = append(names, fmt.Sprintf("and %d more with the label %s", len(leftovers)-most, d.Set.Selector()))
 	}
-	d.warn("set %s has lost its parent, so these objects are labelled and not listed, and are not pruned: %s; "+
-		"delete them, or apply them with the set to make them members again", d.Set, strings.Join(names, ", "))
+	return strings.Join(names, ", ")
+}
+
+// askForStrays looks for the members of a set that is to be deleted, and whose parent has gone before them, as with its namespace.
+func askForStrays(d *Draft) Question {
+	if !d.DeleteSet || d.facts.Set.Exists() || !d.Server.IsReal {
+		return nil
+	}
+	return AskStrays{}
+}
+
+// refuseToForgetStrays fails the delete of such a set. Without the list nothing proves that an object is a member, so the run does not delete it.
+func refuseToForgetStrays(d *Draft) {
+	if !d.DeleteSet {
+		return
+	}
+	judge := Pruning{Set: d.Set, Manager: d.manager()}
+	strays := maps.Clone(d.facts.Leftovers)
+	maps.DeleteFunc(strays, func(_ meta.ID, obj tree.Object) bool {
+		goesAnyway := tree.Terminating(obj) || len(meta.OwnerUIDs(obj)) > 0 || tree.Namespace(obj) == d.Set.Namespace && d.facts.IsNamespaceGoing
+		return goesAnyway || judge.WhyKept(obj) != "" || managerOfMember(obj) == ""
+	})
+	if len(strays) > 0 {
+		d.halt(nil, fmt.Errorf("set %s has lost its parent, and these objects still have its marks: %s; delete them by name", d.Set, namesOf(d, strays)))
+	}
 }

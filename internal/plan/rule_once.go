@@ -4,10 +4,12 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"slices"
 
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/policy"
+	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -22,7 +24,24 @@ func SpecDigest(intent tree.Object) string {
 func (s *subject) runsOnce() bool { return s.isApply() && s.policy.Update == policy.Once }
 
 func hasSucceeded(d *Draft, s *subject) bool {
-	return d.facts.Set.Succeeded.Has(s.ID, SpecDigest(s.Intent))
+	return d.succeeded.Has(s.ID, SpecDigest(s.Intent))
+}
+
+// findUnseenSuccesses adds to what the set remembers the Jobs that have succeeded while no run watched. The run stores that before it writes.
+func findUnseenSuccesses(d *Draft) {
+	found := d.facts.Set
+	for id, live := range found.Labelled {
+		if digest := goal.OnceDigest(live); digest != "" && meta.HasSucceeded(live) && found.HasMember(live) && !found.Succeeded.Has(id, digest) {
+			d.unseen = append(d.unseen, set.Success{ID: id, Digest: digest})
+		}
+	}
+	slices.SortFunc(d.unseen, func(a, b set.Success) int { return a.ID.Compare(b.ID) })
+	d.succeeded = found.Succeeded.WithAll(d.unseen)
+}
+
+// isSameSpec leaves out the time to live, which a run withholds for a while.
+func isSameSpec(a, b tree.Object) bool {
+	return tree.Equal(goal.WithTimeToLive(a, nil)["spec"], goal.WithTimeToLive(b, nil)["spec"])
 }
 
 // RunsAnew is true for an object that is deleted and created if it exists, whether it differs or not.
@@ -38,7 +57,7 @@ func plainApply(d *Draft, s *subject) TrialApply {
 // declaresLiveSpec reports whether an apply would leave the spec of the live Job alone.
 func declaresLiveSpec(d *Draft, s *subject) bool {
 	target, err := goal.Predict(s.ID, s.Intent, nil, s.Live, plainApply(d, s).Options)
-	return err == nil && tree.Equal(target.Object["spec"], s.Live["spec"])
+	return err == nil && isSameSpec(target.Object, s.Live)
 }
 
 // askForPatchedJobs asks about the Jobs that seem to have another spec. Only the server can tell where admission has changed that.
@@ -58,14 +77,17 @@ func runOnce(d *Draft) {
 		s.Update, s.SpecDigest, s.HasSucceeded = "", SpecDigest(s.Intent), hasSucceeded(d, s)
 		patched := d.facts.Patched[s.ID]
 		hasSameSpec := func() bool {
-			return declaresLiveSpec(d, s) || patched != nil && tree.Equal(patched["spec"], s.Live["spec"])
+			return declaresLiveSpec(d, s) || patched != nil && isSameSpec(patched, s.Live)
 		}
 		switch {
 		case s.Live == nil:
 		case s.HasSucceeded && tree.Terminating(s.Live):
 			s.Live = nil
 		case s.HasSucceeded && !hasSameSpec():
-			s.Update = policy.Never // It is that of another declaration, as after a rollback.
+			s.Update, s.isOfOtherDeclaration = policy.Never, true // That is so after a rollback.
+			if s.IsSuperseded = meta.HasFailed(s.Live); s.IsSuperseded {
+				s.Reason = "it has run to success before, and the object that has failed is of another declaration"
+			}
 		case !s.HasSucceeded && (tree.Terminating(s.Live) || meta.HasFailed(s.Live) || !hasSameSpec()):
 			s.Update = policy.Always
 		}

@@ -15,10 +15,11 @@ func planParent(d *Draft) {
 		return
 	}
 	for _, s := range d.subjects {
-		s.IsOptional = s.isForeign() || s.policy.Update.RunsToSuccess() || s.hook != nil
+		s.IsOptional = s.isForeign() || s.policy.Update.RunsToSuccess() || s.hook != nil || s.HasRunBefore()
 		s.Standing = s.standing()
 	}
 	r := &Release{Pruning: d.pruning(), IsDeleted: d.DeleteSet, Unread: set.NewScope(), Owners: parentOwners(d)}
+	r.Installed, r.Successes, r.HasOpenRun = d.installed, d.unseen, hasOpenRun(d)
 	r.PrunesNamespace = d.has(func(s *subject) bool { return s.Verb == Prune && s.ID == d.Set.NamespaceID() })
 	if r.IsEnding = r.IsDeleted || r.PrunesNamespace; !r.IsDeleted {
 		r.Unread = d.facts.Set.Unread()
@@ -26,14 +27,18 @@ func planParent(d *Draft) {
 	d.plan.Release = r
 }
 
-// isParentCurrent reports whether the run can leave the parent alone. One without a list gets it only from a run that writes anyway.
+// isParentCurrent reports whether the run can leave the parent alone. One that lacks a list, or does
+// not say whether the set is installed, gets that only from a run that writes anyway.
 func isParentCurrent(d *Draft) bool {
 	found := d.facts.Set
 	wanted := Plan{Objects: d.objects(), Release: d.plan.Release}.Parent(found.Notes, nil)
 	if found.List == nil {
 		wanted.List = nil
 	}
-	return wanted.IsStoredIn(found.Object, found.State)
+	if found.Installed == "" {
+		wanted.Installed = ""
+	}
+	return len(d.unseen) == 0 && wanted.IsStoredIn(found.Object, found.State)
 }
 
 // parentOwners returns the owner references of the set's own bookkeeping. That is the controller

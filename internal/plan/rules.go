@@ -23,6 +23,10 @@ var rules = []rule{
 	// What is there.
 	{askForBatch, takeLiveObjects},
 	{nil, findMembers},
+	{askForSeals, findContinuedRun},
+	{nil, holdOff},
+	{askForJournals, carryOver},
+	{nil, skipDoneReplacements},
 	{askForSyncedForeigners, takeSyncedForeigners},
 	{nil, followReplacedOwners},
 	{askForKindsOfOwners, skip},
@@ -36,12 +40,17 @@ var rules = []rule{
 	{askForHelmObjects, findRestOfHelmRelease},
 	{nil, takeOver},
 	{nil, checkAdoptions},
+	{nil, findInstalled},
+	{nil, findUnseenSuccesses},
 	{askForPatchedJobs, runOnce},
+	{nil, spareFinishedJobs},
+	{nil, awaitExpiringJobs},
 	{askForWrappers, takeWrappersAnswers},
 
 	// What is deleted.
 	{nil, disown},
 	{nil, prune},
+	{nil, giveBack},
 	{nil, keepHolders},
 	{nil, reportSpared},
 	{askForDeletesTargets, orderDeletes},
@@ -50,6 +59,7 @@ var rules = []rule{
 	// What depends on whether anything changes.
 	{nil, scheduleHooks},
 	{nil, resolveAfterHooks},
+	{nil, followProgress},
 	{nil, checkRivals},
 	{askForDefinitions, checkCustomResources},
 	{askForUnknownFields, checkUnknownFields},
@@ -60,9 +70,12 @@ var rules = []rule{
 	{nil, explainTurns},
 	{askForControllerKind, planParent},
 	{askForLeftovers, warnOfLeftovers},
+	{askForStrays, refuseToForgetStrays},
 	{askForRevisions, limitHistory},
 	{askForDamage, addRevision},
+	{askForHealth, noteHealth},
 	{nil, checkRollbackTarget},
+	{nil, openRun},
 	{nil, findIdleness},
 }
 

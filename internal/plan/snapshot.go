@@ -6,6 +6,8 @@ import (
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/marks"
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/openrun"
+	"github.com/davit-k8s/davit/internal/parcel"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -43,6 +45,13 @@ type (
 	AskLeftovers []meta.Ref
 	// AskRevisions fills in Revisions. One that is optional is answered with none if they may not be listed.
 	AskRevisions struct{ IsOptional bool }
+	// AskStrays fills in IsNamespaceGoing, and Leftovers by a search of all kinds.
+	AskStrays struct{}
+	// AskSeals fills in Seals, and AskJournals Journals.
+	AskSeals    []parcel.Address
+	AskJournals []parcel.Address
+	// AskHealth fills in IsFailing, for some workloads.
+	AskHealth []tree.Object
 	// AskDamage fills in IsDamaged, for the revision with this number.
 	AskDamage int
 )
@@ -59,6 +68,10 @@ func (AskHelmRecords) isQuestion()   {}
 func (AskHelmObjects) isQuestion()   {}
 func (AskLeftovers) isQuestion()     {}
 func (AskRevisions) isQuestion()     {}
+func (AskStrays) isQuestion()        {}
+func (AskSeals) isQuestion()         {}
+func (AskJournals) isQuestion()      {}
+func (AskHealth) isQuestion()        {}
 func (AskDamage) isQuestion()        {}
 
 // unlessEmpty returns a question that lists something, or else nil.
@@ -115,9 +128,24 @@ type Snapshot struct {
 
 	// Leftovers holds the metadata of what has the label of a set with no parent.
 	Leftovers map[meta.ID]tree.Object
+	// IsNamespaceGoing is true if the namespace of such a set is being deleted.
+	IsNamespaceGoing bool
 	// Revisions holds only their metadata.
 	Revisions revision.History
 	IsDamaged bool
+	// IsFailing is true if one of the workloads has an error, or is blocked.
+	IsFailing bool
+
+	// Seals and Journals are by the name of their parcel. A seal that cannot be read is empty.
+	Seals    map[string]string
+	Journals map[string]StoredJournal
+}
+
+// StoredJournal is the answer about one journal.
+type StoredJournal struct {
+	// Journal is nil if it is gone, damaged or forbidden. Why then says which.
+	Journal *openrun.Journal
+	Why     string
 }
 
 func newSnapshot() *Snapshot {

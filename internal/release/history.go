@@ -15,19 +15,18 @@ import (
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parallel"
+	"github.com/davit-k8s/davit/internal/parcel"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/internal/write"
 )
 
-// partsAtOnce bounds the parts in flight, each of which may take a megabyte.
-const partsAtOnce = 4
-
 // historyWriter writes the Secrets that store a set's revisions.
 type historyWriter struct {
-	store *Store
-	lock  *Lock
+	store   *Store
+	lock    *Lock
+	parcels *parcelWriter
 	// revisions holds their metadata, as read and as written since.
 	revisions revision.History
 }
@@ -61,7 +60,7 @@ func (h *historyWriter) checkRights(ctx context.Context, onlyDeletes bool) error
 	errs := make([]error, len(requests))
 	parallel.Each(requests, len(requests), func(i int, request func() (kube.Answer, error)) { _, errs[i] = request() })
 	for _, err := range slices.Backward(errs) {
-		if apierrors.IsForbidden(err) {
+		if apierrors.IsForbidden(err) && kube.RefuserOf(err) != kube.Quota {
 			return fmt.Errorf("set %s keeps its history in Secrets, and cannot write them: %w", h.store, err)
 		}
 	}
@@ -69,7 +68,7 @@ func (h *historyWriter) checkRights(ctx context.Context, onlyDeletes bool) error
 }
 
 // create stores the part with the header first, so that a run which is killed here shows as interrupted.
-func (h *historyWriter) create(ctx context.Context, parts []tree.Object) error {
+func (h *historyWriter) create(ctx context.Context, parts []tree.Object, elsewhere parcel.Parcel) error {
 	created := make([]tree.Object, len(parts))
 	create := func(i int) (err error) {
 		ref := secrets().Ref(h.store.Namespace, tree.Name(parts[i]))
@@ -90,6 +89,9 @@ func (h *historyWriter) create(ctx context.Context, parts []tree.Object) error {
 	err := create(0)
 	if err == nil {
 		err = parallel.EachErr(parts[1:], partsAtOnce, func(i int, _ tree.Object) error { return create(i + 1) })
+	}
+	if err == nil {
+		err = h.parcels.create(ctx, elsewhere, nil)
 	}
 	if err != nil {
 		return err
@@ -119,8 +121,12 @@ func (h *historyWriter) putHeader(ctx context.Context, r *revision.Revision, hea
 
 // trim deletes the revisions beyond a limit, oldest first.
 func (h *historyWriter) trim(ctx context.Context, limit int) error {
+	return h.deleteAll(ctx, slices.Clone(h.revisions.Excess(limit)))
+}
+
+func (h *historyWriter) deleteAll(ctx context.Context, revisions revision.History) error {
 	var errs []error
-	for _, r := range slices.Clone(h.revisions.Excess(limit)) {
+	for _, r := range revisions {
 		if err := h.delete(ctx, r); err != nil {
 			errs = append(errs, fmt.Errorf("set %s: deleting revision %d: %w", h.store, r.Number, err))
 			continue
@@ -132,6 +138,11 @@ func (h *historyWriter) trim(ctx context.Context, limit int) error {
 
 // delete deletes the part with the header last, so that what a kill leaves still says how its run ended.
 func (h *historyWriter) delete(ctx context.Context, r revision.Revision) error {
+	if r.Elsewhere != nil {
+		if err := h.parcels.delete(ctx, *r.Elsewhere); err != nil {
+			return err
+		}
+	}
 	for _, part := range slices.Backward(r.PartNumbers()) {
 		opts := write.DeleteOptions{Options: write.Options{Conflicts: write.Force, WasRead: true, Live: r.Secrets[part]}}
 		if _, err := write.Delete(h.lock.guarding(ctx), h.store.api, h.partRef(r.Number, part), opts); err != nil {

@@ -1,8 +1,11 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,6 +26,8 @@ type Listed struct {
 	State set.State
 	// Revisions holds their metadata.
 	Revisions revision.History
+	// Open is nil unless it has an open run.
+	Open *OpenRun
 	// Err says why its parent or its revisions could not be read.
 	Err error
 
@@ -36,7 +41,6 @@ func List(ctx context.Context, api *kube.API, namespace string, concurrency int)
 		return nil, fmt.Errorf("listing the parents of sets: %w", err)
 	}
 	var sets []Listed
-	var withHistory []int
 	for _, parent := range page.Items {
 		s, isParent := set.OfParent(parent)
 		if !isParent {
@@ -46,23 +50,29 @@ func List(ctx context.Context, api *kube.API, namespace string, concurrency int)
 		if listed.State, err = s.Read(parent); err != nil {
 			listed.Err = errkind.NotValid("%s: %w", meta.IDOf(parent), err)
 		}
-		if sets = append(sets, listed); listed.State.History > 0 {
-			withHistory = append(withHistory, len(sets)-1)
+		sets = append(sets, listed)
+	}
+	var parts map[string][]tree.Object
+	var listErr error
+	if slices.ContainsFunc(sets, func(s Listed) bool { return s.State.History > 0 }) {
+		if parts, listErr = listParts(ctx, api, namespace); listErr != nil && !apierrors.IsForbidden(listErr) { // Someone who may not read Secrets still sees the sets.
+			return nil, listErr
 		}
 	}
-	if len(withHistory) == 0 {
-		return sets, nil
-	}
-	parts, listErr := listParts(ctx, api, namespace)
-	if listErr != nil && !apierrors.IsForbidden(listErr) { // Someone who may not read Secrets still sees the sets.
-		return nil, listErr
-	}
-	parallel.Each(withHistory, concurrency, func(_, i int) {
+	parallel.Each(sets, concurrency, func(i int, _ Listed) {
 		s := &sets[i]
-		if s.Err = listErr; listErr == nil {
-			found := revision.Gather(s.Set, parts[s.ID]).WithDeleted(s.latestRevision)
-			s.Revisions, s.Err = NewStore(api, s.Set, concurrency).withInterruptions(ctx, found, api.OnlyMetadata())
+		store := NewStore(api, s.Set, concurrency)
+		var finding sync.WaitGroup
+		var openErr error
+		finding.Go(func() { s.Open, openErr = store.openRunOf(ctx, s.State.Runs) })
+		if s.State.History > 0 {
+			if s.Err = listErr; listErr == nil {
+				found := revision.Gather(s.Set, parts[s.ID]).WithDeleted(s.latestRevision)
+				s.Revisions, s.Err = store.withInterruptions(ctx, found, s.State.Runs, api.OnlyMetadata())
+			}
 		}
+		finding.Wait()
+		s.Err = cmp.Or(s.Err, openErr)
 	})
 	return sets, run.Interruption(ctx)
 }

@@ -11,21 +11,27 @@ import (
 	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/lease"
 	"github.com/davit-k8s/davit/internal/revision"
+	"github.com/davit-k8s/davit/internal/set"
 )
 
 // rollbackPurpose is what a rollback says in its Lease, where a later one reads it.
 const rollbackPurpose = "rollback to %d"
 
+const (
+	reasonUnfinishedRollback = "the target of a rollback that did not finish"
+	reasonUnfinishedRun      = "the current one, since a later run did not finish"
+)
+
 // Replay chooses a revision and reads it. asked is as [revision.Choice.Asked].
 func (s *Store) Replay(ctx context.Context, asked int) (*revision.Replay, error) {
-	all, err := s.readHistory(ctx, s.api.OnlyMetadata())
+	all, runs, err := s.readHistory(ctx, s.api.OnlyMetadata())
 	if err != nil {
 		return nil, err
 	}
 	if len(all) == 0 {
 		return nil, cmp.Or(s.CheckExists(ctx), errkind.NotFound("set %s keeps no history", s))
 	}
-	choice, err := s.choose(ctx, all, asked)
+	choice, err := s.choose(ctx, all, runs, asked)
 	if err != nil {
 		return nil, err
 	}
@@ -37,17 +43,32 @@ func (s *Store) Replay(ctx context.Context, asked int) (*revision.Replay, error)
 	if !isKept {
 		return nil, errkind.NotFound("set %s has no revision %d; it keeps %s", s, choice.Number, all)
 	}
-	replay, err := all.Replay(choice, target)
+	var shares map[string][]byte
+	if target.Elsewhere != nil {
+		if shares, err = s.readShares(ctx, *target.Elsewhere); err != nil {
+			return nil, fmt.Errorf("revision %d of set %s: %w", choice.Number, s, err)
+		}
+	}
+	replay, err := all.Replay(choice, target, shares)
 	if err != nil {
 		return nil, errkind.NotValid("revision %d of set %s cannot be used: %w", choice.Number, s, err)
 	}
 	return replay, nil
 }
 
-func (s *Store) choose(ctx context.Context, all revision.History, asked int) (revision.Choice, error) {
+func (s *Store) choose(ctx context.Context, all revision.History, runs set.Runs, asked int) (revision.Choice, error) {
 	choice, err := all.Choose(s.Set, asked)
 	if asked != 0 {
 		return choice, err
+	}
+	if run, isOpen := runs.Latest(); isOpen && run.Revision == 0 { // The revisions do not show it.
+		if current, hasCurrent := all.Current(); run.RollbackTo != 0 {
+			choice.Number, choice.Reason = run.RollbackTo, reasonUnfinishedRollback
+			return choice, nil
+		} else if hasCurrent && all.IsSettled() {
+			choice.Number, choice.Reason = current.Number, reasonUnfinishedRun
+			return choice, nil
+		}
 	}
 	switch number, reason, leaseErr := s.chooseByLease(ctx, all); {
 	case leaseErr != nil && !apierrors.IsForbidden(leaseErr): // A dry run needs no right to the Lease.
@@ -71,7 +92,7 @@ func (s *Store) chooseByLease(ctx context.Context, all revision.History) (number
 		if _, isKept := all.Find(number); !isKept && current.Holder == holder { // It has trimmed its own target, and stands for it.
 			number = current.Number
 		}
-		return number, "the target of a rollback that did not finish", nil
+		return number, reasonUnfinishedRollback, nil
 	}
 	if !all.IsSettled() || slices.ContainsFunc(all, func(r revision.Revision) bool { return r.Holder == holder }) {
 		return 0, "", nil
@@ -83,5 +104,5 @@ func (s *Store) chooseByLease(ctx context.Context, all revision.History) (number
 	if still, err := s.lease.Holder(ctx); still != holder || err != nil {
 		return 0, "", err
 	}
-	return current.Number, "the current one, since a later run did not finish", nil
+	return current.Number, reasonUnfinishedRun, nil
 }

@@ -41,42 +41,45 @@ func (s *Store) IsDamaged(ctx context.Context, number int) (bool, error) {
 
 // History returns all revisions whole, with those that someone has deleted, and shows which runs were interrupted.
 func (s *Store) History(ctx context.Context) (revision.History, error) {
-	found, err := s.readHistory(ctx, s.api)
+	found, runs, err := s.readHistory(ctx, s.api)
 	if err != nil {
 		return nil, err
 	}
-	return s.withInterruptions(ctx, found, s.api)
+	return s.withInterruptions(ctx, found, runs, s.api)
 }
 
-// readHistory returns all revisions, with those that someone has deleted. It does not need the right to read the parent.
-func (s *Store) readHistory(ctx context.Context, api *kube.API) (revision.History, error) {
+// readHistory returns all revisions, with those that someone has deleted, and the open runs. It does not need the right to read the parent.
+func (s *Store) readHistory(ctx context.Context, api *kube.API) (revision.History, set.Runs, error) {
 	parent, err := api.Find(ctx, s.ParentRef())
 	if err != nil && !apierrors.IsForbidden(err) {
-		return nil, fmt.Errorf("%s: %w", s.ParentRef(), err)
+		return nil, set.Runs{}, fmt.Errorf("%s: %w", s.ParentRef(), err)
 	}
 	found, err := s.listRevisions(ctx, api, revision.Selector(s.Set))
-	return found.WithDeleted(set.LatestRevision(parent)), err
+	state, _ := s.Set.Read(parent) // A parent that is damaged hides no revision.
+	return found.WithDeleted(set.LatestRevision(parent)), state.Runs, err
 }
 
 // withInterruptions shows as interrupted each run that says that it is running, and is not.
 // A run may end while it is being watched, so the revisions are then read again through api.
-func (s *Store) withInterruptions(ctx context.Context, found revision.History, api *kube.API) (_ revision.History, err error) {
+func (s *Store) withInterruptions(ctx context.Context, found revision.History, runs set.Runs, api *kube.API) (_ revision.History, err error) {
 	var stopped []int
 	for _, r := range found {
 		if r.Outcome != revision.Running {
 			continue
 		}
-		if alive, err := s.lease.IsAlive(ctx, r.Holder); err != nil {
+		if alive, err := s.isUnderWay(ctx, r, runs); err != nil {
 			return nil, err
 		} else if !alive {
 			stopped = append(stopped, r.Number)
 		}
 	}
 	if len(stopped) > 0 {
-		found, err = s.readHistory(ctx, api)
+		found, runs, err = s.readHistory(ctx, api)
 	}
+	latest, _ := runs.Latest()
 	for i, r := range found {
-		if r.Outcome == revision.Running && slices.Contains(stopped, r.Number) {
+		isSuspended := latest.State == set.Suspended && latest.Revision == r.Number
+		if r.Outcome == revision.Running && slices.Contains(stopped, r.Number) && !isSuspended {
 			found[i].Header = r.Ended(revision.Interrupted, interruptedCause, nil)
 		}
 	}

@@ -3,220 +3,212 @@ package release
 import (
 	"cmp"
 	"context"
-	"errors"
+	"crypto/rand"
 	"fmt"
-	"time"
+	"slices"
+	"strings"
+	"sync/atomic"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
-
-	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/parcel"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
 // Run is one run's writes to its set's bookkeeping.
+//
+// The parent decides whether a run is open. So the revision and the journal are stored before
+// it says so, and a journal is deleted only once it no longer does.
 type Run struct {
-	Store *Store
-	Lock  *Lock
-	warn  func(error)
+	Store   *Store
+	Lock    *Lock
+	History *History
+	warn    func(error)
 
 	found   set.Found
 	parent  parentWriter
-	history historyWriter
-	author  string // the client's user, once that has been looked up
-	limit   int    // how many revisions the set keeps after the run
+	parcels *parcelWriter
 
-	own         int  // the number of the revision that the run has begun to store
-	hasOpened   bool // it has read under the Lease, and has gone on to write
-	isCommitted bool // the parent is narrowed or gone, and only the set's Namespace is left to delete
+	hasBegun bool // it has read under the Lease, and has gone on to write
+	// isOpen is true while the newest open run of the parent is this one, or may be.
+	isOpen atomic.Bool
 }
 
 // NewRun sends no request. warn is told of each failure that does not fail the run, and may be given nil.
 func NewRun(store *Store, warn func(error)) *Run {
 	lock := &Lock{store: store}
+	parcels := &parcelWriter{store: store, lock: lock}
 	return &Run{
-		Store: store, Lock: lock, warn: warn,
-		parent: parentWriter{store: store, lock: lock, warn: warn}, history: historyWriter{store: store, lock: lock},
+		Store: store, Lock: lock, warn: warn, parcels: parcels, parent: parentWriter{store: store, lock: lock, parcels: parcels, warn: warn},
+		History: &History{writer: historyWriter{store: store, lock: lock, parcels: parcels}, warn: warn},
 	}
 }
 
 // StartFrom gives the run the set as its latest plan has found it, and the number of revisions to keep.
 func (r *Run) StartFrom(found set.Found, revisions revision.History, limit int) {
-	r.found, r.parent.object, r.parent.state = found, found.Object, found.State
-	if r.history.revisions, r.limit = revisions, limit; limit > 0 {
-		r.history.revisions = revisions.WithDeleted(found.LatestRevision)
+	r.found, r.parent.object, r.parent.state = set.Found{Set: found.Set, Object: found.Object, State: found.State}, found.Object, found.State
+	if r.found.List == nil {
+		r.found.Labelled = found.Labelled // Their marks say which are members.
 	}
-}
-
-// CheckRights fails a run, before its first write, that could not store or delete its revisions.
-func (r *Run) CheckRights(ctx context.Context) error { return r.history.checkRights(ctx, r.limit == 0) }
-
-// FindAuthor asks the server who the client is, for a revision that names no author. That stays empty if the server does not say.
-func (r *Run) FindAuthor(ctx context.Context, client kubernetes.Interface) {
-	asDryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}} // It stores nothing either way.
-	if review, err := client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, asDryRun); err == nil {
-		r.author = revision.Cut(review.Status.UserInfo.Username)
-	}
+	r.History.startFrom(found.Notes, revisions, limit)
 }
 
 // Notes returns what the set has come to remember during the run.
 func (r *Run) Notes() set.Notes {
-	return set.Notes{LatestRevision: cmp.Or(r.own, r.found.LatestRevision), Succeeded: r.parent.held().Succeeded}
+	notes := r.parent.held().Notes
+	notes.LatestRevision = cmp.Or(r.History.own, r.found.LatestRevision)
+	return notes
 }
 
-// Addition is a revision to be stored.
-type Addition struct {
-	Content                       revision.Encoded
-	Author, Message, FieldManager string
-	RollbackTo                    int
-	Owners                        []tree.Object
+// Owners returns the owner references that the parent has.
+func (r *Run) Owners() []tree.Object { return r.parent.held().Owners }
+
+// Runs returns what the parent says of the set's runs, as far as this run knows.
+func (r *Run) Runs() set.Runs { return r.parent.held().Runs }
+
+// IsUnsure reports whether the run's latest write of the parent has failed.
+func (r *Run) IsUnsure() bool { return r.parent.isUnsure() }
+
+// IsOpen reports whether this run is the open one of its set.
+func (r *Run) IsOpen() bool { return r.isOpen.Load() }
+
+// Opening is what a run stores before its first write.
+type Opening struct {
+	// Addition is nil unless it adds a revision.
+	Addition *Addition
+	// Run is nil unless it becomes the set's open run. With Continues it takes the place of the newest.
+	Run       *set.Run
+	Continues bool
+	// Journal is nil unless it has one to store.
+	Journal *Journal
+	// Wanted is the parent after the run, and Installed and Successes are what holds before it.
+	Wanted    set.State
+	Installed set.Installed
+	Successes []set.Success
 }
 
-// Open begins the writes, with the revision that the run adds, if any. The run must hold the Lease, so no other is still running.
-func (r *Run) Open(ctx context.Context, a *Addition) error {
-	if r.hasOpened = true; a == nil || r.own != 0 {
+// Journal is one that is ready to be stored.
+type Journal struct {
+	Seal   string
+	Shares map[string][]byte
+}
+
+// Open begins the writes. The run must hold the Lease, so no other is still running.
+func (r *Run) Open(ctx context.Context, o Opening) error {
+	r.hasBegun = true
+	if o.Continues {
+		r.History.GoOnWith(*o.Run)
+	}
+	if err := r.History.add(ctx, o.Addition); err != nil {
+		return err
+	}
+	wide := r.widened(o.Wanted)
+	wide.Installed, wide.Succeeded = o.Installed, wide.Succeeded.WithAll(o.Successes)
+	if o.Run == nil {
+		return r.parent.put(ctx, wide)
+	}
+	run := *o.Run
+	if run.Revision = r.History.own; o.Continues {
+		wide.Runs = wide.Runs.WithoutLatest()
+	}
+	if err := r.addJournal(ctx, &run, o.Journal, o.Wanted.Owners); err != nil {
+		return err
+	}
+	if len(run.Adopted) > mostAdopted && !run.IsUnrecorded {
+		run.Adopted = nil
+	}
+	wide.Runs, wide.Runs.Failure = wide.Runs.With(run), nil
+	r.isOpen.Store(true)
+	err := r.parent.put(ctx, wide)
+	if kube.IsRefusal(err) && len(run.Journals) > len(o.Run.Journals) { // No parent will ever refer to it.
+		r.warn(r.parcels.delete(ctx, run.Journals[len(run.Journals)-1]))
+	}
+	return err
+}
+
+// mostAdopted bounds the adoptions that a parent repeats beside a journal, which has them all.
+const mostAdopted = 1000
+
+// addJournal stores a journal and adds it to a run. Where the set may not or cannot store Secrets, the run goes on without.
+func (r *Run) addJournal(ctx context.Context, run *set.Run, j *Journal, owners []tree.Object) error {
+	if j == nil {
 		return nil
 	}
-	wasInterrupted := r.closeInterrupted(ctx)
-	revisions := r.history.revisions
-	parts, header := revision.Secrets(r.Store.Set, revision.Header{
-		Number: revisions.Next(), Outcome: revision.Running, Time: r.Store.api.Clock().Now().UTC().Truncate(time.Second),
-		Author: cmp.Or(a.Author, r.author), Message: a.Message, Holder: r.Store.lease.Identity(), Limit: r.limit,
-		FieldManager: a.FieldManager, Previous: revisions.Previous(), RollbackTo: a.RollbackTo,
-	}, a.Content)
-	for i := range parts {
-		parts[i] = tree.WithOwners(parts[i], a.Owners)
+	p := parcel.Pack(r.Store.ID, r.newParcelName("run"), j.Seal, j.Shares)
+	err := r.parcels.create(ctx, p, owners)
+	if err == nil {
+		run.Journals = append(slices.Clone(run.Journals), p.Address)
+		return nil
 	}
-	r.own = header.Number
-	if err := r.history.create(ctx, parts); err != nil {
-		return fmt.Errorf("set %s: storing revision %d: %w", r.Store, header.Number, err)
+	if !kube.IsRefusal(err) {
+		r.warn(r.parcels.delete(context.WithoutCancel(ctx), p.Address))
+		return fmt.Errorf("set %s: storing the run's journal: %w", r.Store, err)
 	}
-	if wasInterrupted { // Runs that are killed time after time must not pile up.
-		r.warn(r.history.trim(ctx, max(r.limit, r.found.History)))
-	}
+	r.warn(r.parcels.deleteCreated(ctx, p.Address))
+	run.IsUnrecorded = true
+	r.warn(fmt.Errorf("set %s: the run cannot be aborted or resumed from another process, since its journal cannot be stored: %w", r.Store, err))
 	return nil
 }
 
-// closeInterrupted marks the revisions whose runs never ended, and reports whether there was one.
-func (r *Run) closeInterrupted(ctx context.Context) (wasInterrupted bool) {
-	for i, earlier := range r.history.revisions {
-		if earlier.IsDeleted() {
-			r.warn(fmt.Errorf("set %s: someone has deleted revision %d", r.Store, earlier.Number))
-		}
-		if earlier.Outcome == revision.Running {
-			wasInterrupted = true
-			r.warn(r.history.putHeader(ctx, &r.history.revisions[i], earlier.Ended(revision.Interrupted, interruptedCause, nil)))
-		}
-	}
-	return wasInterrupted
+func (r *Run) newParcelName(purpose string) string {
+	return r.Store.ParcelPrefix() + purpose + "." + strings.ToLower(rand.Text()[:8])
 }
 
 // Widen makes the parent cover the old members and those of wanted, before the first of them is written.
 func (r *Run) Widen(ctx context.Context, wanted set.State) error {
+	return r.parent.put(ctx, r.widened(wanted))
+}
+
+func (r *Run) widened(wanted set.State) set.State {
 	before := r.found.List
 	if before == nil {
 		before = r.found.Members()
 	}
 	wide := set.State{Scope: r.found.Scope.Union(wanted.Scope), List: before.Union(wanted.List), Owners: wanted.Owners, Notes: r.Notes()}
 	wide.History = max(r.found.History, wanted.History)
-	return r.parent.put(ctx, wide)
+	return wide
 }
 
-// RememberSuccess stores at once that a Job has succeeded. It is safe for concurrent use.
-func (r *Run) RememberSuccess(ctx context.Context, id meta.ID, digests []string) error {
-	return r.parent.addSuccess(ctx, id, digests)
-}
-
-// ownRevision returns the revision that the run has stored whole, or nil.
-func (r *Run) ownRevision() *revision.Revision {
-	if last := len(r.history.revisions) - 1; last >= 0 && r.history.revisions[last].Number == r.own {
-		return &r.history.revisions[last]
-	}
-	return nil
-}
-
-// Commit narrows the parent, ends the revision and lets go. The members are wholly new by now, and the next run
-// mends what is left undone here, so nothing can fail the run. altered is as [revision.Header.Ended] takes it.
-func (r *Run) Commit(ctx context.Context, wanted set.State, trims bool, altered []int) {
-	if wanted.History == 0 && trims { // The parent says that there are revisions until the last has gone.
-		if err := r.history.trim(ctx, 0); err != nil {
-			r.warn(err)
-			wanted.History = r.found.History
+// Update stores at once some successes, and an edit of the open run, which may be nil. It is safe for concurrent use.
+func (r *Run) Update(ctx context.Context, successes []set.Success, edit func(*set.Run)) error {
+	return r.parent.update(ctx, func(state *set.State) {
+		state.Succeeded = state.Succeeded.WithAll(successes)
+		if run, hasOpenRun := state.Runs.Latest(); hasOpenRun && edit != nil && r.IsOpen() {
+			edit(&run)
+			state.Runs = state.Runs.WithoutLatest().With(run)
 		}
-	}
-	r.warn(r.parent.put(ctx, wanted))
-	if r.limit > 0 {
-		r.warn(r.commitRevision(ctx, altered))
-	}
-	r.isCommitted = true
-	r.warn(r.Lock.Release(ctx))
+	})
 }
 
-func (r *Run) commitRevision(ctx context.Context, altered []int) error {
-	if own := r.ownRevision(); own != nil {
-		if err := r.history.putHeader(ctx, own, own.Ended(revision.Succeeded, "", altered)); err != nil {
+// Amend adds a journal to the open run.
+func (r *Run) Amend(ctx context.Context, j *Journal, edit func(*set.Run)) error {
+	var added set.Run
+	if run, _ := r.parent.held().Runs.Latest(); !run.IsUnrecorded {
+		if err := r.addJournal(ctx, &added, j, r.parent.held().Owners); err != nil {
 			return err
 		}
 	}
-	return errors.Join(r.history.trim(ctx, r.limit), r.history.passOnOwners(ctx, r.parent.held().Owners))
+	return r.Update(ctx, nil, func(run *set.Run) {
+		run.Journals, run.IsUnrecorded = slices.Concat(run.Journals, added.Journals), run.IsUnrecorded || added.IsUnrecorded
+		edit(run)
+	})
 }
 
-// Failure is how a run has failed.
-type Failure struct {
-	Cause string
-	// LeavesNothing is true if no member is left changed, and WasUndone if that is also thanks to an undo.
-	LeavesNothing, WasUndone bool
-	// LosesNamespace is true if the undo goes on to delete the set's namespace.
-	LosesNamespace bool
+// StoreIn stores the shares that have waited for a namespace which the run has now created.
+func (r *Run) StoreIn(ctx context.Context, namespace string) {
+	if err := r.parcels.createPending(ctx, namespace); err != nil {
+		r.warn(fmt.Errorf("set %s: no rollback, abort or resume has the values of its Secrets in namespace %s: %w", r.Store, namespace, err))
+	}
 }
 
-// Abandon ends the revision of a failed run and lets go. It puts the
-// parent back, unless that must go on covering something that the run has left.
-func (r *Run) Abandon(ctx context.Context, f Failure) {
-	// Such a set has no reason to stay, or no namespace to stay in.
-	isCreatedInVain := !r.found.Exists() && (len(r.Notes().Succeeded) == 0 || f.LosesNamespace)
-	if r.hasOpened {
-		r.warn(r.abandonRevision(ctx, f, isCreatedInVain))
+// YieldRoom deletes some of the set's own Secrets, for a member that a quota has refused. It is false if it has none to give up.
+func (r *Run) YieldRoom(ctx context.Context) bool {
+	if run, _ := r.parent.held().Runs.Latest(); !r.IsOpen() || len(run.Journals) == 0 {
+		return r.History.yieldRoom(ctx)
 	}
-	if r.hasOpened && (f.LeavesNothing || r.isCommitted) {
-		restored := r.found.State
-		if !r.isCommitted && !isCreatedInVain { // No undo takes back what the notes have gained.
-			restored.Notes = r.parent.held().Notes
-		}
-		r.warn(r.parent.put(ctx, restored))
-	}
-	r.warn(r.Lock.Release(ctx))
-}
-
-// abandonRevision removes a revision that was never whole, and one whose set goes with the undo. Any other gets its outcome.
-func (r *Run) abandonRevision(ctx context.Context, f Failure, isCreatedInVain bool) error {
-	own := r.ownRevision()
-	if r.own == 0 {
-		return nil
-	}
-	if own == nil || f.LeavesNothing && isCreatedInVain {
-		number := r.own
-		r.own = 0
-		return r.history.deleteUnread(ctx, number)
-	}
-	outcome := revision.Failed
-	if f.WasUndone {
-		outcome = revision.Undone
-	}
-	if err := r.history.putHeader(ctx, own, own.Ended(outcome, f.Cause, nil)); err != nil {
-		return err
-	}
-	return r.history.trim(ctx, max(r.limit, r.found.History))
-}
-
-// RevisionNumber returns the number of the revision that stands for the run, or 0. adds says that it was to add one.
-func (r *Run) RevisionNumber(adds bool) int {
-	if r.limit == 0 || adds && r.ownRevision() == nil {
-		return 0
-	}
-	current, _ := r.history.revisions.Current()
-	return cmp.Or(r.own, current.Number)
+	r.warn(fmt.Errorf("set %s: the run cannot be aborted or resumed from another process, since a quota has no room for its journal", r.Store))
+	err := r.Update(ctx, nil, func(run *set.Run) { run.Journals, run.IsUnrecorded = nil, true })
+	r.warn(err)
+	return err == nil
 }

@@ -1,4 +1,4 @@
-// Package release keeps a set's parent, its revisions and its Lease. A [Store] reads them, and a [Run] writes them.
+// Package release keeps a set's parent, its journals, its revisions and its Lease. A [Store] reads them, and a [Run] writes them.
 // It decides nothing about the members.
 package release
 
@@ -44,7 +44,7 @@ func (s *Store) LeaseRef() meta.Ref { return s.lease.Ref() }
 // IsTaken reports whether another run has the Lease.
 func (s *Store) IsTaken(ctx context.Context) (bool, error) { return s.lease.Taken(ctx) }
 
-// IsBookkeeping reports whether obj is the set's parent, its Lease or a part of a revision.
+// IsBookkeeping reports whether obj is the set's parent, its Lease, or a part of a revision or a journal.
 func (s *Store) IsBookkeeping(obj tree.Object) bool {
 	return revision.IsBookkeeping(s.Set, meta.IDOf(obj))
 }
@@ -52,8 +52,8 @@ func (s *Store) IsBookkeeping(obj tree.Object) bool {
 // ErrAbsent returns the error for a set that does not exist.
 func (s *Store) ErrAbsent() error { return errkind.NotFound("set %s does not exist", s) }
 
-// readParent returns the set without its members.
-func (s *Store) readParent(ctx context.Context) (found set.Found, err error) {
+// ReadParent returns the set without its members.
+func (s *Store) ReadParent(ctx context.Context) (found set.Found, err error) {
 	found.Set = s.Set
 	if found.Object, err = s.api.Find(ctx, s.ParentRef()); err == nil {
 		if found.State, err = s.Set.Read(found.Object); err != nil {
@@ -69,7 +69,7 @@ func (s *Store) readParent(ctx context.Context) (found set.Found, err error) {
 
 // CheckExists is NotFound for a set without a parent.
 func (s *Store) CheckExists(ctx context.Context) error {
-	if found, err := s.readParent(ctx); err != nil || found.Exists() {
+	if found, err := s.ReadParent(ctx); err != nil || found.Exists() {
 		return err
 	}
 	return s.ErrAbsent()
@@ -78,7 +78,7 @@ func (s *Store) CheckExists(ctx context.Context) error {
 // Read returns the parent and all that has the set's label. Any failure is an error, since an unread member would be forgotten.
 // It lists a kind in the version that preferred has, so that one list can serve the set and its batch. preferred may be nil.
 func (s *Store) Read(ctx context.Context, preferred map[schema.GroupKind]meta.Kind) (set.Found, error) {
-	found, err := s.readParent(ctx)
+	found, err := s.ReadParent(ctx)
 	if err != nil {
 		return set.Found{}, err
 	}

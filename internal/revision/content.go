@@ -108,9 +108,11 @@ type Entry struct {
 	Origin Origin
 	// Intent has the namespace that the object was given.
 	Intent tree.Object
+	// IsElsewhere is true for a Secret whose intent has yet to be read from its own namespace.
+	IsElsewhere bool
 }
 
-// storedContent is the content in version 1 of the format.
+// storedContent is the content. Version 2 of the format has added the entries that are elsewhere.
 type storedContent struct {
 	Options Options           `json:"options"`
 	InOrder bool              `json:"inOrder,omitempty"`
@@ -122,6 +124,8 @@ type storedEntry struct {
 	Origin Origin          `json:"origin,omitempty"`
 	ID     *ObjectID       `json:"id,omitempty"`
 	Object json.RawMessage `json:"object,omitempty"`
+	// Elsewhere is true for a Secret whose object is stored in its own namespace.
+	Elsewhere bool `json:"elsewhere,omitempty"`
 }
 
 // Encoded is content that is ready to be compared and stored.
@@ -129,17 +133,19 @@ type Encoded struct {
 	// Digest is the same for two runs that declare the same, in whatever order.
 	Digest string
 	Plain  []byte
+	// Elsewhere holds the content of each other namespace that has a Secret.
+	Elsewhere map[string][]byte
 }
 
-// Encode serialises the content. Its errors never quote a value.
-func (c Content) Encode() (Encoded, error) {
+// Encode serialises the content of a set whose namespace is home. Its errors never quote a value.
+func (c Content) Encode(home string) (Encoded, error) {
 	options, _ := json.Marshal(c.Options) // they hold only strings
 	plain := append([]byte(`{"options":`), options...)
 	if c.InOrder {
 		plain = append(plain, `,"inOrder":true`...)
 	}
 	plain = append(plain, `,"entries":[`...)
-	sums := make([][sha256.Size]byte, len(c.Entries))
+	sums, elsewhere := make([][sha256.Size]byte, len(c.Entries)), map[string][]json.RawMessage{}
 	for i, e := range c.Entries {
 		data, err := e.marshal()
 		if err != nil {
@@ -148,7 +154,11 @@ func (c Content) Encode() (Encoded, error) {
 		if i > 0 {
 			plain = append(plain, ',')
 		}
-		plain, sums[i] = append(plain, data...), sha256.Sum256(data)
+		if sums[i] = sha256.Sum256(data); e.belongsElsewhere(home) {
+			elsewhere[e.ID.Namespace] = append(elsewhere[e.ID.Namespace], data)
+			data, _ = json.Marshal(storedEntry{Origin: e.Origin, ID: (*ObjectID)(&e.ID), Elsewhere: true})
+		}
+		plain = append(plain, data...)
 	}
 	if plain = append(plain, "]}"...); len(plain) > largestContent {
 		return Encoded{}, fmt.Errorf("the declarations take %d bytes, and a revision holds %d", len(plain), largestContent)
@@ -159,7 +169,11 @@ func (c Content) Encode() (Encoded, error) {
 	for _, sum := range sums {
 		digest.Write(sum[:])
 	}
-	return Encoded{Digest: hex.EncodeToString(digest.Sum(nil)), Plain: plain}, nil
+	encoded := Encoded{Digest: hex.EncodeToString(digest.Sum(nil)), Plain: plain, Elsewhere: map[string][]byte{}}
+	for namespace, entries := range elsewhere {
+		encoded.Elsewhere[namespace], _ = json.Marshal(storedContent{Entries: entries}) // They are JSON already.
+	}
+	return encoded, nil
 }
 
 // marshal writes a storedEntry, in one pass over the object.
@@ -201,16 +215,16 @@ func decodeEntry(data []byte) (Entry, error) {
 	if err := unmarshalKnown(data, &in); err != nil {
 		return Entry{}, err
 	}
-	e := Entry{Origin: in.Origin}
-	switch in.Origin {
-	case Declared, Wrapped:
+	e := Entry{Origin: in.Origin, IsElsewhere: in.Elsewhere}
+	switch hasObject := in.Origin == Declared || in.Origin == Wrapped; {
+	case hasObject && !in.Elsewhere:
 		if intent, err := tree.Decode(in.Object); err == nil {
 			e.ID, e.Intent = meta.IDOf(intent), intent
 		}
 		if e.ID.Kind == "" || e.ID.Name == "" {
 			return Entry{}, errNotContent
 		}
-	case Observed, Foreign:
+	case hasObject || in.Origin == Observed || in.Origin == Foreign:
 		if in.ID == nil {
 			return Entry{}, errNotContent
 		}

@@ -46,7 +46,7 @@ func sample() (Header, Content) {
 
 func secretsOf(t testing.TB, h Header, c Content) ([]tree.Object, Header) {
 	t.Helper()
-	encoded, err := c.Encode()
+	encoded, err := c.Encode(shop.Namespace)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -69,17 +69,14 @@ func golden(t testing.TB) tree.Object {
 // Revisions like this one are in clusters. The file never changes.
 func TestVersionOneIsGolden(t *testing.T) {
 	header, content := sample()
-	secrets, header := secretsOf(t, header, content)
+	_, header = secretsOf(t, header, content)
 	read := Gather(shop, []tree.Object{golden(t)})[0]
-	opened, err := read.Open()
+	opened, err := read.Open(nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	header.Checksum = read.Checksum // Go's compressor may change
+	header.Checksum, header.V = read.Checksum, 1 // Go's compressor may change
 	if diff := cmp.Diff(header, read.Header) + cmp.Diff(content, opened); diff != "" {
-		t.Error(diff)
-	}
-	if diff := cmp.Diff(tree.Without(golden(t), "data"), tree.Without(header.AddTo(secrets[0]), "data")); diff != "" {
 		t.Error(diff)
 	}
 	var replayed []bool
@@ -124,7 +121,7 @@ func TestALargeRevisionIsSplitAndItsDamageIsFound(t *testing.T) {
 	header, _ := sample()
 	content := Content{Entries: []Entry{entryOf(Declared, "large", tree.Object{"a": base64.StdEncoding.EncodeToString(noise)})}}
 	secrets, _ := secretsOf(t, header, content)
-	if opened, err := Gather(shop, secrets)[0].Open(); err != nil || len(secrets) != 3 || !cmp.Equal(opened, content) {
+	if opened, err := Gather(shop, secrets)[0].Open(nil); err != nil || len(secrets) != 3 || !cmp.Equal(opened, content) {
 		t.Fatalf("%d parts: %v", len(secrets), err)
 	}
 	withHeader := func(text string) tree.Object {
@@ -136,10 +133,10 @@ func TestALargeRevisionIsSplitAndItsDamageIsFound(t *testing.T) {
 		"part 2 of 3 is missing": {secrets[0], tree.With(secrets[1], "copy", "metadata", "name"), secrets[2]},
 		"match its checksum":     {secrets[0], tree.With(secrets[1], secrets[2]["data"], "data"), secrets[2]},
 		"header cannot be read":  {withHeader(`{"v":1,`), secrets[1], secrets[2]},
-		"newer davit":            {withHeader(`{"v":2,"parts":"many"}`), secrets[1], secrets[2]},
+		"newer davit":            {withHeader(`{"v":3,"parts":"many"}`), secrets[1], secrets[2]},
 	} {
 		r := Gather(shop, damaged)[0]
-		if _, err := r.Open(); err == nil || !strings.Contains(err.Error(), want) || r.Verify() == nil || r.Number != header.Number {
+		if _, err := r.Open(nil); err == nil || !strings.Contains(err.Error(), want) || r.Verify() == nil || r.Number != header.Number {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -172,21 +169,21 @@ func TestEachSetHasNamesOfItsOwn(t *testing.T) {
 // The checksum would stop nearly every input, so the target stores its content as a run does.
 func FuzzRevision(f *testing.F) {
 	header, content := sample()
-	encoded, _ := content.Encode()
+	encoded, _ := content.Encode(shop.Namespace)
 	f.Add(tree.Annotation(golden(f), headerAnnotation), encoded.Plain)
 	f.Add(`{"v":2}`, []byte(`{"options":{},"entries":[{"object":null}]}`))
 	f.Fuzz(func(t *testing.T, text string, plain []byte) {
 		secrets, _ := Secrets(shop, header, Encoded{Plain: plain})
 		foreign := Gather(shop, []tree.Object{tree.With(secrets[0], text, "metadata", "annotations", headerAnnotation)})[0]
-		if _, err := foreign.Open(); err == nil && foreign.Checksum != Gather(shop, secrets)[0].Checksum {
+		if _, err := foreign.Open(nil); err == nil && foreign.Checksum != Gather(shop, secrets)[0].Checksum {
 			t.Error("content opens under another checksum")
 		}
-		opened, err := Gather(shop, secrets)[0].Open()
+		opened, err := Gather(shop, secrets)[0].Open(nil)
 		if err != nil {
 			return
 		}
 		secrets, first := secretsOf(t, header, opened)
-		again, err := Gather(shop, secrets)[0].Open()
+		again, err := Gather(shop, secrets)[0].Open(nil)
 		if _, second := secretsOf(t, header, again); err != nil || len(again.Entries) != len(opened.Entries) || !sameUpToNumbers(first, second, opened, again) {
 			t.Errorf("what was read is not read again: %v", err)
 		}
@@ -200,7 +197,7 @@ func sameUpToNumbers(first, second Header, a, b Content) bool {
 
 func TestTheStoredFormOfTheHooksThatEntriesComeAfter(t *testing.T) {
 	const want = `{"options":{"hooks":[{"group":"batch","kind":"Job","namespace":"shop","name":"migrate"}]},"entries":[]}`
-	encoded, err := Content{Options: Options{Hooks: []ObjectID{{"batch", "Job", "shop", "migrate"}}}}.Encode()
+	encoded, err := Content{Options: Options{Hooks: []ObjectID{{"batch", "Job", "shop", "migrate"}}}}.Encode(shop.Namespace)
 	if err != nil || string(encoded.Plain) != want {
 		t.Errorf("got %s, %v", encoded.Plain, err)
 	}

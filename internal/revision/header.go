@@ -8,11 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/davit-k8s/davit/internal/parcel"
 	"github.com/davit-k8s/davit/internal/record"
 )
 
 const (
-	version = 1
+	// version 2 has added Elsewhere and PreviousHealth. A revision of version 1 is one without them.
+	version, firstVersion = 2, 1
 
 	// LongestText bounds, in bytes, an author, a message and a cause.
 	LongestText = 4 << 10
@@ -30,6 +32,15 @@ const (
 	Interrupted Outcome = "interrupted"
 )
 
+// Health is how the workloads of a revision were doing when the next one replaced it.
+type Health string
+
+// The values, as they are stored.
+const (
+	Healthy Health = "healthy"
+	Failing Health = "failing"
+)
+
 // Header is all of a revision but its content.
 type Header struct {
 	V       int       `json:"v"`
@@ -43,6 +54,8 @@ type Header struct {
 	RollbackTo int `json:"rollbackTo,omitempty"`
 	// Previous is the number of the revision that was the current one when the run began, or may have been. It is 0 if there was none.
 	Previous int `json:"previous,omitempty"`
+	// PreviousHealth is how that revision was doing then. It is empty if the run could not tell.
+	PreviousHealth Health `json:"previousHealth,omitempty"`
 	// Holder is the identity under which the run held the set's Lease.
 	Holder string `json:"holder,omitempty"`
 	// FieldManager is that of the content's options, so that a rollback past this revision need not read the content.
@@ -55,6 +68,8 @@ type Header struct {
 	Parts  int    `json:"parts"`
 	// Checksum is the SHA-256 of the parts together.
 	Checksum string `json:"checksum"`
+	// Elsewhere is nil unless it declares a Secret outside the namespace of its set.
+	Elsewhere *parcel.Address `json:"elsewhere,omitempty"`
 	// Altered has a bit for each entry, which is set if its wrapper applied something other than it showed.
 	Altered []byte `json:"altered,omitempty"`
 }
@@ -111,7 +126,7 @@ func decodeHeader(text string, number int) (Header, error) {
 	switch {
 	case h.V > version:
 		return Header{}, fmt.Errorf("it was %w (format %d; this one reads %d)", record.ErrNewer, h.V, version)
-	case err != nil || h.V != version || h.Number != number || !isKnownOutcome || h.Parts < 1 || h.Limit < 1:
+	case err != nil || h.V < firstVersion || h.Number != number || !isKnownOutcome || h.Parts < 1 || h.Limit < 1:
 		return Header{}, errors.New("its header cannot be read")
 	}
 	return h, nil

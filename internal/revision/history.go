@@ -80,10 +80,18 @@ func (h History) WithDeleted(latest int) History {
 	return all
 }
 
-// beforeCurrent returns the last revision that succeeded before the current one, or may have.
+// WasFailing reports whether the last run that looked has found the workloads of a revision failing.
+func (h History) WasFailing(number int) bool {
+	r, _ := h.newest(func(r Revision) bool { return r.Previous == number && r.PreviousHealth != "" })
+	return r.PreviousHealth == Failing
+}
+
+// beforeCurrent returns the last revision that succeeded before the current one, or may have, and that was not failing.
 func (h History) beforeCurrent() (Revision, bool) {
 	current, _ := h.Current()
-	return h.newest(func(r Revision) bool { return r.Number < current.Number && r.mayHaveSucceeded() })
+	return h.newest(func(r Revision) bool {
+		return r.Number < current.Number && r.mayHaveSucceeded() && !h.WasFailing(r.Number)
+	})
 }
 
 // ManagersAfter returns the field managers of the runs after a revision that may have left changes. The default one is "".
@@ -171,10 +179,18 @@ func (h History) Target() (number int, why string, err error) {
 		return 0, "", inDoubt
 	case !hasCurrent:
 		return 0, "", errors.New("no revision has succeeded, so there is none to go back to")
-	case isUnfinished:
-		return current.Number, fmt.Sprintf("the current one, since revision %d did not finish", last.Number), nil
 	}
 	earlier, found := h.beforeCurrent()
+	switch passesOver := h.WasFailing(current.Previous); {
+	case isUnfinished && found && h.WasFailing(current.Number):
+		return earlier.Number, fmt.Sprintf("the last that was not failing, since revision %d did not finish", last.Number), nil
+	case isUnfinished:
+		return current.Number, fmt.Sprintf("the current one, since revision %d did not finish", last.Number), nil
+	case passesOver && found:
+		return earlier.Number, fmt.Sprintf("the last that succeeded before revision %d and was not failing", current.Number), nil
+	case passesOver:
+		return 0, "", fmt.Errorf("revision %d, which came before the current one, was failing, and no other is kept that was not; name the revision to go to", current.Previous)
+	}
 	if found && earlier.Number < current.Previous {
 		return 0, "", fmt.Errorf("revision %d, which came before the current one, is no longer kept; name the revision to go to", current.Previous)
 	}

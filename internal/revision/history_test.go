@@ -116,3 +116,29 @@ func TestADeletedRevisionIsNeverPassedOver(t *testing.T) {
 		}
 	}
 }
+
+func TestTheDefaultTargetPassesOverWhatWasFailing(t *testing.T) {
+	for _, c := range []struct {
+		runs    string
+		failing []int
+		want    string
+	}{
+		{"succeeded succeeded succeeded", []int{2}, "1 the last that succeeded before revision 3 and was not failing"},
+		{"succeeded succeeded succeeded succeeded", []int{2, 3}, "1 the last"},
+		{"succeeded succeeded succeeded", []int{1}, "2 the last"},
+		{"succeeded succeeded interrupted", []int{2}, "1 the last that was not failing"},
+		{"succeeded interrupted", []int{1}, "1 the current one"},
+		{"succeeded succeeded", []int{1}, "name the revision to go to"},
+	} {
+		h := historyOf(c.runs)
+		for i := range h {
+			if h[i].Previous = h[:i].Previous(); slices.Contains(c.failing, h[i].Previous) {
+				h[i].PreviousHealth = Failing
+			}
+		}
+		number, why, err := h.Target()
+		if got := fmt.Sprint(number, " ", why, " ", err); !strings.Contains(got, c.want) {
+			t.Errorf("%q with %v failing: got %q, want %q", c.runs, c.failing, got, c.want)
+		}
+	}
+}

@@ -59,9 +59,9 @@ type Replay struct {
 	Superseded []string
 }
 
-// Replay opens a revision of the history, which must have been read whole.
-func (h History) Replay(choice Choice, target Revision) (*Replay, error) {
-	content, err := target.Open()
+// Replay opens a revision of the history, which must have been read whole. shares are as [Revision.Open] takes them.
+func (h History) Replay(choice Choice, target Revision, shares map[string][]byte) (*Replay, error) {
+	content, err := target.Open(shares)
 	if err != nil {
 		return nil, err
 	}

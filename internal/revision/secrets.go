@@ -13,6 +13,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/parcel"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -131,7 +132,11 @@ func Gather(s set.Set, secrets []tree.Object) History {
 	}
 	var history History
 	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
-		history = append(history, newRevision(number, byNumber[number]))
+		r := newRevision(number, byNumber[number])
+		if r.Elsewhere != nil && !s.HasParcel(*r.Elsewhere) { // What that names is deleted with the revision.
+			r.Elsewhere, r.Damage = nil, errors.New("its header names Secrets that are not the set's")
+		}
+		history = append(history, r)
 	}
 	return history
 }
@@ -188,8 +193,9 @@ func (r Revision) packed() ([]byte, error) {
 	return packed, nil
 }
 
-// Open returns the content of a revision whose Secrets were read whole. Its errors never quote the content.
-func (r Revision) Open() (Content, error) {
+// Open returns the content of a revision whose Secrets were read whole. shares
+// holds what it has stored in other namespaces. Its errors never quote the content.
+func (r Revision) Open(shares map[string][]byte) (Content, error) {
 	packed, err := r.packed()
 	if err != nil {
 		return Content{}, err
@@ -198,10 +204,14 @@ func (r Revision) Open() (Content, error) {
 	if err != nil {
 		return Content{}, errNotContent
 	}
-	return decodeContent(plain)
+	content, err := decodeContent(plain)
+	if err == nil {
+		err = content.fillIn(shares)
+	}
+	return content, err
 }
 
-// IsBookkeeping reports whether an object is a set's parent, its Lease or a part of a revision.
+// IsBookkeeping reports whether an object is a set's parent, its Lease, or a part of a revision or a journal.
 func IsBookkeeping(s set.Set, id meta.ID) bool {
-	return id == s.ParentRef().ID() || id == s.LeaseID() || IsPart(s, id)
+	return id == s.ParentRef().ID() || id == s.LeaseID() || IsPart(s, id) || parcel.IsNamedFor(s.ParcelPrefix(), id)
 }

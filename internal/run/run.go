@@ -53,12 +53,23 @@ type Run struct {
 	Owners *guard.Owners
 	// Began is when the run began. A failure from before then ends no wait until it has been tried again.
 	Began time.Time
+	// Look is nil unless a wait is to read once, and not to block.
+	Look *Look
 	// Secrets are those whose values must not show in a report or a log.
 	Secrets []tree.Object
 	// Notes takes what an undo has left out on purpose, which is no error. It may be nil.
 	Notes *journal.Notes
 
 	isInRun bool
+}
+
+// Look is one call's part in a wait that lasts for several.
+type Look struct {
+	// Wait is what the earlier calls have seen. The wait adds to it.
+	set.Wait
+	IsFirst bool
+	// HasNoMemory is true if nothing is stored between the calls, so that each cause's own time has to do.
+	HasNoMemory bool
 }
 
 // Cluster is what the requests to one API server share.

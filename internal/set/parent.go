@@ -21,6 +21,7 @@ const (
 	historyAnnotation   = stored.Domain + "/history"
 	revisionAnnotation  = stored.Domain + "/latest-revision"
 	succeededAnnotation = stored.Domain + "/succeeded"
+	installedAnnotation = stored.Domain + "/installed"
 
 	// ParentSelector matches the parents of all sets, also those of other tools.
 	ParentSelector = idLabel
@@ -73,14 +74,26 @@ type Notes struct {
 	// LatestRevision is the number of the newest revision, which shows when someone has deleted that. It is 0 if unknown.
 	LatestRevision int
 	Succeeded      Succeeded
+	Installed      Installed
+	Runs           Runs
 }
 
+// Installed says whether a run has succeeded since the set was made or deleted. It is empty in a parent that does not say.
+type Installed string
+
+// The values, as they are stored.
+const (
+	IsInstalled    Installed = "true"
+	IsNotInstalled Installed = "false"
+)
+
 // IsEmpty reports whether there is nothing to remember.
-func (n Notes) IsEmpty() bool { return n.History == 0 && len(n.Succeeded) == 0 }
+func (n Notes) IsEmpty() bool { return n.History == 0 && len(n.Succeeded) == 0 && n.Runs.IsEmpty() }
 
 // Equal reports whether two notes are the same.
 func (n Notes) Equal(other Notes) bool {
-	return n.History == other.History && n.LatestRevision == other.LatestRevision && slices.Equal(n.Succeeded, other.Succeeded)
+	hasSameHistory := n.History == other.History && n.LatestRevision == other.LatestRevision
+	return hasSameHistory && slices.Equal(n.Succeeded, other.Succeeded) && n.Installed == other.Installed && n.Runs.Equal(other.Runs)
 }
 
 // Declaration returns what to apply to store a state's scope, list and owners.
@@ -103,12 +116,19 @@ func (s Set) Declaration(state State) (parent tree.Object, listed bool) {
 func (n Notes) AddTo(parent tree.Object) tree.Object {
 	for key, value := range map[string]string{
 		historyAnnotation: unlessZero(n.History), revisionAnnotation: unlessZero(n.LatestRevision), succeededAnnotation: n.Succeeded.encode(),
+		installedAnnotation: string(n.Installed),
 	} {
 		if value == "" {
 			parent = tree.Without(parent, "metadata", "annotations", key)
 		} else if tree.Annotation(parent, key) != value {
 			parent = tree.With(parent, value, "metadata", "annotations", key)
 		}
+	}
+	if text := n.Runs.encode(); text != "" {
+		return tree.With(parent, text, "data", runsKey)
+	}
+	if parent = tree.Without(parent, "data", runsKey); len(tree.Map(parent, "data")) == 0 {
+		return tree.Without(parent, "data")
 	}
 	return parent
 }
@@ -148,6 +168,12 @@ func (s Set) Read(parent tree.Object) (state State, err error) {
 	state.LatestRevision = LatestRevision(parent)
 	if state.Succeeded, err = decodeSucceeded(tree.Annotation(parent, succeededAnnotation)); err != nil {
 		return State{}, fmt.Errorf("annotation %s %w", succeededAnnotation, err)
+	}
+	if installed := Installed(tree.Annotation(parent, installedAnnotation)); installed == IsInstalled || installed == IsNotInstalled {
+		state.Installed = installed
+	}
+	if state.Runs, err = s.decodeRuns(tree.String(parent, "data", runsKey)); err != nil {
+		return State{}, fmt.Errorf("its key %s %w", runsKey, err)
 	}
 	return state, nil
 }

@@ -34,6 +34,20 @@ func (s Succeeded) With(id meta.ID, digest string) Succeeded {
 	return slices.Concat(s[max(0, len(s)+1-succeededUpTo):], Succeeded{successKey(id, digest)})
 }
 
+// Success is one declaration of an object that has run to success.
+type Success struct {
+	ID     meta.ID
+	Digest string
+}
+
+// WithAll returns s with some more successes.
+func (s Succeeded) WithAll(successes []Success) Succeeded {
+	for _, success := range successes {
+		s = s.With(success.ID, success.Digest)
+	}
+	return s
+}
+
 func successKey(id meta.ID, digest string) string {
 	return record.Digest([]byte(id.Group + "/" + id.Kind + "/" + id.Namespace + "/" + id.Name + "/" + digest))
 }

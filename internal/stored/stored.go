@@ -18,6 +18,9 @@ const (
 	// KeepAnnotation stops a set from deleting a member on which it is "true".
 	KeepAnnotation = Domain + "/keep"
 
+	// OnceAnnotation holds the digest of the declaration that a Job was started to run once.
+	OnceAnnotation = Domain + "/ran-for"
+
 	// CanaryAnnotation holds the state of a DaemonSet's canary.
 	CanaryAnnotation = Domain + "/canary"
 )

@@ -98,3 +98,17 @@ func (v *surveyor) searchForLeftovers(ctx context.Context, ofBatch plan.AskLefto
 	kinds, _ := v.prunableKinds(ctx)
 	searchIn(acrossCluster(kinds), namespaces)
 }
+
+// searchForStrays passes over what cannot be read, as searchForLeftovers does.
+func (v *surveyor) searchForStrays(ctx context.Context) {
+	kinds, _ := v.prunableKinds(ctx)
+	found, _ := v.search(ctx, v.API.Uncached().OnlyMetadata(), acrossCluster(kinds), v.Set.Selector(), []string{v.Set.Namespace})
+	v.facts.Leftovers = map[meta.ID]tree.Object{}
+	for _, obj := range slices.Concat(found...) {
+		v.facts.Leftovers[meta.IDOf(obj)] = obj
+	}
+	if len(v.facts.Leftovers) > 0 {
+		namespace, _ := v.API.Find(ctx, meta.MustBuiltin("", meta.NamespaceKind).Ref("", v.Set.Namespace))
+		v.facts.IsNamespaceGoing = tree.Terminating(namespace)
+	}
+}

@@ -85,6 +85,14 @@ func (v *surveyor) answer(ctx context.Context, question plan.Question) (err erro
 		if v.facts.Revisions, err = v.Set.Headers(ctx); q.IsOptional && apierrors.IsForbidden(err) {
 			return nil
 		}
+	case plan.AskStrays:
+		v.searchForStrays(ctx)
+	case plan.AskSeals:
+		return v.readSeals(ctx, q)
+	case plan.AskJournals:
+		v.facts.Journals, err = ReadJournals(ctx, v.Set, q)
+	case plan.AskHealth:
+		v.facts.IsFailing = v.isAnyFailing(ctx, q)
 	case plan.AskDamage:
 		v.facts.IsDamaged, err = v.Set.IsDamaged(ctx, int(q))
 	default:

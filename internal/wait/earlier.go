@@ -25,6 +25,8 @@ type earlierFailures struct {
 	// before and now hold the attempts of each pod that is older than the run,
 	// at the first read and at the last. The empty name is the target itself.
 	before, now map[string]attempts
+	// recall gives the attempts of a pod at the first read, if an earlier call has made that. It may be nil.
+	recall func(pod string) (attempts, bool)
 	// own holds the causes without a pod that were there before the run.
 	own map[status.Class]status.Cause
 	// deadline is when a missed progress deadline began that does not count.
@@ -174,7 +176,7 @@ func holdsWithoutRetry(cause status.Cause) bool {
 }
 
 func (e *earlierFailures) triedAgain(pod string, class status.Class) bool {
-	before, known := e.before[pod]
+	before, known := e.attemptsBefore(pod)
 	switch now := e.now[pod]; {
 	case !known || now.uid != before.uid || now.restarts > before.restarts:
 		return true
@@ -187,8 +189,17 @@ func (e *earlierFailures) triedAgain(pod string, class status.Class) bool {
 	return e.warnedAgain(pod) || class == status.ClassStorage && e.warnedAgain("")
 }
 
+func (e *earlierFailures) attemptsBefore(name string) (_ attempts, isKnown bool) {
+	if e.recall != nil && name != "" {
+		return e.recall(name)
+	}
+	before, isKnown := e.before[name]
+	return before, isKnown
+}
+
 func (e *earlierFailures) warnedAgain(name string) bool {
-	return e.now[name].lastWarning.After(e.before[name].lastWarning)
+	before, _ := e.attemptsBefore(name)
+	return e.now[name].lastWarning.After(before.lastWarning)
 }
 
 // excusesDeadline reports whether a missed progress deadline does not count:

@@ -50,6 +50,8 @@ type Troubles struct {
 	ByClass bool
 
 	since map[trouble]time.Time
+	// began tells when an earlier call first saw a trouble, or is zero. It may be nil.
+	began func(trouble, status.Cause) time.Time
 }
 
 func (t *Troubles) of(cause status.Cause) []trouble {
@@ -77,7 +79,10 @@ func (t *Troubles) Lasting(causes []status.Cause, graceOf func(status.Class) tim
 		troubles := t.of(cause)
 		for _, each := range troubles {
 			since, known := before[each]
-			if !known {
+			if !known && t.began != nil {
+				since = t.began(each, cause)
+			}
+			if since.IsZero() {
 				since = now
 			}
 			t.since[each] = since

@@ -15,6 +15,7 @@ import (
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/parallel"
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -76,6 +77,8 @@ type Options struct {
 	// RunBegan is when the run began whose writes are waited for, if there is
 	// one. A failure from before then may have been mended by it.
 	RunBegan time.Time
+	// Look, unless it is nil, makes the wait read once and return.
+	Look *run.Look
 	// Mask hides the values of Secrets in the reports, and learns those among the targets. It may be nil.
 	Mask *observe.Mask
 	// Logs, unless it is nil, fills in the logs of the causes of a wait that fails.
@@ -115,6 +118,9 @@ func Objects(ctx context.Context, targets []Target, opts Options) ([]State, erro
 	now := opts.Clock.Now()
 	opts.Mask = cmp.Or(opts.Mask, &observe.Mask{})
 	w := &objects{Options: opts, steadiness: NewSteadiness(opts.Steady, now)}
+	if opts.Look != nil {
+		w.steadiness = NewSteadiness(opts.Steady, opts.Look.Began)
+	}
 	for i, target := range targets {
 		a := &awaited{Target: target, index: i, State: State{Report: Unread(now)}, earlier: earlierFailures{runBegan: opts.RunBegan, hasCompany: len(targets) > 1}}
 		if w.all = append(w.all, a); target.Gone {
@@ -141,6 +147,9 @@ func Unread(now time.Time) status.Report {
 }
 
 func (w *objects) run(ctx context.Context) error {
+	if w.Look != nil {
+		return w.look(ctx)
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	if w.Timeout != Forever {

@@ -34,13 +34,13 @@ const (
 type Steadiness struct {
 	period time.Duration
 	began  time.Time
-	runs   map[run]probation
+	runs   map[containerRun]probation
 	// ends holds the times at which runs will have lasted for long enough.
 	ends map[time.Time]bool
 }
 
-// run is one start of a container.
-type run struct {
+// containerRun is one start of a container.
+type containerRun struct {
 	pod             types.UID
 	name, container string
 	restarts        int32
@@ -54,7 +54,7 @@ type probation struct {
 
 // NewSteadiness starts the count for a wait that begins now. With a period of zero every container is steady.
 func NewSteadiness(period time.Duration, now time.Time) *Steadiness {
-	return &Steadiness{period: period, began: now, runs: map[run]probation{}, ends: map[time.Time]bool{}}
+	return &Steadiness{period: period, began: now, runs: map[containerRun]probation{}, ends: map[time.Time]bool{}}
 }
 
 // Causes returns why some of the pods do not count as up yet, with equal causes grouped.
@@ -102,7 +102,7 @@ func unprobedRunning(pod *corev1.Pod) []corev1.ContainerStatus {
 }
 
 func (s *Steadiness) probationOf(pod *corev1.Pod, c corev1.ContainerStatus, now time.Time, unwatched bool) probation {
-	id := run{pod.UID, pod.Name, c.Name, c.RestartCount}
+	id := containerRun{pod.UID, pod.Name, c.Name, c.RestartCount}
 	p, known := s.runs[id]
 	if known {
 		return p

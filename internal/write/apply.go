@@ -92,6 +92,11 @@ func (a *applying) apply(ctx context.Context) error {
 	if err := a.deleteStaleToken(ctx); err != nil {
 		return err
 	}
+	if a.goal.Directive.AwaitsVacancy && tree.Terminating(a.live) {
+		if err := a.awaitGone(ctx); err != nil {
+			return err
+		}
+	}
 	err := a.update(ctx)
 	if err != nil {
 		return a.withDataAtStake(ctx, err)

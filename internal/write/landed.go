@@ -11,9 +11,11 @@ import (
 )
 
 // record notes a write, here and in the run's journal.
-func (w *writer) record(e journal.Entry) {
+func (w *writer) record(e journal.Entry) { w.recordWithEffect(e, w.schemaEffect(e.Before)) }
+
+func (w *writer) recordWithEffect(e journal.Entry, effect *journal.SchemaEffect) {
 	e.Ref, e.Manager, e.At = w.ref, w.manager, w.api.Clock().Now()
-	e.IsSideWrite, e.SchemaEffect = w.isSideWriter, w.schemaEffect(e.Before)
+	e.IsSideWrite, e.SchemaEffect = w.isSideWriter, effect
 	w.landed, w.inDoubt = append(w.landed, e), nil
 	if !w.dryRun {
 		w.run.Journal.Add(e)

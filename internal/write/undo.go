@@ -13,6 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/parcel"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -85,7 +86,7 @@ func (w *writer) uncreate(ctx context.Context, e journal.Entry) error {
 	if e.Orphaned && !guard.IsHolder(w.live) { // it has adopted the dependants of the object that it replaced
 		return w.removeAdopter(ctx)
 	}
-	lost, err := w.guard().TakesAlong(ctx, w.live, func(tree.Object) bool { return false })
+	lost, err := w.guard().TakesAlong(ctx, w.live, parcel.IsPart)
 	if err != nil {
 		return err
 	}

@@ -30,19 +30,19 @@ func TestTenStoriesKeepToTheirRequests(t *testing.T) {
 		before, run   func(*testing.T, *Story)
 		reads, writes int
 	}{
-		"install a set":            {nil, apply(v1, app), 29, 23},
+		"install a set":            {nil, apply(v1, app), 29, 26},
 		"repeat it":                {apply(v1, app, history), apply(v1, app), 7, 0},
-		"upgrade and prune":        {apply(v1, app), apply(v2, app), 14, 13},
-		"upgrade with a history":   {apply(v1, app, history), apply(v2, app), 16, 20},
-		"take over from a manager": {apply(v1, applier.FieldManager("old")), apply(v2, app, applier.TakeOver("old")), 43, 18},
+		"upgrade and prune":        {apply(v1, app), apply(v2, app), 14, 16},
+		"upgrade with a history":   {apply(v1, app, history), apply(v2, app), 16, 22},
+		"take over from a manager": {apply(v1, applier.FieldManager("old")), apply(v2, app, applier.TakeOver("old")), 43, 21},
 		"fail and undo": {apply(v1, app, history), func(t *testing.T, s *Story) {
 			_, err := s.Try(Join(v2, refused), app, applier.InOrder(true))
 			Mentions(t, err, "refused")
-		}, 23, 21},
+		}, 23, 23},
 		"roll back": {both, func(t *testing.T, s *Story) {
 			_, err := applier.Rollback(t.Context(), s.Davit, "app", 0, applier.Namespace(s.Namespace))
 			Must(t, err)
-		}, 27, 19},
+		}, 27, 22},
 		"sync without a set": {apply(v1), func(t *testing.T, s *Story) {
 			queue := applier.New()
 			applier.Sync(queue, s.Read(v1), s.Read(v2))
@@ -52,11 +52,11 @@ func TestTenStoriesKeepToTheirRequests(t *testing.T) {
 		"delete a set": {both, func(t *testing.T, s *Story) {
 			_, err := s.Run(applier.New(), app, applier.DeleteSet(true))
 			Must(t, err)
-		}, 16, 21},
+		}, 16, 24},
 		"disown a set": {both, func(t *testing.T, s *Story) {
 			_, err := applier.Disown(t.Context(), s.Davit, "app", "kubectl", applier.Namespace(s.Namespace))
 			Must(t, err)
-		}, 14, 21},
+		}, 14, 24},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := In(t, cluster.Env(t))

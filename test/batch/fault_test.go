@@ -45,7 +45,7 @@ func members(s *Story) map[string]string {
 	state := map[string]string{}
 	for _, resource := range []string{"configmaps", "secrets", "services", "rolebindings", "deployments"} {
 		for _, obj := range s.List(resource) {
-			if name := obj.GetName(); name != "kube-root-ca.crt" && name != "davit-set-app" {
+			if name := obj.GetName(); name != "kube-root-ca.crt" && !strings.HasPrefix(name, "davit-set-app") {
 				content := Comparable(&obj)
 				delete(content, "metadata")
 				state[resource+"/"+name] = fmt.Sprint(content, len(obj.GetLabels()), obj.GetAnnotations()["record.davit-k8s.github.io/davit"])
@@ -100,6 +100,7 @@ func TestAFaultAtEachWriteLeavesWhollyOldOrWhollyNew(t *testing.T) {
 				s.Apply(newRelease, append(opts, quick(), applier.Timeout(time.Hour))...)
 				Same(t, "members after the next run", members(s), next)
 				s.Absent("lease/davit-set-app")
+				Same(t, "Secrets, of which none is a journal", len(s.List("secrets")), 1)
 			})
 		}
 	}

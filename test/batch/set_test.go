@@ -165,7 +165,7 @@ func TestASetThatBringsItsOwnNamespace(t *testing.T) {
 	for _, r := range s.Via.Writes().Where(func(r proxy.Request) bool { return r.Verb == "delete" }) {
 		deleted = append(deleted, r.Resource)
 	}
-	Same(t, "deletes", deleted, []string{"configmaps", "configmaps", "leases", "namespaces"})
+	Same(t, "deletes", deleted, []string{"configmaps", "leases", "namespaces", "configmaps", "secrets"})
 	s.Absent("namespace/$NS-own")
 }
 

@@ -64,8 +64,8 @@ func eachKill(t *testing.T, writes int, tell func(t *testing.T, s *Story, n int)
 
 func TestARunThatIsKilledAtAnyWriteCanBeRolledBack(t *testing.T) {
 	t.Parallel()
-	// The Lease, two parts, the parent, four applies, a prune, the parent, the outcome, a trim and the Lease.
-	const writes, outcome = 13, 11
+	// The Lease, two parts each of the revision and the journal, the parent, four applies, a prune, the outcome, the parent, a trim, the journal and the Lease.
+	const writes, outcome = 16, 12
 	eachKill(t, writes, func(t *testing.T, s *Story, n int) bool {
 		for _, documents := range []string{release(9), release(1)} {
 			_, err := s.Try(documents, app, applier.History(2))
@@ -84,8 +84,8 @@ func TestARunThatIsKilledAtAnyWriteCanBeRolledBack(t *testing.T) {
 
 func TestARollbackThatIsKilledAtAnyWriteCanRunAgain(t *testing.T) {
 	t.Parallel()
-	// The Lease, one part, the parent, two applies, a prune, the parent, the outcome and the Lease.
-	eachKill(t, 9, func(t *testing.T, s *Story, n int) bool {
+	// The Lease, one part, the journal, the parent, two applies, a prune, the outcome, the parent, the journal and the Lease.
+	eachKill(t, 11, func(t *testing.T, s *Story, n int) bool {
 		for i := 1; i <= 3; i++ {
 			_, err := s.Try(release(i), app, history)
 			Must(t, err)
@@ -103,8 +103,8 @@ func TestARollbackThatIsKilledAtAnyWriteCanRunAgain(t *testing.T) {
 
 func TestADeleteThatIsKilledAtAnyWriteLeavesNothingWhenItRunsAgain(t *testing.T) {
 	t.Parallel()
-	// The Lease, two members, a revision, the parent and the Lease.
-	eachKill(t, 6, func(t *testing.T, s *Story, n int) bool {
+	// The Lease, the journal, the parent, two members, a revision, the parent, the journal and the Lease.
+	eachKill(t, 9, func(t *testing.T, s *Story, n int) bool {
 		_, err := s.Try(release(1), app, history)
 		Must(t, err)
 		killed := killedAfter(s, n, func(victim *Story) { _, _ = victim.Run(applier.New(), app, applier.DeleteSet(true)) })

@@ -147,7 +147,7 @@ func TestTheListIsWidenedBeforeTheFirstWriteAndPutBackByAnUndo(t *testing.T) {
 	s := New(t)
 	s.Apply(secret("one", "x"), app)
 	was, listed := Comparable(s.Get(parent)), make(chan string, 1)
-	s.Via.SetHook(proxy.Nth(1, func(r proxy.Request) bool { return IsRealWrite(r) && r.Resource == "secrets" }, func(proxy.Request) proxy.Action {
+	s.Via.SetHook(proxy.Nth(1, func(r proxy.Request) bool { return IsRealWrite(r) && r.Resource == "secrets" && r.Name == "two" }, func(proxy.Request) proxy.Action {
 		listed <- s.Field(parent, `{.data.members\.json}`)
 		return proxy.Pass()
 	}))

@@ -6,26 +6,45 @@ import (
 	"testing"
 	"time"
 
+	"github.com/juju/clock"
+	jujuerrors "github.com/juju/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/applier"
 	. "github.com/davit-k8s/davit/test/story"
 )
 
+// timeoutClock hands over what is to happen in more than an hour, so that a test can make that happen now.
+type timeoutClock struct {
+	clock.Clock
+	expire chan func()
+}
+
+func (c timeoutClock) AfterFunc(d time.Duration, f func()) clock.Timer {
+	if d > time.Hour && len(c.expire) == 0 {
+		c.expire <- f
+	}
+	return c.Clock.AfterFunc(d, f)
+}
+
 func TestAnUndoLastsUntilTheJobsPodsHaveStopped(t *testing.T) {
 	t.Parallel()
 	endless := job("migrate", "endless", "")
-	for name, document := range map[string]string{
-		"a Job":                          endless,
-		"a hook that its policy deletes": hook(endless, "pre-install", "", "hook-failed"),
+	for name, c := range map[string]struct {
+		document string
+		want     error
+	}{
+		"a Job of a run that is cancelled":                   {endless, context.Canceled},
+		"a hook that times out, and that its policy deletes": {hook(endless, "pre-install", "", "hook-failed"), jujuerrors.Timeout},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := New(t)
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			queue, ended := applier.New(app, applier.Namespace(s.Namespace), applier.Wait(true), applier.HelmHooks(true)), make(chan error)
-			queue.Apply(s.Read(document, ConfigMap("settings", ""))...)
+			timeouts := timeoutClock{clock.WallClock, make(chan func(), 1)}
+			queue, ended := applier.New(app, applier.Namespace(s.Namespace), applier.Wait(true), applier.HelmHooks(true), applier.WithClock(timeouts), applier.Timeout(2*time.Hour)), make(chan error)
+			queue.Apply(s.Read(c.document, ConfigMap("settings", ""))...)
 			go func() {
 				_, err := queue.Run(ctx, s.Davit)
 				ended <- err
@@ -34,12 +53,16 @@ func TestAnUndoLastsUntilTheJobsPodsHaveStopped(t *testing.T) {
 			pod := "pod/" + s.List("pods")[0].GetName()
 			s.Edit(pod, "{metadata: {finalizers: [davit.test/still-working]}}")
 
-			cancel()
+			if errors.Is(c.want, context.Canceled) {
+				cancel()
+			} else {
+				(<-timeouts.expire)()
+			}
 			s.Await(pod, "{.metadata.deletionGracePeriodSeconds}", "0")
 			s.Expect("job/migrate", "{.metadata.finalizers}", `["foregroundDeletion"]`)
 			s.Patch(pod, types.MergePatchType, "{metadata: {finalizers: null}}")
 
-			if err := <-ended; !errors.Is(err, context.Canceled) || errors.Is(err, applier.ErrPartial) {
+			if err := <-ended; !errors.Is(err, c.want) || errors.Is(err, applier.ErrPartial) {
 				t.Errorf("got %v", err)
 			}
 			s.Absent("job/migrate", pod)

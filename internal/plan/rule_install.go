@@ -1,0 +1,53 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/davit-k8s/davit/internal/managed"
+	"github.com/davit-k8s/davit/internal/marks"
+	"github.com/davit-k8s/davit/internal/policy"
+	"github.com/davit-k8s/davit/internal/set"
+)
+
+// findInstalled decides whether the run is an install or an upgrade. It is an install until one has succeeded.
+func findInstalled(d *Draft) {
+	found := d.facts.Set
+	switch d.installed = found.Installed; {
+	case d.installed != "" || !d.hasSet():
+	case found.Exists() && hasMemberThatIsNotKept(d), !found.Exists() && d.has((*subject).showsRunningApplication):
+		d.installed = set.IsInstalled
+	default:
+		d.installed = set.IsNotInstalled
+	}
+}
+
+// hasMemberThatIsNotKept stands in for the note of a parent that has none. A set that was deleted has only kept members.
+func hasMemberThatIsNotKept(d *Draft) bool {
+	judge := d.pruning()
+	for _, live := range d.facts.Set.Labelled {
+		if judge.IsMember(live) && judge.WhyKept(live) == "" {
+			return true
+		}
+	}
+	return false
+}
+
+// showsRunningApplication is true for a workload that exists before its set does, and for an object that is taken over from another tool.
+func (s *subject) showsRunningApplication() bool {
+	if !s.isApply() || s.Live == nil || s.isOutsideSet() {
+		return false
+	}
+	isTakenOver := func(e *managed.Entry) bool { return marks.Covers(s.TakeOver, e.Manager) }
+	return isWorkload(s.ID) || slices.ContainsFunc(managed.Of(s.Live), isTakenOver)
+}
+
+// operation returns what the run is in Helm's terms.
+func operation(d *Draft) policy.Operation {
+	switch {
+	case d.hooks.isUninstall:
+		return policy.Uninstall
+	case d.installed == set.IsInstalled:
+		return policy.Upgrade
+	}
+	return policy.Install
+}
