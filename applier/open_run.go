@@ -92,7 +92,7 @@ func (d *driver) end(ctx context.Context, cause error) error {
 	if why := run.Interruption(ctx); why != nil && !errors.Is(cause, context.Cause(ctx)) {
 		cause = errors.Join(cause, why)
 	}
-	if isCancelled && d.shared.Set != nil && d.shared.Set.IsOpen() {
+	if isCancelled && d.execution.CanStayOpen() {
 		if why := d.whyNotUndoneOnCancel(ctx); why != "" {
 			d.shared.Reporter.Warn(d.execution.Suspend(ctx))
 			return errors.Join(cause, errkind.Reworded(d.stillOpen(why), errors.Join(ErrPartial, ErrInProgress)))

@@ -270,6 +270,11 @@ func (e *Execution) secrets() []tree.Object {
 // HasOpened reports whether the run has stored what its set needs before the first write.
 func (e *Execution) HasOpened() bool { return e.hasOpened }
 
+// CanStayOpen reports whether the set's parent is sure to name the run as open.
+func (e *Execution) CanStayOpen() bool {
+	return e.Set != nil && e.Set.IsOpen() && (e.hasOpened || e.continues())
+}
+
 // HasMetUnforeseenWrite reports whether the run has failed only because it was predicted to write nothing, and has to.
 func (e *Execution) HasMetUnforeseenWrite() bool { return e.hasMetUnforeseenWrite.Load() }
 

@@ -76,13 +76,19 @@ func (r recalling) isOwnWork() bool {
 	return wasCreatedByDavit && hasOwnMarks && (r.Joins || r.recordOf(r.live) != "")
 }
 
+// isAsDisowned reports whether the live object is just what the run's disown was to leave. That bears no mark of davit's, so only its content tells.
+func (r recalling) isAsDisowned() bool {
+	isUnmarked := func(obj tree.Object) bool { return r.recordOf(obj) == "" && !r.Set.Has(obj) && r.Set.Rival(obj) == "" }
+	return r.Target != nil && isUnmarked(r.Target) && isUnmarked(r.live) && isSameContent(r.live, r.Target)
+}
+
 func (r recalling) recordOf(obj tree.Object) string {
 	return tree.Annotation(obj, record.Key(r.manager))
 }
 
 // recallSuccessor is for an object that has the name of the one that was there, and another UID.
 func (r recalling) recallSuccessor() error {
-	isOwn := r.Writes && !r.isRestored() && r.isOwnWork()
+	isOwn := r.Writes && !r.isRestored() && (r.isOwnWork() || r.isAsDisowned())
 	if isOwn && r.MayDelete {
 		r.record(journal.Entry{Before: r.Before, Orphaned: r.Orphans})
 		r.record(journal.Entry{After: r.live})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/juju/clock/testclock"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/test/proxy"
@@ -59,7 +60,7 @@ func death(m *model, op operation, n int) {
 }
 
 // pause stops a process for longer than its Lease lasts, while another operation of the set runs. Its
-// connections do not outlast the pause, and it has one write under way at a time. Once it wakes, it must change nothing.
+// connections do not outlast the pause, and it has one write under way at a time. If it has lost its Lease, it must change nothing once it wakes.
 func pause(m *model, op operation, n int) {
 	p, clock := start(m.t, m.s.As(m.s.Access)), testclock.NewDilatedWallClock(time.Second)
 	defer p.Via.Close()
@@ -86,22 +87,27 @@ func pause(m *model, op operation, n int) {
 		return
 	case <-paused:
 	}
-	hasLease := slices.ContainsFunc(p.Via.Requests(), func(r proxy.Request) bool {
+	lease, was := "lease/davit-set-"+op.set.name, *op.set
+	isTaken := func(r proxy.Request) bool {
 		return IsRealWrite(r) && r.Resource == "leases" && (r.Code == http.StatusCreated || r.Code == http.StatusOK)
-	})
-	if hasLease {
-		m.s.Edit("lease/davit-set-"+op.set.name, "{spec: {leaseDurationSeconds: 1}}")
+	}
+	hasLostLease := false
+	if slices.ContainsFunc(p.Via.Requests(), isTaken) {
+		m.s.Edit(lease, "{spec: {leaseDurationSeconds: 1}}")
+		held := m.s.Get(lease).GetResourceVersion()
 		m.expectAllOrNothing(op)
 		m.play(m.drawOperation(op.set), noFault, 0)
 		clock.Advance(time.Minute)
+		hasLostLease = !slices.ContainsFunc(m.s.List("leases"), func(l unstructured.Unstructured) bool { return l.GetResourceVersion() == held })
 	}
 	before := m.look(op.set)
 	wake()
-	if err := <-ended; !hasLease {
+	if err := <-ended; hasLostLease {
+		Same(m.t, fmt.Sprint("the set after ", op.name, " has woken"), m.look(op.set), before)
+	} else { // The other operation was refused before it took the Lease.
+		op.set.before, op.set.settled = was.before, was.settled
 		m.expectClaim(op, err)
-		return
 	}
-	Same(m.t, fmt.Sprint("the set after ", op.name, " has woken"), m.look(op.set), before)
 }
 
 func hasHappened(event <-chan struct{}) bool {

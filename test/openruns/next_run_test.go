@@ -1,6 +1,7 @@
 package openruns_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -236,4 +237,35 @@ func TestTheCommandShowsAnOpenRunAndEndsIt(t *testing.T) {
 	davit(t, s, 1, version("hold"), "apply --set app --no-block --wait", "aborted", "not tried again before", "--retry")
 	davit(t, s, 4, version("hold"), "apply --set app --no-block --wait --retry")
 	davit(t, s, 2, version("v1"), "apply --no-block", "needs --set")
+}
+
+func TestAnAbortFindsADisownedObjectThatALaterUndoHasMadeAgain(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	fixed := func(version string) string {
+		return annotated(immutable(ConfigMap("fixed", "version: "+version)), "update: recreate")
+	}
+	succeeds(t)(start(t, s).apply(fixed("old")))
+	was := stateOf(s)
+	kill(t, s, after(func(r proxy.Request) bool { return isWork(r) && r.Name == "fixed" }), func(p process) {
+		_, _ = applier.Disown(p.ctx, p.Davit, "app", "", applier.Namespace(p.Namespace))
+	})
+	_, err := start(t, s).apply(Join(fixed("new"), refused))
+	isPartial(t, err, "spec.replicas")
+	succeeds(t)(start(t, s).abort())
+	Same(t, "the state", stateOf(s), was)
+}
+
+func TestARunThatIsCancelledBeforeItOpensIsNotSuspended(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	s.Via.SetHook(proxy.Nth(1, writeOf("create", "secrets"), func(proxy.Request) proxy.Action {
+		cancel()
+		return proxy.Pass()
+	}))
+	_, err := process{s, ctx}.apply(ConfigMap("settings", ""), applier.SuspendOnCancel(true))
+	isUndone(t, err, "canceled")
+	Same(t, "bookkeeping", bookkeeping(s), nil)
 }

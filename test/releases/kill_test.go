@@ -64,8 +64,8 @@ func eachKill(t *testing.T, writes int, tell func(t *testing.T, s *Story, n int)
 
 func TestARunThatIsKilledAtAnyWriteCanBeRolledBack(t *testing.T) {
 	t.Parallel()
-	// The Lease, two parts each of the revision and the journal, the parent, four applies, a prune, the outcome, the parent, a trim, the journal and the Lease.
-	const writes, outcome = 16, 12
+	// The Lease, two parts each of the revision and the journal, the parent, four applies, a prune, the outcome, the parent, a trim, the journal's parts and the Lease.
+	const writes, outcome = 17, 12
 	eachKill(t, writes, func(t *testing.T, s *Story, n int) bool {
 		for _, documents := range []string{release(9), release(1)} {
 			_, err := s.Try(documents, app, applier.History(2))
