@@ -25,7 +25,7 @@ var errAborted = errors.New("it was aborted")
 //
 // If something cannot be put back, the error is [ErrPartial], and the run stays open. A set with no open run is NotFound.
 // Abort waits for the Lease as a run does, and with [Wait] until what was active is active again. Options that shape
-// declarations are NotValid, and so are [DryRun], [NoRollback] and [NoBlock].
+// declarations are NotValid, and so are [DryRun], [Expect], [NoRollback] and [NoBlock].
 func Abort(ctx context.Context, client kubernetes.Interface, set string, opts ...Option) (Result, error) {
 	ctx = run.Begin(ctx, kube.ServerOf(client))
 	store, err := openSet(ctx, client, set, opts)
@@ -35,7 +35,7 @@ func Abort(ctx context.Context, client kubernetes.Interface, set string, opts ..
 	o := Resolve(append(slices.Clone(opts), Set(set))...)
 	const why = "an abort only undoes"
 	isDry := o.DryRun || run.From(ctx).DryRun
-	if err := errors.Join(o.refuseDeclaring(why), refuseOptions(why, map[string]bool{"DryRun": isDry, "NoRollback": o.NoRollback, "NoBlock": o.NoBlock})); err != nil {
+	if err := errors.Join(o.refuseDeclaring(why), refuseOptions(why, map[string]bool{"DryRun": isDry, "NoRollback": o.NoRollback, "NoBlock": o.NoBlock, "Expect": o.Expects})); err != nil {
 		return Result{}, err
 	}
 	if found, err := store.ReadParent(ctx); err != nil {

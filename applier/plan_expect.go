@@ -14,7 +14,8 @@ import (
 // holdToExpected fails a run that would do more than the plan of its option Expect shows, and holds each of its writes to that.
 // It finds out by a dry run of the very plan that it is about to execute.
 func (d *driver) holdToExpected(ctx context.Context) error {
-	if d.Expect == nil || d.execution.Plan().Continues { // The plan was checked when the run opened.
+	onlyLooks := d.execution.Plan().Continues && !d.request.HoldsLease && !d.DryRun // It starts again under the Lease before it writes.
+	if d.Expect == nil || onlyLooks {
 		return nil
 	}
 	s, err := d.checkCluster(ctx)
@@ -34,11 +35,30 @@ func (d *driver) holdToExpected(ctx context.Context) error {
 		}
 		return err
 	}
-	if err := d.refuseExcess(d.Expect.excessOf(d.describe(dryRun, s))); err != nil {
+	if err := d.refuseExcess(d.Expect.excessOf(d.withoutBegunJobs(d.describe(dryRun, s)))); err != nil {
 		return err
 	}
 	d.execution.HoldTo(dryRun.Previews())
 	return nil
+}
+
+// withoutBegunJobs leaves only the declarations of the hooks and Jobs that the expected plan runs, if the run goes on with an open one.
+// Their objects come and go as they run, so an earlier call has made the plan's account of those out of date.
+func (d *driver) withoutBegunJobs(now *Plan) *Plan {
+	if !d.execution.Plan().Continues {
+		return now
+	}
+	planned, isBegun := byID(d.Expect.Objects), map[resources.ID]bool{}
+	for _, o := range d.execution.Plan().Objects {
+		id := resources.ID(o.ID)
+		isBegun[id] = isBegun[id] || o.ProgressKey != "" && slices.ContainsFunc(planned[id], PlannedObject.isWritten)
+	}
+	for i, o := range now.Objects {
+		if isBegun[o.ID()] {
+			now.Objects[i].Action = resources.Unchanged
+		}
+	}
+	return now
 }
 
 // checkCluster returns the seal of the expected plan, if that was made for this cluster.

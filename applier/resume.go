@@ -22,6 +22,7 @@ import (
 //
 // The run keeps the options that say what it does. Of opts, those count that say how: such as [Timeout], [Wait],
 // [NoBlock], [NoRollback], [DryRun] and [OnProgress]. One that would change its declarations is NotValid.
+// A run that was held to a plan needs its [Expect] again.
 //
 // A set with no open run is NotFound. A run without a journal is NotValid, and so is one with a wrapper, an observation
 // or a foreign resource, which only its program can apply. Running the same declarations again goes on with any run.
@@ -51,6 +52,9 @@ func Resume(ctx context.Context, client kubernetes.Interface, set string, opts .
 	}
 	if err == nil && journal.Settings.Waits.HasRules && !given.settings().Waits.HasRules {
 		err = notValid("its program judges a kind by a rule of its own, and Resume was given none")
+	}
+	if err == nil && journal.Settings.HasPlan && !given.Expects {
+		err = notValid("it is held to a saved plan, and Resume was given none")
 	}
 	if err != nil {
 		return Result{}, fmt.Errorf("the open run of set %s cannot be resumed: %w; run the same declarations again, or abort it", store, err)
@@ -87,7 +91,7 @@ func (o Options) refuseDeclaring(why string) error {
 	return refuseOptions(why, map[string]bool{
 		"FieldManager": o.FieldManager != "", "Label": len(o.Labels) > 0, "Owner": len(o.Owners) > 0, "Policy": len(o.Policies) > 0,
 		"RespectOwners": o.RespectOwners, "TakeOver": len(o.TakeOver) > 0, "Adopt": o.Adopt != "", "HelmHooks": o.HelmHooks,
-		"DeleteSet": o.DeleteSet, "InOrder": o.InOrder, "History": o.History != nil, "Expect": o.Expects,
+		"DeleteSet": o.DeleteSet, "InOrder": o.InOrder, "History": o.History != nil,
 	})
 }
 

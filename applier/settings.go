@@ -17,7 +17,7 @@ func (o Options) settings() openrun.Settings {
 		Identity: openrun.Identity{Declaring: o.declaring(), HelmHooks: o.HelmHooks, DeleteSet: o.DeleteSet},
 		InOrder:  o.InOrder, AllowEmpty: o.AllowEmpty, CreateNamespace: o.CreateNamespace, Recreate: o.Recreate, AllowDataLoss: o.AllowDataLoss,
 		TakeOver: o.TakeOver, Adopt: string(o.Adopt), Conflicts: string(o.Conflicts), Propagation: string(o.Propagation),
-		History: o.History, Author: o.Author, Message: o.Message, Timeout: o.Timeout,
+		History: o.History, Author: o.Author, Message: o.Message, Timeout: o.Timeout, HasPlan: o.Expects,
 	}
 	for _, opt := range o.WaitOptions {
 		switch opt := opt.(type) {

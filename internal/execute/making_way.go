@@ -21,7 +21,7 @@ func (w writer) applyMakingWay(ctx context.Context, it *item, apply call, remove
 		if err == nil || change.Undo != nil {
 			return change, err
 		}
-		if (setKeeper{w.run}).yieldRoom(ctx, it, err) {
+		if setKeeper(w).yieldRoom(ctx, it, err) {
 			continue
 		}
 		holder := w.departingHolder(it, err, removed)

@@ -32,7 +32,7 @@ type call func(context.Context, *item) (resources.Change, error)
 // write calls an item's resource, and notes what came of it.
 func (w writer) write(ctx context.Context, it *item) error {
 	return w.record(ctx, it, func(ctx context.Context, it *item) (resources.Change, error) {
-		keeper := setKeeper{w.run}
+		keeper := setKeeper(w)
 		isRunning, err := keeper.settle(ctx, it)
 		if isRunning && it.planned.Verb == plan.Prune {
 			w.run.Reporter.update(it, func() { it.Action, it.Message, it.staysAMember = Kept, "it runs once, and is left to finish", true })

@@ -1,4 +1,4 @@
-package openrun_test
+package openrun
 
 import (
 	"bytes"
@@ -12,7 +12,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	. "github.com/davit-k8s/davit/internal/openrun"
 	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/stored"
@@ -38,7 +37,7 @@ func sample() *Journal {
 		Head: Head{Seal: "seal", Parent: Tree{"kind": "ConfigMap"}, Settings: Settings{
 			Identity: Identity{Declaring: revision.Options{FieldManager: "shipper"}, HelmHooks: true, DeleteSet: true, Heir: new("helm"), RollbackTo: 3},
 			InOrder:  true, AllowEmpty: true, CreateNamespace: true, Recreate: true, AllowDataLoss: true, TakeOver: []string{"kubectl"},
-			Adopt: "never", Conflicts: "force", Propagation: "Orphan", History: new(5), Author: "ci", Message: "try", Timeout: time.Minute,
+			Adopt: "never", Conflicts: "force", Propagation: "Orphan", History: new(5), Author: "ci", Message: "try", Timeout: time.Minute, HasPlan: true,
 			Waits: Waits{
 				Steady: new(time.Second), Graces: []Grace{{Class: "image", Duration: time.Hour}}, Logs: new(0), BasicRules: true,
 				SkipNotReadyNodes: true, Health: []Health{{ID: gadget.ID, Ready: "condition=Ready", Failed: "condition=Stalled"}}, HasRules: true,

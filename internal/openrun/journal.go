@@ -47,6 +47,8 @@ type Settings struct {
 	Message         string        `json:"message,omitempty"`
 	Timeout         time.Duration `json:"timeout,omitempty"`
 	Waits           Waits         `json:"waits,omitzero"`
+	// HasPlan is true if the run is held to a saved plan, which the journal does not hold.
+	HasPlan bool `json:"hasPlan,omitempty"`
 }
 
 // Identity holds the options that make a run another run.

@@ -54,8 +54,13 @@ func openRun(d *Draft) {
 		for _, address := range continued.Journals {
 			o.Earlier = append(o.Earlier, d.facts.Journals[address.Name])
 		}
-		known := changesOf(d, *continued)
-		o.Changes = slices.DeleteFunc(o.Changes, func(c openrun.Change) bool { return continued.IsUnrecorded || isCovered(c, known[c.Object()]) })
+		known, isRemade := changesOf(d, *continued), map[meta.ID]bool{}
+		for _, s := range changed {
+			isRemade[s.ID] = s.ProgressKey != ""
+		}
+		o.Changes = slices.DeleteFunc(o.Changes, func(c openrun.Change) bool {
+			return continued.IsUnrecorded || isCovered(c, known[c.Object()], isRemade[c.Object()])
+		})
 	}
 	r.Opening = o
 }
@@ -173,21 +178,21 @@ func addWrite(d *Draft, c *openrun.Change, s *subject) {
 	}
 }
 
-// isCovered reports whether the earlier changes of a run's object let an undo take this one back too.
-// That of a delete needs the object as it is now.
-func isCovered(c openrun.Change, earlier []recorded) bool {
+// isCovered reports whether the earlier changes of a run's object let an undo take this one back too. They do not if someone
+// has written or replaced the object since. isRemade is true for a hook or a Job, where a new object is the run's own.
+func isCovered(c openrun.Change, earlier []recorded, isRemade bool) bool {
 	if len(earlier) == 0 {
 		return false
 	}
 	latest := earlier[len(earlier)-1].Change
-	isSameObject := c.Before != nil && tree.UID(c.Before) == tree.UID(latest.Before) && !tree.Terminating(c.Before)
 	switch {
-	case !isSameObject:
+	case c.Before == nil || tree.Terminating(c.Before):
 		return true
-	case c.MayDelete():
-		return latest.MayDelete() && len(merge.Changes(latest.Before, c.Before)) == 0
+	case tree.UID(c.Before) != tree.UID(latest.Before):
+		return isRemade && c.Apply != nil && !c.Apply.Adopts
 	}
-	return c.Apply == nil || latest.Apply != nil
+	appliesAlike := c.Apply == nil || latest.Apply != nil && slices.Equal(c.Apply.TakeOver, latest.Apply.TakeOver)
+	return appliesAlike && (latest.MayDelete() || !c.MayDelete()) && len(merge.Changes(latest.Before, c.Before)) == 0
 }
 
 // RankedChanges returns the changes of the run's journal with their ranks, which only its graph can give.

@@ -76,7 +76,12 @@ func TestWhatAJournalHolds(t *testing.T) {
 	again.facts, again.check = leftOpen(t, upgrade, nil), recorded()
 	drifted := again
 	drifted.live, drifted.check = live(member(kept, "data: {a: drifted}"), member(changed)), recorded("same")
+	mended, replaced := again, again
+	mended.live, mended.check = live(member(kept), member(changed, "data: {a: mended}")), recorded("changed")
+	replaced.live, replaced.check = live(member(kept), member(changed, "uid: newer"), existing(doc("ConfigMap/new"))), recorded("changed", "new")
 	runRows(t, map[string]row{
+		"what someone has written since":             mended,
+		"what someone has made since":                replaced,
 		"only what the run changes":                  upgrade,
 		"nothing that its earlier journal has":       again,
 		"what has come to change since it had begun": drifted,

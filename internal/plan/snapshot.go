@@ -47,8 +47,9 @@ type (
 	AskRevisions struct{ IsOptional bool }
 	// AskStrays fills in IsNamespaceGoing, and Leftovers by a search of all kinds.
 	AskStrays struct{}
-	// AskSeals fills in Seals, and AskJournals Journals.
-	AskSeals    []parcel.Address
+	// AskSeals fills in Seals.
+	AskSeals []parcel.Address
+	// AskJournals fills in Journals.
 	AskJournals []parcel.Address
 	// AskHealth fills in IsFailing, for some workloads.
 	AskHealth []tree.Object

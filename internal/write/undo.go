@@ -41,6 +41,9 @@ func undoWrite(ctx context.Context, api *kube.API, e journal.Entry) error {
 	// Each goal yields to other writers by itself, so no race is a conflict.
 	w, err := start(ctx, api, e.Ref, Options{Manager: e.Manager, Conflicts: Force})
 	if err == nil {
+		if w.live != nil && tree.Equal(w.live, e.After) { // The journal keeps what the undo starts from, and one copy of that is enough.
+			w.live = e.After
+		}
 		err = w.undo(ctx, w.withinPresentSchema(e))
 		w.note(w.warnings...)
 	} else if kube.IsKindAbsent(err) && !e.IsDelete() { // it has gone with its CRD

@@ -113,7 +113,7 @@ func TestARunIsAnInstallUntilOneHasSucceeded(t *testing.T) {
 			succeeds(t)(start(t, s).apply(release, hooks))
 			succeeds(t)(start(t, s).delete())
 		}, "seed"},
-		"a run has succeeded whose members are all kept": {func(t *testing.T, s *Story) { s.Apply(annotated(claim, "keep: 'true'"), app) }, "migrate"},
+		"a run has succeeded whose members are all kept": {func(_ *testing.T, s *Story) { s.Apply(annotated(claim, "keep: 'true'"), app) }, "migrate"},
 		"its first run finds a workload":                 {func(_ *testing.T, s *Story) { s.Create(web("v1")) }, "migrate"},
 	} {
 		t.Run(name, func(t *testing.T) {

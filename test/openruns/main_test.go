@@ -166,6 +166,10 @@ func writeOf(verb, resource string) func(proxy.Request) bool {
 	return func(r proxy.Request) bool { return IsRealWrite(r) && r.Verb == verb && r.Resource == resource }
 }
 
+func writeOfName(name string) func(proxy.Request) bool {
+	return func(r proxy.Request) bool { return IsRealWrite(r) && r.Name == name }
+}
+
 // after matches the request that follows the first which matches.
 func after(match func(proxy.Request) bool) func(proxy.Request) bool {
 	hasMatched := false

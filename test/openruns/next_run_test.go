@@ -21,9 +21,9 @@ func isAt(t *testing.T, s *Story, tag string) {
 	Same(t, "the versions", s.Field("configmap/settings", "{.data.version}")+" "+imageOf(s, "deployment/web"), tag+" "+tag)
 }
 
-func killInWait(t *testing.T, s *Story, documents string, opts ...applier.Option) {
+func killInWait(t *testing.T, s *Story, documents string) {
 	t.Helper()
-	kill(t, s, after(writeOf("patch", "deployments")), func(p process) { _, _ = p.apply(documents, append(opts, waits)...) })
+	kill(t, s, after(writeOf("patch", "deployments")), func(p process) { _, _ = p.apply(documents, waits) })
 }
 
 func TestBothAttemptsAtABadUpgradeAreUndone(t *testing.T) {
@@ -247,7 +247,7 @@ func TestAnAbortFindsADisownedObjectThatALaterUndoHasMadeAgain(t *testing.T) {
 	}
 	succeeds(t)(start(t, s).apply(fixed("old")))
 	was := stateOf(s)
-	kill(t, s, after(func(r proxy.Request) bool { return isWork(r) && r.Name == "fixed" }), func(p process) {
+	kill(t, s, after(writeOfName("fixed")), func(p process) {
 		_, _ = applier.Disown(p.ctx, p.Davit, "app", "", applier.Namespace(p.Namespace))
 	})
 	_, err := start(t, s).apply(Join(fixed("new"), refused))

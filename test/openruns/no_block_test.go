@@ -247,14 +247,15 @@ func TestAReplacementAndATeardownLastForSeveralCalls(t *testing.T) {
 	s.Present("configmap/replaced")
 }
 
-func TestASavedPlanIsCheckedOnlyWhenTheRunOpens(t *testing.T) {
+func TestASavedPlanHoldsForEachCall(t *testing.T) {
 	t.Parallel()
 	s := New(t)
 	p := start(t, s)
 	s.Apply(version("v1"), app)
-	release := Join(version("v2"), annotated(job("migrate", "v2"), "step: '-1'", "update: once"))
-	plan := succeeds(t)(p.apply(release, applier.DryRun(true))).Plan
-	succeeds(t)(p.reconcile(t, release, applier.Expect(plan)))
+	release := Join(version("v2"), annotated(expiring(job("migrate", "v2")), "step: '-1'", "update: once"),
+		hook(job("notify", "v2"), "pre-upgrade,post-upgrade", "before-hook-creation,hook-succeeded"), annotated(job("check", "v2"), "update: always"))
+	plan := succeeds(t)(p.apply(release, hooks, applier.DryRun(true))).Plan
+	succeeds(t)(p.reconcile(t, release, hooks, applier.Expect(plan)))
 	isAt(t, s, "v2")
 }
 
