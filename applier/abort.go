@@ -56,7 +56,9 @@ func (d *driver) abort(ctx context.Context) (result Result, err error) {
 	defer d.letGo(ctx)
 	for first := true; err == nil && (first || d.shared.KeepsLease); first = false {
 		var items []Item
-		items, err = d.abortLatest(ctx, stop)
+		if items, err = d.abortLatest(ctx, stop); err != nil && !first && !errors.Is(err, ErrPartial) {
+			err = errors.Join(err, d.stillOpen("only the later ones are undone"))
+		}
 		result.Items = withLater(result.Items, items)
 	}
 	result.Warnings = d.shared.Reporter.Warnings()

@@ -14,6 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
+	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/survey"
 	"github.com/davit-k8s/davit/resources"
@@ -34,7 +35,9 @@ type driver struct {
 	// execution is that of the latest plan.
 	execution *execute.Execution
 
-	hasCheckedRights bool
+	rights survey.Rights
+	// sources are the sets that the run may take members from. They join the shared options once their Leases are needed.
+	sources []*release.Run
 	// retryAt is zero unless the declarations have failed, and are not tried again before then.
 	retryAt time.Time
 }
@@ -52,6 +55,7 @@ func newDriver(ctx context.Context, j job) *driver {
 	d.shared.Reporter = execute.NewReporter(o.Logger, onProgress)
 	d.request = d.forPlanner(d.shared.API)
 	d.request.Replay, d.request.Heir, d.request.ExpectsChanges, d.request.Server.Exists = j.replay, j.heir, j.expectsChanges, j.client != nil
+	d.request.OnlyIfEmptied = j.onlyIfEmptied
 	if d.request.Resumes, d.request.Settings.Heir = j.resumes, j.heir; j.replay != nil {
 		d.request.Settings.RollbackTo = j.replay.Number
 	}
@@ -128,7 +132,7 @@ func (d *driver) declare(ctx context.Context) error {
 // plan surveys the cluster and makes a new plan, which takes the place of any earlier one. It changes nothing.
 func (d *driver) plan(ctx context.Context) error {
 	d.request.Now = d.shared.API.Clock().Now()
-	draft, s := plan.NewDraft(d.request), survey.Survey{API: d.shared.API, Concurrency: d.Concurrency}
+	draft, s := plan.NewDraft(d.request), survey.Survey{API: d.shared.API, Concurrency: d.Concurrency, Rights: &d.rights}
 	s.Rehearse = func(ctx context.Context, o plan.Object) (goal.Target, bool) {
 		return d.shared.Rehearse(ctx, o, d.batch.Values[o.Entry])
 	}

@@ -31,6 +31,8 @@ type job struct {
 
 	// expectsChanges is true once an attempt has met a write that it had not foreseen.
 	expectsChanges bool
+	// onlyIfEmptied is true for the delete of a set that follows a [Teardown].
+	onlyIfEmptied bool
 }
 
 // run makes a second attempt if the first was predicted to write nothing, and so took no Lease and ran no
@@ -42,6 +44,9 @@ func (j job) run(ctx context.Context) (Result, error) {
 	if d.hasToStartAgain(err) {
 		j.expectsChanges, j.entries = true, d.entries
 		return j.run(ctx)
+	}
+	if emptied := d.execution.Plan().Emptied; err == nil && emptied.Name != "" && !d.DryRun {
+		result.Warnings = append(result.Warnings, j.deleteIfEmptied(ctx, emptied, result)...)
 	}
 	return result, err
 }

@@ -28,6 +28,7 @@ type Options struct {
 	Recreate        bool
 	AllowDataLoss   bool
 	TakeOver        []string
+	TakeFrom        []string
 	Adopt           resources.Adoption
 	RespectOwners   bool
 	NoRollback      bool
@@ -44,6 +45,7 @@ type Options struct {
 	Set             string
 	AllowEmpty      bool
 	DeleteSet       bool
+	Teardown        bool
 	History         *int // nil without the option
 	Message         string
 	Author          string
@@ -89,9 +91,9 @@ type (
 	DryRun bool
 	// Recreate is [resources.Recreate] for every apply.
 	Recreate bool
-	// AllowDataLoss lets a run recreate, replace or prune an object that holds
-	// data: a Namespace, a CRD, a PersistentVolume, a claim or the owner of
-	// one. Without it that is [resources.ErrHoldsData].
+	// AllowDataLoss lets a run recreate, replace or prune an object that holds data: a PersistentVolume, a claim, a
+	// Namespace or a CRD with other objects in it, or the owner of one. It also lets a CRD's schema drop a field that
+	// is in use. Without it that is [resources.ErrHoldsData]. What is marked to be kept stays in any case.
 	AllowDataLoss bool
 	// NoRollback turns off the undo of a failed run, which then keeps what it has done and returns [ErrPartial].
 	// The run of a [Set] stays open, so [Resume], [Abort] and [Rollback] all still work.
@@ -120,9 +122,14 @@ type (
 	Set string
 	// AllowEmpty lets a [Set] run with nothing to apply, and so prune every member.
 	AllowEmpty bool
-	// DeleteSet makes a run with an empty queue delete its [Set]. Unlike a prune,
-	// it needs [AllowDataLoss] only for a bound volume or an object that is no member.
+	// DeleteSet makes a run with an empty queue delete its [Set]. Unlike a prune, it needs no [AllowDataLoss]
+	// for a claim that was never bound. A member that is kept loses the set's marks, so that any set may take it.
 	DeleteSet bool
+	// Teardown judges each queued Delete as [DeleteSet] judges a member, for a queue that names a whole application.
+	// Without it, a queued Delete removes its object even if that is marked to be kept or holds data.
+	//
+	// If most of the objects are the members of one set, the members of any other are kept. That set is deleted too if the queue has named all of it.
+	Teardown bool
 
 	// OnProgress is called whenever an object's [Item] changes: after its write, with
 	// each new Report of a wait, and after its undo. Calls never overlap, and hold up the run.
@@ -148,6 +155,7 @@ func (v LeaseTimeout) to(o *Options)  { o.LeaseTimeout = new(time.Duration(v)) }
 func (v Set) to(o *Options)           { o.Set = string(v) }
 func (v AllowEmpty) to(o *Options)    { o.AllowEmpty = bool(v) }
 func (v DeleteSet) to(o *Options)     { o.DeleteSet = bool(v) }
+func (v Teardown) to(o *Options)      { o.Teardown = bool(v) }
 func (v OnProgress) to(o *Options)    { o.OnProgress = v }
 
 // WithClock sets the clock of retries, waits and a set's Lease, in place of the wall clock.

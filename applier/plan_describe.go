@@ -108,7 +108,9 @@ func (d *driver) describeObject(o plan.Object, preview execute.Preview, item exe
 			out.TakesOver = preview.Attempts[0].Target.TakenOver
 		}
 	case Disowned:
-		out.Reason += ", and its fields pass to " + cmp.Or(o.Disowning.Heir, "nobody")
+		if !o.Disowning.IsKept {
+			out.Reason += ", and its fields pass to " + cmp.Or(o.Disowning.Heir, "nobody")
+		}
 	}
 	return out
 }

@@ -22,10 +22,7 @@ func (d *driver) holdToExpected(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	o := d.shared
-	o.DryRun, o.Reporter = true, execute.NewReporter(nil, nil)
-	o.Applies, o.Deletes = append(slices.Clip(o.Applies), resources.DryRun(true)), append(slices.Clip(o.Deletes), resources.DryRun(true))
-	dryRun := execute.New(ctx, d.execution.Plan(), d.batch.Values, o)
+	dryRun := execute.New(ctx, d.execution.Plan(), d.batch.Values, d.shared.AsDryRun())
 	dryRun.PassOver(d.execution)
 	if err := dryRun.Run(ctx); err != nil {
 		for i, item := range dryRun.Items() {

@@ -3,8 +3,8 @@ package applier
 import "github.com/davit-k8s/davit/resources"
 
 // Policy says when one queued object is written and how it is updated. It is the Go form of the annotations step,
-// after, wait, update, ignore and shared under davit-k8s.github.io/. Unlike those, it adds nothing to the object,
-// and works for any [resources.Resource]. [resources.Health] is the Go form of the annotations ready and failed.
+// after, wait, update, ignore, shared and keep under davit-k8s.github.io/. Only the last two add their annotation
+// to the object, since later runs and other sets go by it. A Policy works for any [resources.Resource]. [resources.Health] is the Go form of the annotations ready and failed.
 //
 // A field that is zero leaves the annotation, or the default, in force. Several policies may name one object.
 // Their After and Ignore add to each other and to the annotations, and the last Step or Update wins. A Policy for
@@ -29,7 +29,10 @@ type Policy struct {
 	Ignore string
 	// Shared applies the object without making it a member of the [Set]. No prune
 	// or undo deletes it, a [Rollback] leaves it as it is, and it gets no [Owner].
+	// It stays shared until it is declared with the annotation shared as "false".
 	Shared bool
+	// Keep lets only a queued Delete remove the object. No prune, recreate or undo does, and it gets no [Owner].
+	Keep bool
 }
 
 func (v Policy) to(o *Options) { o.Policies = append(o.Policies, v) }
@@ -71,5 +74,5 @@ type CreateNamespace bool
 
 func (v CreateNamespace) to(o *Options) { o.CreateNamespace = bool(v) }
 
-// KeepAnnotation stops a set from ever deleting a member on which it is "true".
+// KeepAnnotation is the annotation for [Policy.Keep]. Its value is "true".
 const KeepAnnotation = "davit-k8s.github.io/keep"

@@ -32,7 +32,7 @@ const (
 	Failed resources.Action = execute.Failed
 	// Undone means that it was written, and then put back as it was.
 	Undone resources.Action = execute.Undone
-	// Kept means that it left its set and was not deleted. The Item's Message says why.
+	// Kept means that a prune, a teardown or an undo has left it in place. The Item's Message says why.
 	Kept resources.Action = execute.Kept
 	// Disowned means that [Disown] has removed davit's marks from it, and has left it running.
 	Disowned resources.Action = execute.Disowned

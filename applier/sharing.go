@@ -8,8 +8,14 @@ type (
 	// one with the set's name, or else the one that most of the batch belongs to. Objects of other releases are
 	// then not taken over.
 	TakeOver string
-	// Adopt is the [resources.Adoption] of every apply, as in Adopt(resources.AdoptUnowned). The default adopts
-	// any object. If one object is refused, the run ends before any write.
+	// TakeFrom names another set, as NAME or NAMESPACE/NAME, whose members the run's [Set] may take. It may be given
+	// several times. Each member that the batch declares moves, under the Leases of both sets, and an undo moves it
+	// back. The other set then neither prunes it nor rolls it back, and is refused if it declares it again.
+	//
+	// It also stands for kubectl's ApplySet with a Secret or a ConfigMap of that name as its parent, and takes any ApplySet's ID.
+	TakeFrom string
+	// Adopt is the [resources.Adoption] of every apply, as in Adopt(resources.AdoptNever). The default refuses an
+	// object that another tool or a controller owns. If one object is refused, the run ends before any write.
 	Adopt resources.Adoption
 	// RespectOwners is [resources.RespectOwners] for every apply.
 	RespectOwners bool
@@ -21,5 +27,6 @@ func (v TakeOver) to(o *Options) {
 	}
 }
 
+func (v TakeFrom) to(o *Options)      { o.TakeFrom = append(o.TakeFrom, string(v)) }
 func (v Adopt) to(o *Options)         { o.Adopt = resources.Adoption(v) }
 func (v RespectOwners) to(o *Options) { o.RespectOwners = bool(v) }

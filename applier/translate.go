@@ -51,7 +51,7 @@ func (o Options) declaring() revision.Options {
 	}
 	for _, p := range o.Policies {
 		stored.Policies = append(stored.Policies, revision.Policy{
-			ID: revision.ObjectID(p.ID), Step: p.Step, After: revision.ObjectID(p.After), NoWait: p.NoWait, Update: string(p.Update), Ignore: p.Ignore, Shared: p.Shared,
+			ID: revision.ObjectID(p.ID), Step: p.Step, After: revision.ObjectID(p.After), NoWait: p.NoWait, Update: string(p.Update), Ignore: p.Ignore, Shared: p.Shared, Keep: p.Keep,
 		})
 	}
 	return stored
@@ -69,7 +69,7 @@ func (o Options) withDeclaring(stored revision.Options) Options {
 	}
 	for _, p := range stored.Policies {
 		o.Policies = append(o.Policies, Policy{
-			ID: resources.ID(p.ID), Step: p.Step, After: resources.ID(p.After), NoWait: p.NoWait, Update: Update(p.Update), Ignore: p.Ignore, Shared: p.Shared,
+			ID: resources.ID(p.ID), Step: p.Step, After: resources.ID(p.After), NoWait: p.NoWait, Update: Update(p.Update), Ignore: p.Ignore, Shared: p.Shared, Keep: p.Keep,
 		})
 	}
 	return o
@@ -79,10 +79,10 @@ func (o Options) withDeclaring(stored revision.Options) Options {
 func (o Options) forPlanner(api *kube.API) plan.Request {
 	return plan.Request{
 		Declaring: o.declaring(), Settings: o.settings(), Namespace: o.Namespace, NoBlock: o.NoBlock, Retry: o.Retry,
-		AllowEmpty: o.AllowEmpty, DeleteSet: o.DeleteSet, History: o.History, HasMessage: o.Message != "",
+		AllowEmpty: o.AllowEmpty, DeleteSet: o.DeleteSet, Teardown: o.Teardown, History: o.History, HasMessage: o.Message != "",
 		TakeOver: o.TakeOver, Adopt: goal.Adoption(o.Adopt), HelmHooks: o.HelmHooks, CreateNamespace: o.CreateNamespace,
 		Recreate: o.Recreate, AllowDataLoss: o.AllowDataLoss, OrphansDependants: o.Propagation == resources.Orphan,
-		InOrder: o.InOrder, Wait: o.Wait, DryRun: o.DryRun,
+		InOrder: o.InOrder, Wait: o.Wait, DryRun: o.DryRun, NoRollback: o.NoRollback,
 		Server: plan.Server{IsReal: api.Real(), HasDiscovery: api.HasDiscovery()},
 	}
 }

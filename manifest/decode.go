@@ -98,6 +98,9 @@ func (p *part) collect(value any, prefix string, implied typeMeta) {
 		p.collectItems(fields, prefix)
 		return
 	}
+	if isLocalConfig(fields) {
+		return
+	}
 	o := &object{fields: fields, source: &source{file: p.file, doc: p.doc, prefix: prefix}}
 	p.objects = append(p.objects, o)
 	for _, found := range o.check() {

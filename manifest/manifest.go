@@ -20,6 +20,8 @@
 // It answers errors.Is for juju's NotFound if a path is missing, and for
 // NotValid if anything else is wrong. It never holds a Secret's values.
 //
+// An object with the annotation config.kubernetes.io/local-config is left out, as kpt and Kustomize do.
+//
 // Unknown kinds and fields are not errors here, because the cluster may be
 // newer than this package. The applier asks the server about them before it
 // writes.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/document"
 	"github.com/davit-k8s/davit/internal/schema"
+	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -138,4 +139,10 @@ func text(fields map[string]any, key string) string {
 func metadataOf(fields map[string]any) map[string]any {
 	meta, _ := fields["metadata"].(map[string]any)
 	return meta
+}
+
+// isLocalConfig is true for input to a tool such as kpt or Kustomize, which is not meant for a cluster.
+func isLocalConfig(fields map[string]any) bool {
+	value := tree.At(fields, "metadata", "annotations", "config.kubernetes.io/local-config")
+	return value != nil && value != "false" && value != false
 }

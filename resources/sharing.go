@@ -21,9 +21,9 @@ func (t TakeOver) toApply(o *ApplyOptions) {
 type Adoption string
 
 const (
-	// AdoptAlways is the default. It adopts any object, with a warning if that has another owner.
+	// AdoptAlways adopts any object, with a warning if that has another owner.
 	AdoptAlways Adoption = "always"
-	// AdoptUnowned refuses an object that has a controller, or the marks of Helm, Argo CD, Flux
+	// AdoptUnowned is the default. It refuses an object that has a controller, or the marks of Helm, Argo CD, Flux
 	// or kapp, unless [TakeOver] names that tool's field manager.
 	AdoptUnowned Adoption = "unowned"
 	// AdoptNever refuses every object that exists and that the field manager has never applied.

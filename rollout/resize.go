@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
@@ -153,7 +154,7 @@ func (r *resizer) sendResize(ctx context.Context, pod string, patch []byte) erro
 // isRefusal reports whether a quota or admission will not have the new size. A lack of permission is an error instead.
 func isRefusal(err error) bool {
 	refuser := kube.RefuserOf(err)
-	return refuser == kube.Admission || apierrors.IsForbidden(err) && refuser != kube.Authorizer
+	return refuser == errkind.ByAdmission || apierrors.IsForbidden(err) && refuser != errkind.ByAuthorizer
 }
 
 func errReplaced(z *Sizing) error {

@@ -21,7 +21,7 @@ Annotations under davit-k8s.github.io/ change how one object is treated:
   update: never             when it exists: never, recreate, recreate-orphan, once or always
   ignore: spec.replicas     declare these fields on create, then leave them to others
   shared: "true"            apply it without making it a member of the set
-  keep: "true"              never delete it when it leaves the set`,
+  keep: "true"              let only a delete of its KIND/NAME remove it`,
 		Example: `  # Apply a folder, and wait until it runs
   davit apply -f deploy/ --wait
 

@@ -41,7 +41,7 @@ func (f *batchFlags) addCommon(cmd *cobra.Command, set string) {
 
 func (f *batchFlags) addSetFlags(cmd *cobra.Command, set string) {
 	cmd.Flags().StringVar(&f.set, "set", "", set)
-	cmd.Flags().BoolVar(&f.allowDataLoss, "allow-data-loss", false, "let a prune or a recreate delete what holds data")
+	cmd.Flags().BoolVar(&f.allowDataLoss, "allow-data-loss", false, "let a delete, a recreate or a new schema destroy data")
 	cmd.Flags().IntVar(&f.concurrency, "concurrency", 64, "the most requests in flight")
 }
 
@@ -84,6 +84,8 @@ func (f *batchFlags) check(cmd *cobra.Command) error {
 		return usageError("the set's name is empty")
 	case f.allowEmpty && f.set == "":
 		return usageError("--allow-empty needs --set")
+	case cmd.Flags().Changed("take-from") && (f.set == "" || len(f.takeFrom) == 0):
+		return usageError("--take-from needs the name of a set, and --set for the objects to move to")
 	case f.noBlock && f.set == "":
 		return usageError("--no-block needs --set, which keeps the run open")
 	}

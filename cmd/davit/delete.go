@@ -13,7 +13,10 @@ func (a *app) deleteCommand() *cobra.Command {
 		Short: "Delete objects as one batch",
 		Long: `Delete removes objects in the reverse of the order in which apply makes them.
 An object that does not exist is no error. If a delete is refused, the objects
-that were already deleted are made again.`,
+that were already deleted are made again.
+
+With -f or --set, it leaves what is marked to be kept or belongs to another set,
+and refuses to destroy data. KIND/NAME deletes an object in any case.`,
 		Example: `  davit delete -f deploy/ --wait
 
   # Leave the pods running
@@ -28,7 +31,7 @@ that were already deleted are made again.`,
 			var result applier.Result
 			c, doomed, err := a.selected(cmd.Context(), f.selection, args)
 			if err == nil {
-				queue := applier.New(applier.DeleteSet(f.set != ""))
+				queue := applier.New(applier.DeleteSet(f.set != ""), applier.Teardown(len(f.paths) > 0))
 				queue.Delete(doomed...)
 				result, err = a.run(cmd.Context(), c, queue, f)
 			}

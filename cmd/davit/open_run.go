@@ -34,7 +34,7 @@ is undone, also what its first process wrote.`,
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "ask the server and change nothing")
 	cmd.Flags().BoolVar(&f.noRollback, "no-rollback", false, "do not undo the run if it fails, and leave it open")
 	cmd.Flags().BoolVar(&f.recreate, "recreate", false, "delete and create an object that cannot be changed in place")
-	cmd.Flags().BoolVar(&f.allowDataLoss, "allow-data-loss", false, "let a prune or a recreate delete what holds data")
+	cmd.Flags().BoolVar(&f.allowDataLoss, "allow-data-loss", false, "let a delete, a recreate or a new schema destroy data")
 	return cmd
 }
 

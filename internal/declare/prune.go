@@ -10,11 +10,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/layers"
 	"github.com/davit-k8s/davit/internal/meta"
-	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
@@ -64,11 +65,11 @@ func (p prune) Delete(ctx context.Context, client kubernetes.Interface, opts ...
 	if live != nil && !d.AllowsDataLoss {
 		lost, err = guard.Guard{API: api}.HoldsData(ctx, live)
 	}
-	switch {
+	switch why := goal.WhyProtected(d.Set, live); {
 	case err != nil:
 		return resources.Change{}, fmt.Errorf("reading whether it holds data: %w", err)
-	case policy.IsShared(live):
-		return resources.Change{Action: resources.Unchanged, Warnings: []string{"not pruned, since it is shared"}}, nil
+	case why != "":
+		return resources.Change{}, &errkind.KeptError{Why: why}
 	case lost != "":
 		return resources.Change{}, fmt.Errorf("%w: pruning it would destroy %s", resources.ErrHoldsData, lost)
 	}

@@ -79,6 +79,11 @@ func (e *ImmutableError) Status() metav1.Status {
 	return metav1.Status{Status: metav1.StatusFailure, Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid, Message: e.Error()}
 }
 
+// KeptError says why a delete, or the undo of a create, has left its object in place.
+type KeptError struct{ Why string }
+
+func (e *KeptError) Error() string { return "not deleted, since " + e.Why }
+
 // SomeOf lists a few names for a message, and counts the rest.
 func SomeOf(fields []string) string {
 	const most = 5

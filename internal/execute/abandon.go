@@ -99,7 +99,7 @@ func (u *undoer) decideOnNamespace(ctx context.Context, it *item, holdsOff bool)
 	if len(e.Set.Notes().Succeeded) == 0 {
 		return
 	}
-	lost, err := guard.Guard{API: e.API}.TakesAlong(ctx, it.stored(), e.Set.Store.IsBookkeeping)
+	lost, err := guard.Guard{API: e.API, IsTeardown: true, IsExpendable: e.Set.Store.IsBookkeeping}.HoldsData(ctx, it.stored())
 	if it.written.whySpared = err; lost != "" {
 		it.written.whySpared = fmt.Errorf("%w: spared, since deleting it would destroy %s", resources.ErrHoldsData, lost)
 	}

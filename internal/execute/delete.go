@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -16,7 +19,36 @@ func (w writer) delete(ctx context.Context, it *item, live *resources.Live, more
 	if live != nil {
 		more = append(more, *live)
 	}
-	return it.value.Resource.Delete(w.directed(ctx, it), w.run.Client, slices.Concat(w.run.Deletes, more)...)
+	change, err := it.value.Resource.Delete(w.directed(ctx, it), w.run.Client, slices.Concat(w.run.Deletes, more)...)
+	if kept, isKept := errors.AsType[*errkind.KeptError](err); isKept && it.planned.Verb != plan.RunHook {
+		w.keepBack(it, kept.Why, w.run.plan.Release != nil && w.run.plan.Release.IsMember(it.planned.Live))
+		return resources.Change{}, nil
+	}
+	return change, err
+}
+
+// keepBack notes that a planned delete is not made after all.
+func (w writer) keepBack(it *item, why string, isMember bool) {
+	w.run.Reporter.update(it, func() { it.Action, it.Message, it.staysAMember = Kept, why, isMember })
+}
+
+// checkContents looks again into a Namespace or a CRD, just before its delete.
+func (w writer) checkContents(ctx context.Context, it *item) error {
+	e, going := w.run, w.run.plan.Going
+	if !it.planned.MayGainContents || e.DryRun {
+		return nil
+	}
+	going.UIDs = going.UIDs.Clone()
+	e.Reporter.locked(func() {
+		for _, kept := range where(e.items, func(it *item) bool { return it.Action == Kept }) {
+			going.UIDs.Delete(tree.UID(kept.planned.Live))
+		}
+	})
+	lost, err := guard.Guard{API: e.API.Uncached(), IsExpendable: going.Has, IsTeardown: going.IsTeardown}.ContainsData(ctx, it.planned.Live)
+	if lost != "" {
+		err = fmt.Errorf("%w: deleting it would by now destroy %s", errkind.ErrHoldsData, lost)
+	}
+	return it.named(err)
 }
 
 // prune deletes a member that left, as it was when it was judged. If someone
@@ -33,7 +65,7 @@ func (w writer) prune(ctx context.Context, it *item) (resources.Change, error) {
 			return resources.Change{}, it.named(err)
 		}
 		if why, isMember := w.run.plan.Release.JudgeAgain(it.planned.Live, live); why != "" {
-			w.run.Reporter.update(it, func() { it.Action, it.Message, it.staysAMember = Kept, why, isMember })
+			w.keepBack(it, why, isMember)
 			return resources.Change{}, nil
 		}
 	}
@@ -57,11 +89,15 @@ func (w writer) cleanUp(ctx context.Context, it *item) error {
 		}
 	}
 	ctx = run.With(ctx, e.scope())
-	if _, err := w.delete(ctx, it, nil, w.cleanUpPropagation(ctx, it)); err != nil {
+	_, err := w.delete(ctx, it, nil, w.cleanUpPropagation(ctx, it))
+	if kept, isKept := errors.AsType[*errkind.KeptError](err); isKept {
+		e.Reporter.update(it, func() { it.Message += ", kept since " + kept.Why })
+		return nil
+	} else if err != nil {
 		return err
 	}
 	e.Reporter.update(it, func() { it.Message += ", deleted by its policy" })
-	_, err := resources.WaitGone(ctx, e.Client, []resources.Resource{it.value.Resource}, waiter(w).options(nil)...)
+	_, err = resources.WaitGone(ctx, e.Client, []resources.Resource{it.value.Resource}, waiter(w).options(nil)...)
 	return err
 }
 

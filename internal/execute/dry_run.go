@@ -56,15 +56,17 @@ func (e *Execution) HoldTo(previews []Preview) {
 // dryWriter handles the writes of a dry run. It asks the server, unless the answer depends on writes that a dry run does not make.
 type dryWriter struct {
 	writer writer
+	lifts  func() plan.Lifts
 
 	mu      sync.Mutex
 	created map[string]bool  // the names of the objects that the run would create
-	changed map[meta.ID]bool // the objects that it would change in place
+	written map[meta.ID]bool // the objects that it would write in any way
 	deleted map[meta.ID]bool // the objects that it would delete, also to make them again
 }
 
 func newDryWriter(e *Execution) *dryWriter {
-	return &dryWriter{writer: writer{e}, created: map[string]bool{}, changed: map[meta.ID]bool{}, deleted: map[meta.ID]bool{}}
+	lifts := sync.OnceValue(func() plan.Lifts { return plan.NewLifts(e.plan) })
+	return &dryWriter{writer: writer{e}, lifts: lifts, created: map[string]bool{}, written: map[meta.ID]bool{}, deleted: map[meta.ID]bool{}}
 }
 
 func (d *dryWriter) write(ctx context.Context, it *item) error {
@@ -90,11 +92,10 @@ func (d *dryWriter) write(ctx context.Context, it *item) error {
 func (d *dryWriter) note(it *item) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.written[it.planned.ID] = d.written[it.planned.ID] || it.preview.Action != "" && Item{Action: it.preview.Action}.IsChanged()
 	switch it.preview.Action {
 	case resources.Created:
 		d.created[it.planned.ID.Name] = true
-	case resources.Configured:
-		d.changed[it.planned.ID] = true
 	case resources.Deleted, resources.Recreated:
 		d.deleted[it.planned.ID] = true
 	}
@@ -219,5 +220,7 @@ func (d *dryWriter) readInOtherVersion(ctx context.Context, it *item) (live tree
 func (d *dryWriter) dependsOnDryWrite(it *item, err error) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.changed[it.planned.Definition] && kube.RefuserOf(err) == kube.Schema || d.created[kube.MissingName(err)]
+	e := d.writer.run
+	isWritten := func(i int) bool { return d.written[e.plan.Objects[i].ID] }
+	return d.created[kube.MissingName(err)] || isVerdict(err) && slices.ContainsFunc(d.lifts().Likely(slices.Index(e.items, it), refusalOf(it, err)), isWritten)
 }

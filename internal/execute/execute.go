@@ -22,8 +22,6 @@ import (
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/release"
 	"github.com/davit-k8s/davit/internal/run"
-	"github.com/davit-k8s/davit/internal/secret"
-	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -34,6 +32,8 @@ type Options struct {
 	// Set is nil without one.
 	Set      *release.Run
 	Reporter *Reporter
+	// Sources are the sets that the run takes members from, and whose Leases it holds beside its own.
+	Sources []*release.Run
 
 	// Namespace is that of an object which names none.
 	Namespace string
@@ -73,6 +73,11 @@ type Execution struct {
 	// makingWay is held while an object is deleted ahead of its turn.
 	makingWay sync.Mutex
 	progress  progress
+	trials    trials
+	// isTrial is true for the copy of a run that makes its trials.
+	isTrial bool
+	// filled holds the Secrets as they were read before the latest waits.
+	filled sync.Map
 	// hasOpened is true once the run has stored what its set needs before the first write, or has taken up an open run to undo it.
 	hasOpened bool
 	// recalled holds the earlier attempts of the run that have been undone, newest first. whyNotUndone is why that could not be all.
@@ -130,7 +135,10 @@ func onItem(do func(context.Context, *item) error) handler {
 func (e *Execution) runHandlers() handlers {
 	writer, waiter, keeper := writer{e}, waiter{e}, setKeeper{e}
 	table := handlers{
+		plan.Trial:           checker{e}.checkFirst,
 		plan.Open:            keeper.open,
+		plan.AwaitUnused:     waiter.awaitUnused,
+		plan.AwaitStopped:    waiter.awaitStopped,
 		plan.Write:           onItem(writer.write),
 		plan.Edit:            onItem(writer.edit),
 		plan.CleanUp:         onItem(writer.cleanUp),
@@ -253,18 +261,18 @@ func (e *Execution) takeInstalledKinds() {
 func (e *Execution) scope() run.Run {
 	r := run.Run{DryRun: e.DryRun}
 	if e.Set != nil {
-		r.Gate = e.Set.Lock.Gate
+		r.Gate = e.gate
 	}
 	return r
 }
 
-// secrets returns the run's Secrets, as declared and as they were found.
-func (e *Execution) secrets() []tree.Object {
-	var found []tree.Object
-	for _, it := range e.items {
-		found = append(found, secret.Among(it.planned.Intent, it.planned.Live)...)
+func (e *Execution) gate(ctx context.Context, ref meta.Ref) error {
+	for _, source := range e.Sources {
+		if err := source.Lock.Gate(ctx, ref); err != nil {
+			return err
+		}
 	}
-	return found
+	return e.Set.Lock.Gate(ctx, ref)
 }
 
 // HasOpened reports whether the run has stored what its set needs before the first write.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/openrun"
 	"github.com/davit-k8s/davit/internal/plan"
@@ -89,7 +90,7 @@ func (k setKeeper) amend(ctx context.Context, it *item) error {
 // yieldRoom reports whether the set has given up some of its own Secrets for an object that a quota has refused.
 func (k setKeeper) yieldRoom(ctx context.Context, it *item, refusal error) bool {
 	e := k.run
-	isRefusedByQuota := it.planned.SharesQuota && kube.RefuserOf(refusal) == kube.Quota
+	isRefusedByQuota := it.planned.IsSecret && kube.RefuserOf(refusal) == errkind.ByQuota
 	return isRefusedByQuota && e.hasOpened && e.Set.YieldRoom(ctx)
 }
 
@@ -116,7 +117,11 @@ func (k setKeeper) commit(ctx context.Context, _ plan.Operation, _ []*item) erro
 			return nil
 		})
 	}
-	e.Set.Commit(ctx, e.plan.Parent(e.Set.Notes(), outcomesOf(e.items)), altered)
+	parent := e.plan.Parent(e.Set.Notes(), outcomesOf(e.items))
+	e.Set.Commit(ctx, parent, altered)
+	for _, source := range e.Sources {
+		e.Reporter.Warn(source.Forget(ctx, parent.List))
+	}
 	return nil
 }
 

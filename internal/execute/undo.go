@@ -11,6 +11,7 @@ import (
 
 	jujuerrors "github.com/juju/errors"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/parallel"
@@ -275,6 +276,10 @@ func (u *undoer) undoEarlierOrAbandon(ctx context.Context, _ plan.Operation, _ [
 
 func (u *undoer) finish(ctx context.Context, it *item, notes *journal.Notes, err error) {
 	reporter := u.run.Reporter
+	if kept, isKept := errors.AsType[*errkind.KeptError](err); isKept {
+		u.spare(it, "not undone, since "+kept.Why)
+		return
+	}
 	reporter.update(it, func() {
 		if it.UndoErr = err; err == nil {
 			u.undos.Add(1)

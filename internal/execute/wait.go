@@ -38,14 +38,18 @@ func (w waiter) wait(ctx context.Context, wait waitFunc, items []*item, more ...
 		it := items[p.Index]
 		w.run.Reporter.update(it, func() { it.Report = p.Report })
 		w.unblock(ctx, it, p.Report)
+		writer(w).makeWayForPods(ctx, it, p.Report)
 	})
+	if !items[0].planned.IsDelete() {
+		w.run.readSecrets(ctx, items)
+	}
 	reports, err := wait(w.context(ctx), w.run.Client, awaited, append(opts, more...)...)
 	w.run.Reporter.locked(func() {
 		for i, report := range reports {
 			items[i].Report = report
 		}
 	})
-	return err
+	return writer(w).withHoldersOfPods(err, items, reports)
 }
 
 func (w waiter) options(onProgress resources.OnProgress) []resources.WaitOption {

@@ -104,7 +104,7 @@ const maxListed = 10
 // failure joins the errors of a plan's operations. Of those that only repeat that
 // ctx has ended, it keeps a wait's, which says what was still awaited.
 func failure(ctx context.Context, errs []error) error {
-	if errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil }); len(errs) == 0 {
+	if errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil || errors.Is(err, errRefusedElsewhere) }); len(errs) == 0 {
 		return nil
 	}
 	errs = slices.DeleteFunc(errs, func(err error) bool {

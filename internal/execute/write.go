@@ -31,14 +31,20 @@ type call func(context.Context, *item) (resources.Change, error)
 
 // write calls an item's resource, and notes what came of it.
 func (w writer) write(ctx context.Context, it *item) error {
+	if it.Action == Kept { // A wait has found it in use.
+		return nil
+	}
+	if err := checker(w).checkBefore(ctx, it); err != nil {
+		return err
+	}
 	return w.record(ctx, it, func(ctx context.Context, it *item) (resources.Change, error) {
 		keeper := setKeeper(w)
 		isRunning, err := keeper.settle(ctx, it)
-		if isRunning && it.planned.Verb == plan.Prune {
-			w.run.Reporter.update(it, func() { it.Action, it.Message, it.staysAMember = Kept, "it runs once, and is left to finish", true })
+		if isRunning && it.planned.Verb == plan.Prune && !w.run.plan.Release.IsDeleted {
+			w.keepBack(it, "it runs once, and is left to finish", true)
 			return resources.Change{}, nil
 		}
-		if err = cmp.Or(err, keeper.amend(ctx, it)); err != nil {
+		if err = cmp.Or(err, keeper.amend(ctx, it), w.checkContents(ctx, it)); err != nil {
 			return resources.Change{}, err
 		}
 		change, err := w.send(ctx, it, w.applyOnce, w.write)
@@ -75,7 +81,7 @@ func mayWrite(ctx context.Context, it *item) error {
 func (w writer) record(ctx context.Context, it *item, do call) error {
 	switch {
 	case it.wasCalled():
-		return nil
+		return it.Err
 	case it.planned.HasRunBefore():
 		w.noteRanBefore(it)
 		return nil
@@ -185,7 +191,7 @@ func (w writer) knownLive(it *item) *resources.Live {
 // directed returns the context for a call of an item's resource.
 func (w writer) directed(ctx context.Context, it *item) context.Context {
 	e, r, directive := w.run, run.From(ctx), it.planned.Directive
-	directive.NotesAttempts = directive.NotesAttempts || e.DryRun
+	directive.NotesAttempts = (directive.NotesAttempts || e.DryRun) && !e.isTrial
 	if it.approved != nil && !it.approved.IsUnknown {
 		directive.Approved = &goal.Approval{Attempts: it.approved.Attempts}
 	}
@@ -251,34 +257,4 @@ func (w writer) hasExpiredSinceRead(ctx context.Context, it *item) bool {
 	}
 	live, err := w.run.API.Find(ctx, it.planned.Ref())
 	return err == nil && (live == nil || tree.Terminating(live))
-}
-
-// edit frees a member of its set. It writes as the member's own field manager, so that an undo gives the fields back to that one.
-func (w writer) edit(ctx context.Context, it *item) error {
-	return w.record(ctx, it, func(ctx context.Context, it *item) (resources.Change, error) {
-		e, o := w.run, it.planned
-		ctx = w.directed(ctx, it)
-		opts := write.Options{Manager: o.Disowning.Manager, Conflicts: write.Force, WasRead: true, Live: o.Live}
-		if e.FailsOnConflict {
-			opts.Conflicts = write.Fail
-		}
-		var givenBack []journal.Entry
-		var result write.Result
-		var err error
-		if len(o.GivesBack) > 0 && !e.DryRun {
-			givenBack, err = w.giveBack(ctx, it)
-			opts.WasRead = false
-		}
-		if err == nil {
-			result, err = write.Edit(ctx, run.API(ctx, e.Client, e.API.Clock()), o.Ref(), o.Disowning.Target, opts)
-		}
-		change := changeOf(append(givenBack, result.Entries...), Disowned, e.API.Clock())
-		if change.Warnings = result.Warnings; err == nil {
-			change.Action, it.preview.Action = Disowned, Disowned
-		}
-		if e.DryRun {
-			change.Undo = nil
-		}
-		return change, it.named(err)
-	})
 }

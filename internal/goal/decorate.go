@@ -7,7 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/davit-k8s/davit/internal/marks"
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -41,7 +43,10 @@ func (g *Goal) decorate(intent tree.Object) tree.Object {
 	for key, value := range g.Labels {
 		intent = tree.With(intent, value, "metadata", "labels", key)
 	}
-	if g.Policy.Shared { // It must not go with any one of those who apply it.
+	if g.Policy.Keep && marks.WhyKept(intent) == "" { // It has to outlast the option that asks for it.
+		intent = tree.With(intent, "true", "metadata", "annotations", stored.KeepAnnotation)
+	}
+	if g.Policy.Shared || g.Policy.Keep { // It must not go with any one of those who apply it.
 		return intent
 	}
 	for _, owner := range g.Owners {

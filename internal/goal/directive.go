@@ -8,6 +8,7 @@ import (
 	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/policy"
+	"github.com/davit-k8s/davit/internal/printable"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -28,6 +29,8 @@ type Directive struct {
 	// Set is the run's set, if it has one. An object of another set is refused.
 	Set        set.Set
 	Membership Membership
+	// TakesFrom is the ID of the one other set that the object may be taken from, or empty.
+	TakesFrom string
 	// MustExist refuses a create. It is for a Job that has succeeded, which its time to live may remove at any moment.
 	MustExist bool
 	// OnceDigest is left on a Job that is to run once, so that any later run can tell for which declaration it has succeeded.
@@ -46,15 +49,27 @@ type Directive struct {
 	// Canary is nil unless the Apply is a canary's own.
 	Canary *Canary
 
+	// Unchanged spares the Apply a merge that its run has made already. It may be nil.
+	Unchanged *Unchanged
 	// NotesAttempts makes the write engine note each [Attempt] in the run's journal.
 	NotesAttempts bool
 	// Approved holds the Apply to what a reviewed plan shows. It is nil without one.
 	Approved *Approval
 
-	// IsGuarded is true for a delete that the batch has judged as a prune.
+	// IsGuarded is true if the batch has judged what the write would destroy. Such a delete still spares an object that [WhyProtected] names by then.
 	IsGuarded bool
+	// HoldsNothing is true for the delete of a Namespace or a CRD that takes along only what the run deletes anyway.
+	HoldsNothing bool
 	// AllowsDataLoss is true for a delete in a batch that may destroy data.
 	AllowsDataLoss bool
+}
+
+// Unchanged is a declaration, and a live object that is just as declared.
+type Unchanged struct{ Intent, Live tree.Object }
+
+// Holds reports whether the Apply of an intent to live is known to change nothing. u may be nil.
+func (u *Unchanged) Holds(intent, live tree.Object) bool {
+	return u != nil && tree.Identical(u.Live, live) && tree.Equal(u.Intent, intent)
 }
 
 // Membership is what an Apply does to the marks of a set.
@@ -84,6 +99,7 @@ func (d Directive) policyFor(intent tree.Object) (policy.Policy, []string, error
 		return *d.Policy, warnings, nil
 	case d.Policy != nil:
 		p.Update, p.Shared, p.Ignore = cmp.Or(d.Policy.Update, p.Update), p.Shared || d.Policy.Shared, slices.Concat(p.Ignore, d.Policy.Ignore)
+		p.Keep = p.Keep || d.Policy.Keep
 	}
 	if p.Update == policy.Once {
 		return p, nil, errkind.NotValid("it can run once only in a set, which remembers that it has")
@@ -98,13 +114,13 @@ func (d Directive) amend(id meta.ID, live, target tree.Object) (tree.Object, err
 	if d.MustExist && live == nil {
 		return nil, errRanBefore
 	}
-	if err := CheckRival(d.Set, live); err != nil {
+	if err := d.CheckRival(live); err != nil {
 		return nil, err
 	}
-	switch target = d.amendJob(target); d.Membership {
-	case Join:
+	switch target = d.amendJob(target); {
+	case d.Membership == Join && !policy.IsShared(target):
 		target = d.Set.Mark(target)
-	case Leave:
+	case d.Membership != "":
 		target = d.Set.Unmark(target)
 	}
 	if d.Canary != nil {
@@ -113,10 +129,11 @@ func (d Directive) amend(id meta.ID, live, target tree.Object) (tree.Object, err
 	return containCanary(id, live, target)
 }
 
-// CheckRival refuses an object that belongs to another set than s. Outside a set, s is zero and any object passes.
-func CheckRival(s set.Set, live tree.Object) error {
-	if rival := s.Rival(live); s.ID != "" && rival != "" {
-		return &errkind.ConflictError{ID: meta.IDOf(live), Reason: "it belongs to set " + rival + "; to move it, remove its label " + stored.PartOfLabel}
+// CheckRival refuses an object that belongs to another set. Outside a set, any object passes.
+func (d Directive) CheckRival(live tree.Object) error {
+	if rival := d.Set.Rival(live); d.Set.ID != "" && rival != "" && tree.Label(live, stored.PartOfLabel) != d.TakesFrom {
+		rival = printable.Escape(rival)
+		return &errkind.ConflictError{ID: meta.IDOf(live), Reason: "it belongs to set " + rival + "; --take-from " + rival + " (the option TakeFrom) moves it"}
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package goal
 import (
 	"github.com/davit-k8s/davit/internal/canary"
 	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/set"
@@ -14,12 +15,21 @@ type Disowning struct {
 	Set set.Set
 	// Manager is the field manager that made the object a member. Its fields pass to Heir, or to nobody if that is empty.
 	Manager, Heir string
+	// IsKept is true for a member that is not deleted. It loses only its references to Owners and, unless it StaysAMember, the set's marks.
+	IsKept, StaysAMember bool
+	Owners               []Owner
 }
 
 // Target returns live without davit's marks, or nil if there is nothing to do.
 func (d Disowning) Target(live tree.Object) (tree.Object, error) {
 	if !d.Set.IsLabelled(live) { // An earlier try has landed, or someone has freed it.
 		return nil, nil
+	}
+	if d.StaysAMember {
+		return WithoutOwners(live, d.Owners), nil
+	}
+	if d.IsKept {
+		return d.Set.Unmark(WithoutOwners(live, d.Owners)), nil
 	}
 	if canary.Text(live) != "" {
 		return nil, &errkind.ConflictError{ID: meta.IDOf(live), Reason: "a canary is in progress; promote or abort it first"}
@@ -29,4 +39,16 @@ func (d Disowning) Target(live tree.Object) (tree.Object, error) {
 		return nil, errkind.NotValid("%w", err)
 	}
 	return d.Set.Unmark(target), nil
+}
+
+// WithHeir returns the edit that follows the disowning of earlier, if the server has dropped the heir's entry. It
+// empties managedFields at a write when one of them names a version that is no longer served.
+func (d Disowning) WithHeir(earlier tree.Object) func(live tree.Object) (tree.Object, error) {
+	return func(live tree.Object) (tree.Object, error) {
+		if d.Heir == "" || live == nil || tree.UID(live) != tree.UID(earlier) || len(managed.Of(live)) > 0 {
+			return nil, nil
+		}
+		disowned, err := d.Target(earlier)
+		return managed.Of(disowned).Where(func(e *managed.Entry) bool { return e.APIVersion == live["apiVersion"] }).Store(live), err
+	}
 }

@@ -52,6 +52,8 @@ func New(id meta.ID, intent, base tree.Object, o Options) (g Goal, err error) {
 	g.Manager = cmp.Or(o.Manager, DefaultManager)
 	if base == nil { // The edits of an observation are meant as they are.
 		g.Policy, g.Warnings, err = o.Directive.policyFor(intent)
+	} else if o.Directive.Policy != nil {
+		g.Policy.Keep = o.Directive.Policy.Keep
 	}
 	if err = cmp.Or(err, o.Adopt.Check()); err != nil {
 		return Goal{}, err
@@ -88,7 +90,9 @@ type Target struct {
 	Changed bool
 	// TakenOver names the field managers whose ownership ends.
 	TakenOver []string
-	Warnings  []string
+	// NeedsFacts is true for a prediction that the revisions of a workload could alter.
+	NeedsFacts bool
+	Warnings   []string
 }
 
 // Target returns what the goal makes of live, which is nil when the object is absent.
@@ -98,7 +102,7 @@ func (g Goal) Target(live tree.Object, facts Facts) (Target, error) {
 		return target, err
 	}
 	merged := target.Object
-	target.Object, err = g.Directive.amend(g.ID, live, g.withOthersFields(live, merged, facts))
+	target.Object, err = g.Directive.amend(g.ID, live, g.protected(live, g.withOthersFields(live, merged, facts)))
 	if err != nil {
 		return target, err
 	}
@@ -126,7 +130,7 @@ func (g Goal) merged(live tree.Object, facts Facts) (Target, error) {
 	case live == nil:
 		return Target{Object: g.Declaration.Fresh(), Changed: true}, nil
 	}
-	warnings, err := g.CheckAdoption(g.ID, live, g.Intent, g.Manager)
+	warnings, err := g.CheckAdoption(g.ID, live, g.Intent)
 	if err != nil || g.Policy.Update == policy.Never {
 		return Target{Object: live, Warnings: warnings}, err
 	}
@@ -173,6 +177,9 @@ func (g Goal) withOthersFields(live, target tree.Object, facts Facts) tree.Objec
 	if len(g.Policy.Ignore) > 0 {
 		target = g.Policy.KeepIgnored(target, from, g.withIgnored)
 	}
+	if g.Base == nil {
+		target = withKappLabels(live, target)
+	}
 	replicas := tree.At(from, "spec", "replicas")
 	if live == nil && facts.AdoptsPods && replicas != nil && tree.At(target, "spec", "replicas") == nil {
 		return tree.With(target, replicas, "spec", "replicas")
@@ -193,7 +200,9 @@ func Predict(id meta.ID, intent, base, live tree.Object, o Options) (Target, err
 	if err := CheckLive(live); err != nil {
 		return Target{}, err
 	}
-	target, err := g.Declaring(g.Intent).Target(live, Facts{})
+	g = g.Declaring(g.Intent)
+	target, err := g.Target(live, Facts{})
+	target.NeedsFacts = g.Declaration != nil && g.Declaration.RevisionKind(live) != ""
 	target.Warnings = slices.Concat(g.Warnings, target.Warnings)
 	return target, err
 }

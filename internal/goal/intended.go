@@ -18,6 +18,8 @@ type Intended struct {
 	IsWrapped bool
 	// MayDelete is true for a delete, and for an apply that may recreate. Orphans is true if the dependants then stay.
 	MayDelete, Orphans bool
+	// HeldNothing is as [Directive.HoldsNothing].
+	HeldNothing bool
 	// IsOfNewKind is true if its kind was not served before the run.
 	IsOfNewKind bool
 

@@ -1,6 +1,7 @@
 package goal
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/errkind"
@@ -18,7 +19,7 @@ type Sharing struct {
 	RespectOwners bool
 }
 
-// Adoption says which existing objects an Apply may adopt. Its zero value is AdoptAlways.
+// Adoption says which existing objects an Apply may adopt. Its zero value is AdoptUnowned.
 type Adoption string
 
 // The adoption policies.
@@ -41,22 +42,32 @@ func (s Sharing) MergeOptions() merge.Options {
 	return merge.Options{TakeOver: s.TakeOver, RespectOwners: s.RespectOwners}
 }
 
-// CheckAdoption returns the warnings or the refusal that a manager gets for declaring live, which may be nil.
-func (s Sharing) CheckAdoption(id meta.ID, live, intent tree.Object, manager string) (warnings []string, err error) {
-	if live == nil || tree.At(live, "metadata", "annotations", record.Key(manager)) != nil {
+// CheckAdoption returns the warnings or the refusal for declaring live, which may be nil.
+func (o Options) CheckAdoption(id meta.ID, live, intent tree.Object) (warnings []string, err error) {
+	if live == nil || tree.At(live, "metadata", "annotations", record.Key(cmp.Or(o.Manager, DefaultManager))) != nil {
 		return nil, nil
+	}
+	for _, owner := range o.Owners {
+		intent = owner.addTo(intent)
 	}
 	refuse := func(reason string) ([]string, error) { return nil, &errkind.ConflictError{ID: id, Reason: reason} }
 	switch owner, isOwned := marks.OwnerOf(live, intent); {
-	case s.Adopt == AdoptNever && isOwned:
+	case o.Adopt == AdoptNever && isOwned:
 		return refuse("it exists and belongs to " + owner.Name + ", and no object may be adopted")
-	case s.Adopt == AdoptNever:
+	case o.Adopt == AdoptNever:
 		return refuse("it exists, and no object may be adopted")
-	case !isOwned || owner.IsAmong(s.TakeOver):
+	case !isOwned || owner.IsAmong(o.TakeOver):
 		return nil, nil
-	case s.Adopt == AdoptUnowned:
-		return refuse("it belongs to " + owner.Name + ", and only unowned objects may be adopted")
+	case o.Adopt != AdoptAlways:
+		return refuse("it belongs to " + owner.Name + ", and only unowned objects may be adopted; " + howToAdopt(owner))
 	default:
-		return []string{"it belongs to " + owner.Name + ", which may overwrite or delete it; davit adopts it, and --adopt unowned would refuse"}, nil
+		return []string{"it belongs to " + owner.Name + ", which may overwrite or delete it"}, nil
 	}
+}
+
+func howToAdopt(owner marks.Owner) string {
+	if owner.IsController {
+		return "--adopt always (AdoptAlways) adopts it all the same"
+	}
+	return "--take-over " + owner.Managers[0] + " (the option TakeOver) takes that tool's place"
 }

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/meta"
@@ -20,18 +20,33 @@ type Guard struct {
 	Owners *Owners
 	// Warn is told what the guard had no right to look at.
 	Warn func(warning string)
+	// IsExpendable is true for an object in a Namespace or of a CRD that is meant to go anyway. It may be nil.
+	IsExpendable func(tree.Object) bool
+	// IsTeardown lets a claim or a volume go that was never bound. While its application lives on, that may be bound at any moment.
+	IsTeardown bool
+	// Listed remembers the contents of Namespaces and CRDs, for one goroutine. It may be nil.
+	Listed map[meta.Ref][]tree.Object
 }
 
 func kindOf(obj tree.Object) string { return tree.GVK(obj).GroupKind().String() }
 
 var errClaimsUnlisted = errors.New("the claims that it may own, which cannot be listed")
 
-// HoldsData says what deleting obj may destroy, or "" when it holds no data.
+// HoldsData says what deleting obj would destroy, or "" if nothing: a claim, a volume, or an object in a Namespace or of a CRD.
+// It looks at obj and at all that obj owns.
 func (g Guard) HoldsData(ctx context.Context, obj tree.Object) (string, error) {
-	if lost := meta.IDOf(obj).Data(); lost != "" {
-		return lost, nil
+	if lost, err := g.ContainsData(ctx, obj); lost != "" || err != nil {
+		return lost, err
 	}
-	return g.firstOwned(ctx, obj, func(tree.Object) (bool, error) { return true, nil })
+	return g.firstOwned(ctx, obj, func(dependant tree.Object) (_ bool, err error) {
+		if kind, _ := meta.Builtin(tree.GVK(dependant)); !kind.Namespaced { // only its metadata has been read
+			if dependant, err = g.API.Find(ctx, kind.Ref("", tree.Name(dependant))); err != nil {
+				return false, err
+			}
+		}
+		lost, err := g.ContainsData(ctx, dependant)
+		return lost != "", err
+	})
 }
 
 // firstOwned names the first object that holds data, that obj owns and that matches.
@@ -59,34 +74,43 @@ func Lost(obj tree.Object, orphaned bool) string {
 	return meta.IDOf(obj).Data()
 }
 
-// TakesAlong is HoldsData for what is there now: it names a bound claim, or an
-// object that is not expendable, that deleting obj would delete too.
-func (g Guard) TakesAlong(ctx context.Context, obj tree.Object, expendable func(tree.Object) bool) (string, error) {
-	if lost, err := g.inside(ctx, obj, expendable); lost != "" || err != nil {
-		return lost, err
+// ContainsData names what obj itself holds now. What may not be read counts as data.
+func (g Guard) ContainsData(ctx context.Context, obj tree.Object) (string, error) {
+	id := meta.IDOf(obj)
+	switch {
+	case g.isStorageWithData(obj), id.IsContainer() && !g.API.Real() && !g.IsTeardown: // A fake may not list its kinds.
+		return id.Data(), nil
+	case !id.IsContainer():
+		return "", nil
 	}
-	return g.firstOwned(ctx, obj, func(dependant tree.Object) (_ bool, err error) {
-		if kind, _ := meta.Builtin(tree.GVK(dependant)); !kind.Namespaced { // only its metadata has been read
-			if dependant, err = g.API.Find(ctx, kind.Ref("", tree.Name(dependant))); err != nil {
-				return false, err
-			}
+	for content, err := range g.contents(ctx, obj) {
+		switch {
+		case apierrors.IsForbidden(err) || errors.Is(err, errNoVersion):
+			return fmt.Sprintf("%s, and davit %s", id.Data(), err), nil
+		case err != nil:
+			return "", err
+		case g.isLoss(ctx, id, content):
+			return meta.IDOf(content).String(), nil
 		}
-		lost, err := g.inside(ctx, dependant, expendable)
-		return lost != "", err
-	})
-}
-
-// inside names what obj itself holds now.
-func (g Guard) inside(ctx context.Context, obj tree.Object, expendable func(tree.Object) bool) (string, error) {
-	switch kind := kindOf(obj); {
-	case isStorage(obj) && isBound(obj):
-		return meta.IDOf(obj).Data(), nil
-	case kind == meta.NamespaceKind:
-		return g.inNamespace(ctx, tree.Name(obj), expendable)
-	case kind == meta.CRDKind:
-		return g.ofDefinition(ctx, obj, expendable)
 	}
 	return "", nil
+}
+
+func (g Guard) isStorageWithData(obj tree.Object) bool {
+	return isStorage(obj) && (isBound(obj) || !g.IsTeardown)
+}
+
+// isLoss reports whether it matters that an object goes with its container.
+func (g Guard) isLoss(ctx context.Context, container meta.ID, obj tree.Object) bool {
+	switch {
+	case tree.Terminating(obj):
+		return false
+	case g.isStorageWithData(obj):
+		return true
+	case g.IsExpendable != nil && g.IsExpendable(obj):
+		return false
+	}
+	return container.Is(meta.CRDKind) || !isIncidental(obj) && !g.hasLocalOwner(ctx, obj)
 }
 
 func isStorage(obj tree.Object) bool {
@@ -101,78 +125,12 @@ func isBound(obj tree.Object) bool {
 		tree.Annotation(obj, "pv.kubernetes.io/bind-completed") != "" || tree.String(obj, "spec", "claimRef", "uid") != ""
 }
 
-func (g Guard) inNamespace(ctx context.Context, namespace string, expendable func(tree.Object) bool) (string, error) {
-	resources, err := g.API.Resources(ctx)
-	if err != nil {
-		return "", fmt.Errorf("cannot tell what is in it: %w", err)
-	}
-	isLoss := func(obj tree.Object) bool {
-		if isStorage(obj) && isBound(obj) && !tree.Terminating(obj) {
-			return true
-		}
-		return !isIncidental(obj) && !expendable(obj) && !g.hasLocalOwner(ctx, obj)
-	}
-	for _, r := range resources {
-		if !goesWithNamespace(r) {
-			continue
-		}
-		// A CRD may go at any time, and the namespace controller deletes only what is served.
-		if found, err := g.firstOf(ctx, r.Kind, namespace, isLoss); found != "" || err != nil && !kube.IsKindAbsent(err) {
-			return found, err
-		}
-	}
-	return "", nil
-}
-
-func goesWithNamespace(r kube.Resource) bool {
-	return r.Namespaced && r.Kind.Kind != "Event" && slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete")
-}
-
-// isIncidental is true for what is going already, and what Kubernetes' controllers make unasked.
-func isIncidental(obj tree.Object) bool {
-	switch kindOf(obj) + " " + tree.Name(obj) {
-	case "ServiceAccount default", "ConfigMap kube-root-ca.crt":
-		return true
-	}
-	writers := tree.Maps(obj, "metadata", "managedFields")
-	byOthers := slices.ContainsFunc(writers, func(w tree.Object) bool {
-		return w["manager"] != "kube-controller-manager" && w["manager"] != "kube-scheduler"
-	})
-	return tree.Terminating(obj) || len(writers) > 0 && !byOthers
-}
-
 // hasLocalOwner is true when obj has an owner in its namespace, which is judged by itself.
 func (g Guard) hasLocalOwner(ctx context.Context, obj tree.Object) bool {
 	return slices.ContainsFunc(tree.Maps(obj, "metadata", "ownerReferences"), func(owner tree.Object) bool {
 		kind, err := g.API.Resolve(ctx, tree.GVK(owner).GroupKind().WithVersion(""))
 		return err == nil && kind.Namespaced
 	})
-}
-
-func (g Guard) ofDefinition(ctx context.Context, crd tree.Object, expendable func(tree.Object) bool) (string, error) {
-	served := meta.ServedKinds(crd)
-	switch {
-	case !meta.IsEstablished(crd) || tree.Terminating(crd):
-		return "", nil
-	case len(served) == 0:
-		return "the objects of its kind, which cannot be listed while it serves no version", nil
-	}
-	found, err := g.firstOf(ctx, served[0], "", func(obj tree.Object) bool { return !tree.Terminating(obj) && !expendable(obj) })
-	if kube.IsKindAbsent(err) { // the CRD has gone or changed since it was read
-		err = g.API.ConfirmAbsent(ctx, served[0].GroupKind())
-	}
-	return found, err
-}
-
-func (g Guard) firstOf(ctx context.Context, kind meta.Kind, namespace string, match func(tree.Object) bool) (string, error) {
-	page, err := g.API.List(ctx, kind, namespace, metav1.ListOptions{})
-	if err != nil {
-		return "", fmt.Errorf("cannot tell which %s would go with it: %w", kind.Resource, err)
-	}
-	if i := slices.IndexFunc(page.Items, match); i >= 0 {
-		return meta.IDOf(page.Items[i]).String(), nil
-	}
-	return "", nil
 }
 
 // IsHolder reports whether obj is of a kind that holds data itself.

@@ -97,7 +97,7 @@ func makesClaims(obj tree.Object) bool {
 	return false
 }
 
-func list(ctx context.Context, api *kube.API, collection meta.Ref) ([]tree.Object, error) {
+func listOwnable(ctx context.Context, api *kube.API, collection meta.Ref) ([]tree.Object, error) {
 	if collection.Kind.Kind != meta.ClaimKind {
 		return api.ListMetadata(ctx, collection.Kind, collection.Namespace)
 	}
@@ -106,7 +106,7 @@ func list(ctx context.Context, api *kube.API, collection meta.Ref) ([]tree.Objec
 }
 
 func readOwned(ctx context.Context, api *kube.API, collection meta.Ref) (byOwner, error) {
-	objects, err := list(ctx, api, collection)
+	objects, err := listOwnable(ctx, api, collection)
 	if err != nil {
 		return nil, err
 	}

@@ -30,6 +30,8 @@ type Entry struct {
 	ByApply bool
 	// Orphaned says that a delete left the dependants.
 	Orphaned bool
+	// HeldNothing says that a deleted Namespace or CRD took along only what its run deleted anyway.
+	HeldNothing bool
 	// Claims holds the UIDs, by name, of the claims that a StatefulSet's
 	// controller may delete because of the write. A UID is empty if it could not be read.
 	Claims map[string]string

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/meta"
 )
@@ -19,15 +20,15 @@ type lag struct {
 // SchemaLag is how long the server may go on with the earlier schema of a CRD.
 const SchemaLag = 3 * time.Second
 
-var lags = map[kube.Refuser]lag{
-	kube.Quota:          {15 * time.Second, freesQuota},
-	kube.Admission:      {5 * time.Second, loosensAdmission},
-	kube.LimitRange:     {5 * time.Second, changes("LimitRange")},
-	kube.NamespaceRules: {5 * time.Second, writesNamespace},
-	kube.Authorizer:     {5 * time.Second, func(e Entry, _ meta.Ref) bool { return e.Ref.Group == "rbac.authorization.k8s.io" && !e.IsDelete() }},
-	kube.Reference:      {5 * time.Second, suppliesReference},
-	kube.Allocator:      {5 * time.Second, changes("Service")},
-	kube.Schema:         {SchemaLag, redefines},
+var lags = map[errkind.Refuser]lag{
+	errkind.ByQuota:          {15 * time.Second, freesQuota},
+	errkind.ByAdmission:      {5 * time.Second, loosensAdmission},
+	errkind.ByLimitRange:     {5 * time.Second, changes("LimitRange")},
+	errkind.ByNamespaceRules: {5 * time.Second, writesNamespace},
+	errkind.ByAuthorizer:     {5 * time.Second, func(e Entry, _ meta.Ref) bool { return e.Ref.Group == "rbac.authorization.k8s.io" && !e.IsDelete() }},
+	errkind.ByReference:      {5 * time.Second, suppliesReference},
+	errkind.ByAllocator:      {5 * time.Second, changes("Service")},
+	errkind.BySchema:         {SchemaLag, redefines},
 }
 
 // Explains reports whether the server may have refused a write of the object

@@ -93,6 +93,9 @@ func (a *API) Try(ctx context.Context, request func() error) error {
 // Otherwise it returns err, or the context's error if that ended the wait.
 func (b *Backoff) Retry(ctx context.Context, err error) error {
 	f := faultOf(err)
+	if f == notReady && b.api.isTrial {
+		return err
+	}
 	if f == brokenLink && !b.api.session.reached.Load() {
 		f = unreachable
 	}

@@ -63,6 +63,7 @@ type API struct {
 	session *Session
 	served  *Served
 	giveUp  <-chan struct{}
+	isTrial bool
 	// untypedKinds is nil unless the client is a fake that serves custom resources.
 	untypedKinds func() []Resource
 	// cache is the client's, which hears of each write. readFrom is what Get and List try first. Each may be nil.
@@ -77,13 +78,15 @@ type Options struct {
 	Session *Session
 	// GiveUp ends retries once it is closed, while requests that are under way run to their end.
 	GiveUp <-chan struct{}
+	// IsTrial turns off the retries that wait for something to start, such as a webhook.
+	IsTrial bool
 	// ReadFrom answers Get and List where it can, in place of the server.
 	ReadFrom Cache
 }
 
 // New returns the API behind client. It sends no request.
 func New(client kubernetes.Interface, o Options) *API {
-	a := &API{client: client, backend: typedBackend{client: client}, clock: o.Clock, session: o.Session, giveUp: o.GiveUp, readFrom: o.ReadFrom}
+	a := &API{client: client, backend: typedBackend{client: client}, clock: o.Clock, session: o.Session, giveUp: o.GiveUp, isTrial: o.IsTrial, readFrom: o.ReadFrom}
 	if a.clock == nil {
 		a.clock = clock.WallClock
 	}

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/meta"
 )
 
@@ -41,41 +42,24 @@ func faultOf(err error) fault {
 	return permanent
 }
 
-// Refuser is the part of the server that has refused a write. Each of them
-// decides from a cache, which lags behind the writes that it depends on.
-type Refuser int
-
-// The parts that [RefuserOf] knows.
-const (
-	UnknownRefuser Refuser = iota
-	Quota
-	Admission // a webhook or an admission policy
-	LimitRange
-	NamespaceRules // the namespace's lifecycle, or its Pod Security level
-	Authorizer
-	Reference // an account, or a priority, runtime or storage class that the object names
-	Allocator // of ports and addresses
-	Schema
-)
-
 var refusals = [...]struct {
-	refuser  Refuser
+	refuser  errkind.Refuser
 	wordings []string
 }{
-	{Admission, []string{"admission webhook", "ValidatingAdmissionPolicy", "AdmissionPolicy '", "policy '"}},
-	{Quota, []string{"exceeded quota", "failed quota"}},
-	{LimitRange, []string{" usage per ", " to request ratio per "}},
-	{NamespaceRules, []string{"violates PodSecurity", "because it is being terminated"}},
-	{Authorizer, []string{" resource \"", "attempting to grant RBAC permissions"}},
-	{Reference, []string{"error looking up service account", "no PriorityClass with name", "RuntimeClass \"", "must support resize"}},
-	{Allocator, []string{"already allocated"}},
+	{errkind.ByAdmission, []string{"admission webhook", "ValidatingAdmissionPolicy", "AdmissionPolicy '", "policy '"}},
+	{errkind.ByQuota, []string{"exceeded quota", "failed quota"}},
+	{errkind.ByLimitRange, []string{" usage per ", " to request ratio per "}},
+	{errkind.ByNamespaceRules, []string{"violates PodSecurity", "because it is being terminated"}},
+	{errkind.ByAuthorizer, []string{" resource \"", "attempting to grant RBAC permissions"}},
+	{errkind.ByReference, []string{"error looking up service account", "no PriorityClass with name", "RuntimeClass \"", "must support resize"}},
+	{errkind.ByAllocator, []string{"already allocated"}},
 }
 
 // RefuserOf tells which part of the server has refused a write.
-func RefuserOf(err error) Refuser {
+func RefuserOf(err error) errkind.Refuser {
 	status := StatusOf(err)
 	if status.Code < http.StatusBadRequest || faultOf(err) != permanent {
-		return UnknownRefuser
+		return errkind.UnknownRefuser
 	}
 	for _, row := range refusals {
 		if says(status.Message, row.wordings...) {
@@ -83,9 +67,9 @@ func RefuserOf(err error) Refuser {
 		}
 	}
 	if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-		return Schema
+		return errkind.BySchema
 	}
-	return UnknownRefuser
+	return errkind.UnknownRefuser
 }
 
 // isUnserved tells the 404 for a path that no handler has from the 404 for an
@@ -106,7 +90,7 @@ func IsGone(err error, ref meta.Ref) bool {
 func IsFailedTest(err error) bool {
 	status := StatusOf(err)
 	hasNoDetails := len(status.Details.Causes) == 0 && status.Details.Name == ""
-	return status.Code == http.StatusUnprocessableEntity && hasNoDetails && RefuserOf(err) != Admission
+	return status.Code == http.StatusUnprocessableEntity && hasNoDetails && RefuserOf(err) != errkind.ByAdmission
 }
 
 // MissingName returns the name of the object for want of which a write was refused, or "".
@@ -156,9 +140,10 @@ func Gist(cause metav1.StatusCause) string {
 }
 
 var (
-	missingObject = regexp.MustCompile(`"([^"]+)" not found|with name (\S+) was found`)
-	unknownField  = regexp.MustCompile(`unknown field "([^"]+)"`)
-	quotedPatch   = regexp.MustCompile(`(?s)^.*?patch: Invalid value: "(?:[^"\\]|\\.)*": `)
+	missingObject   = regexp.MustCompile(`"([^"]+)" not found|with name (\S+) was found`)
+	deniedByWebhook = regexp.MustCompile(`admission webhook "([^"]+)" denied`)
+	unknownField    = regexp.MustCompile(`unknown field "([^"]+)"`)
+	quotedPatch     = regexp.MustCompile(`(?s)^.*?patch: Invalid value: "(?:[^"\\]|\\.)*": `)
 )
 
 // FaultyField returns the first field that the server's refusal names, or "".
@@ -191,7 +176,7 @@ func Scrubbed(err error, scrub func(string) string) error {
 }
 
 // NamesRival reports whether admission, in refusing one object, names another. A name alone
-// counts for an object of the refused kind. For any other, its namespace or its kind must be named too.
+// counts for an object of the refused kind. For any other, its namespace or its kind must be named too, perhaps by a short name.
 func NamesRival(refusal error, rival, refused meta.ID) bool {
 	message := StatusOf(refusal).Message
 	if _, reason, found := strings.Cut(message, " denied "); found { // what comes before names the refused object and the policy
@@ -206,10 +191,57 @@ func NamesRival(refusal error, rival, refused meta.ID) bool {
 	if rival.Namespace != "" && has(func(word string) bool { return strings.HasSuffix("/"+word, "/"+rival.Namespace+"/"+rival.Name) }) {
 		return true
 	}
-	isNamed := has(func(word string) bool {
-		return word == rival.Name || strings.EqualFold(word, rival.Kind+"/"+rival.Name)
+	isQualified := has(func(word string) bool {
+		kind, name, _ := strings.Cut(word, "/")
+		return name == rival.Name && standsFor(kind, rival.Kind)
 	})
-	return isNamed && (rival.GroupKind() == refused.GroupKind() || strings.Contains(strings.ToLower(message), strings.ToLower(rival.Kind)))
+	isOfItsKind := rival.GroupKind() == refused.GroupKind() || strings.Contains(strings.ToLower(message), strings.ToLower(rival.Kind))
+	for i, word := range words {
+		if strings.TrimRight(word, ".") == rival.Name && (isOfItsKind || i > 0 && standsFor(words[i-1], rival.Kind)) {
+			return true
+		}
+	}
+	return isQualified
+}
+
+// standsFor reports whether a word is a kind, its plural or a short name of it, such as svc or vs, with or without the group.
+// A short name is made of the kind's first letter and some of the rest, in their order.
+func standsFor(word, kind string) bool {
+	word, _, _ = strings.Cut(strings.ToLower(word), ".")
+	rest := strings.ToLower(kind) + "es"
+	if len(word) < 2 || word[0] != rest[0] || slices.Contains([]string{"is", "in", "as", "at", "on", "to", "so"}, word) {
+		return false
+	}
+	for _, letter := range word {
+		var isFound bool
+		if _, rest, isFound = strings.Cut(rest, string(letter)); !isFound {
+			return false
+		}
+	}
+	return true
+}
+
+// SaysQuotaIsUsedUp tells a quota that has no room from one that finds fault with the object.
+func SaysQuotaIsUsedUp(err error) bool {
+	return RefuserOf(err) == errkind.ByQuota && says(StatusOf(err).Message, "exceeded quota")
+}
+
+// SaysHostPortIsTaken reports whether that is why the scheduler or the kubelet has no place for a pod.
+func SaysHostPortIsTaken(reason, message string) bool {
+	return reason == "NodePorts" || says(message, "free ports")
+}
+
+// SaysNoDryRun reports whether a dry run was refused only because a webhook has side effects.
+func SaysNoDryRun(err error) bool {
+	return apierrors.IsBadRequest(err) && says(StatusOf(err).Message, "does not support dry run")
+}
+
+// WebhookOf returns the name of the webhook that has denied a write, or "".
+func WebhookOf(err error) string {
+	if match := deniedByWebhook.FindStringSubmatch(StatusOf(err).Message); match != nil {
+		return match[1]
+	}
+	return ""
 }
 
 // IsNamespaceMissing reports whether a write was refused because its namespace does not exist.

@@ -3,6 +3,7 @@ package kube_test
 import (
 	"testing"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/kube/kubetest"
 )
@@ -11,19 +12,19 @@ func TestWhoRefused(t *testing.T) {
 	for _, c := range []struct {
 		code    int32
 		message string
-		want    kube.Refuser
+		want    errkind.Refuser
 	}{
-		{403, `secrets "a" is forbidden: exceeded quota: q, requested: secrets=1, used: secrets=1, limited: secrets=1`, kube.Quota},
-		{422, `deployments.apps "web" is forbidden: ValidatingAdmissionPolicy 'p' with binding 'b' denied request: failed expression`, kube.Admission},
-		{400, `admission webhook "gate.example.test" denied the request: exceeded quota`, kube.Admission},
-		{403, `pods "a" is forbidden: maximum cpu usage per Container is 1, but limit is 2`, kube.LimitRange},
-		{403, `pods "a" is forbidden: violates PodSecurity "restricted:latest"`, kube.NamespaceRules},
-		{403, `secrets is forbidden: User "u" cannot create resource "secrets" in API group ""`, kube.Authorizer},
-		{403, `pods "a" is forbidden: no PriorityClass with name high was found`, kube.Reference},
-		{422, `Service "a" is invalid: spec.ports[0].nodePort: Invalid value: 30000: provided port is already allocated`, kube.Allocator},
-		{422, `Gadget.a.test "one" is invalid: spec.size: Required value`, kube.Schema},
-		{403, "no", kube.UnknownRefuser},
-		{500, `Internal error occurred: failed calling webhook "gate.example.test"`, kube.UnknownRefuser},
+		{403, `secrets "a" is forbidden: exceeded quota: q, requested: secrets=1, used: secrets=1, limited: secrets=1`, errkind.ByQuota},
+		{422, `deployments.apps "web" is forbidden: ValidatingAdmissionPolicy 'p' with binding 'b' denied request: failed expression`, errkind.ByAdmission},
+		{400, `admission webhook "gate.example.test" denied the request: exceeded quota`, errkind.ByAdmission},
+		{403, `pods "a" is forbidden: maximum cpu usage per Container is 1, but limit is 2`, errkind.ByLimitRange},
+		{403, `pods "a" is forbidden: violates PodSecurity "restricted:latest"`, errkind.ByNamespaceRules},
+		{403, `secrets is forbidden: User "u" cannot create resource "secrets" in API group ""`, errkind.ByAuthorizer},
+		{403, `pods "a" is forbidden: no PriorityClass with name high was found`, errkind.ByReference},
+		{422, `Service "a" is invalid: spec.ports[0].nodePort: Invalid value: 30000: provided port is already allocated`, errkind.ByAllocator},
+		{422, `Gadget.a.test "one" is invalid: spec.size: Required value`, errkind.BySchema},
+		{403, "no", errkind.UnknownRefuser},
+		{500, `Internal error occurred: failed calling webhook "gate.example.test"`, errkind.UnknownRefuser},
 	} {
 		if got := kube.RefuserOf(kubetest.Refusal(c.code, c.message)); got != c.want {
 			t.Errorf("%s: got %d, want %d", c.message, got, c.want)

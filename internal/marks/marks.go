@@ -3,6 +3,7 @@
 package marks
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,6 +23,9 @@ const (
 	// HelmSelector matches every object of every Helm release, and whatever has inherited its labels.
 	HelmSelector = managedByLabel + "=Helm"
 
+	// KappLabel names the app that kapp has deployed an object for.
+	KappLabel = "kapp.k14s.io/app"
+
 	managedByLabel      = "app.kubernetes.io/managed-by"
 	instanceLabel       = "app.kubernetes.io/instance"
 	releaseName         = "meta.helm.sh/release-name"
@@ -30,7 +34,6 @@ const (
 	argoInstanceLabel   = "argocd.argoproj.io/instance"
 	fluxKustomizePrefix = "kustomize.toolkit.fluxcd.io/"
 	fluxHelmPrefix      = "helm.toolkit.fluxcd.io/"
-	kappLabel           = "kapp.k14s.io/app"
 )
 
 // tool is a program that deploys whole objects, and marks them as its own.
@@ -49,7 +52,7 @@ func tools() []tool {
 		{"Flux HelmRelease", []string{"helm-controller"}, fluxName(fluxHelmPrefix), []string{fluxHelmPrefix}},
 		{"Flux Kustomization", []string{"kustomize-controller"}, fluxName(fluxKustomizePrefix), []string{fluxKustomizePrefix}},
 		{"Argo CD application", argoManagers(), argoName, []string{argoTrackingID, argoInstanceLabel}},
-		{"kapp app", []string{"kapp"}, func(obj tree.Object) string { return tree.Label(obj, kappLabel) }, []string{"kapp.k14s.io/"}},
+		{"kapp app", []string{"kapp"}, func(obj tree.Object) string { return tree.Label(obj, KappLabel) }, []string{"kapp.k14s.io/"}},
 		{"Helm release", []string{Helm}, func(obj tree.Object) string { return ReleaseOf(obj).String() }, []string{"meta.helm.sh/", managedByLabel}},
 	}
 }
@@ -97,8 +100,9 @@ func wrote(obj tree.Object, managers []string, section, key string) bool {
 type Owner struct {
 	// Name says which, as in "Helm release shop/web".
 	Name string
-	// Managers are the field managers of its tool. A controller has none that can be known.
-	Managers []string
+	// Managers are the field managers of its tool, and any other that has written its marks.
+	Managers     []string
+	IsController bool
 }
 
 // IsAmong reports whether one of the names that a user gave stands for the owner's tool.
@@ -109,14 +113,34 @@ func (o Owner) IsAmong(names []string) bool {
 // OwnerOf returns what live belongs to, if anything. A controller that intent names as well is no other owner.
 func OwnerOf(live, intent tree.Object) (Owner, bool) {
 	if controller := tree.Controller(live); controller != nil && !refersTo(intent, controller) {
-		return Owner{Name: "its controller, " + tree.String(controller, "kind") + " " + tree.String(controller, "name")}, true
+		writers := managed.Of(live).Where(func(e *managed.Entry) bool {
+			return managed.Entries{e}.Owns("metadata", "ownerReferences")
+		})
+		name := "its controller, " + tree.String(controller, "kind") + " " + tree.String(controller, "name")
+		return Owner{Name: name, Managers: writers.Managers(), IsController: true}, true
 	}
 	for _, t := range tools() {
 		if name := t.name(live); name != "" {
-			return Owner{Name: t.what + " " + name, Managers: t.managers}, true
+			return Owner{Name: t.what + " " + name, Managers: slices.Concat(t.managers, t.writersOf(live))}, true
 		}
 	}
 	return Owner{}, false
+}
+
+// writersOf returns the managers that have written the tool's marks, as a program does that embeds it under another name.
+func (t tool) writersOf(live tree.Object) []string {
+	return managed.Of(live).Where(func(e *managed.Entry) bool {
+		return slices.ContainsFunc([]string{"labels", "annotations"}, func(section string) bool {
+			keys := slices.Collect(maps.Keys(tree.Map(live, "metadata", section)))
+			return slices.ContainsFunc(keys, func(key string) bool {
+				return key != managedByLabel && t.adds(key) && managed.Entries{e}.Owns("metadata", section, key)
+			})
+		})
+	}).Managers()
+}
+
+func (t tool) adds(key string) bool {
+	return slices.ContainsFunc(t.prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }
 
 func refersTo(obj, owner tree.Object) bool {
@@ -130,9 +154,7 @@ func IsDeployTool(manager string) bool {
 
 // IsMark reports whether a tool adds the label or annotation with this key by itself.
 func IsMark(key string) bool {
-	return slices.ContainsFunc(tools(), func(t tool) bool {
-		return slices.ContainsFunc(t.prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
-	})
+	return slices.ContainsFunc(tools(), func(t tool) bool { return t.adds(key) })
 }
 
 // Covers reports whether one of the names that a user gave stands for a field manager.

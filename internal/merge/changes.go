@@ -110,9 +110,18 @@ func landedWrite(before, target, live tree.Object, manager string, disownsRemova
 	case overwritten:
 		return before, managed.Of(live).Store(target), landed
 	case foreign:
-		return managed.Of(before).Store(Replay(target, before, live)), live, landed
+		return ownersWithoutWrite(before, target, live, manager).Store(Replay(target, before, live)), live, landed
 	}
 	return before, live, landed
+}
+
+// ownersWithoutWrite returns the managedFields of before, with all that other managers have come to own by themselves since.
+func ownersWithoutWrite(before, target, live tree.Object, manager string) managed.Entries {
+	entries, intended := managed.Of(before), managed.Of(target)
+	for _, e := range managed.Of(live).Others(manager) {
+		entries = entries.Add(e.ID, e.Fields().Difference(intended.FieldsOf(e.ID)))
+	}
+	return entries
 }
 
 // movedOwnership reports whether a write set out to change managedFields, and live has them as it wanted.

@@ -125,7 +125,7 @@ func (d *Declaration) isOwnEntry(e *managed.Entry) bool {
 func Disowned(live tree.Object, manager, heir string) (tree.Object, error) {
 	entries, key := managed.Of(live), record.Key(manager)
 	rest := entries.Where(func(e *managed.Entry) bool { return e.Manager != manager || e.Subresource != "" })
-	if heir != "" && len(entries) > 0 && tree.Annotation(live, key) != "" {
+	if heir != "" && tree.Annotation(live, key) != "" {
 		fields, err := recorded(live, key)
 		if err != nil {
 			return nil, err

@@ -1,5 +1,7 @@
 package meta
 
+import "slices"
+
 // contents says what is lost with any object of a kind. Most kinds have no row.
 var contents = map[string]string{
 	NamespaceKind: "everything in it",
@@ -10,3 +12,15 @@ var contents = map[string]string{
 
 // Data says what is lost with any object of this kind. It is "" for a kind that holds no data itself.
 func (id ID) Data() string { return contents[id.GroupKind().String()] }
+
+// IsContainer is true for a Namespace and a CRD, whose data are other objects.
+func (id ID) IsContainer() bool { return id.Is(NamespaceKind) || id.Is(CRDKind) }
+
+// permanent holds the names of the objects that the API server never deletes, by their kind.
+var permanent = map[string][]string{
+	NamespaceKind:                     {"default", "kube-public", "kube-system"},
+	"PriorityClass.scheduling.k8s.io": {"system-cluster-critical", "system-node-critical"},
+}
+
+// IsPermanent is true for an object that cannot be deleted.
+func (id ID) IsPermanent() bool { return slices.Contains(permanent[id.GroupKind().String()], id.Name) }

@@ -16,14 +16,19 @@ func ServedKinds(crd tree.Object) []Kind {
 	var kinds []Kind
 	for _, version := range tree.Maps(crd, "spec", "versions") {
 		if version["served"] == true {
-			kinds = append(kinds, Kind{
-				GroupVersionKind: Defines(crd).WithVersion(tree.String(version, "name")),
-				Resource:         tree.String(crd, "spec", "names", "plural"),
-				Namespaced:       tree.String(crd, "spec", "scope") == "Namespaced",
-			})
+			kinds = append(kinds, DefinedKind(crd, tree.String(version, "name")))
 		}
 	}
 	return kinds
+}
+
+// DefinedKind returns the kind that a CRD defines, in one version.
+func DefinedKind(crd tree.Object, version string) Kind {
+	return Kind{
+		GroupVersionKind: Defines(crd).WithVersion(version),
+		Resource:         tree.String(crd, "spec", "names", "plural"),
+		Namespaced:       tree.String(crd, "spec", "scope") == "Namespaced",
+	}
 }
 
 // IsEstablished reports whether the server has begun to store the objects of a CRD.

@@ -39,6 +39,8 @@ type Settings struct {
 	Recreate        bool          `json:"recreate,omitempty"`
 	AllowDataLoss   bool          `json:"allowDataLoss,omitempty"`
 	TakeOver        []string      `json:"takeOver,omitempty"`
+	TakeFrom        []string      `json:"takeFrom,omitempty"`
+	Teardown        bool          `json:"teardown,omitempty"`
 	Adopt           string        `json:"adopt,omitempty"`
 	Conflicts       string        `json:"conflicts,omitempty"`
 	Propagation     string        `json:"propagation,omitempty"`
@@ -128,6 +130,8 @@ type Change struct {
 	Orphans   bool `json:"orphans,omitempty"`
 	// Lost is the data that its delete takes along.
 	Lost string `json:"lost,omitempty"`
+	// HeldNothing is true for a Namespace or a CRD that took along only what the run deleted anyway.
+	HeldNothing bool `json:"heldNothing,omitempty"`
 	// Outlives is true if it is to stay when its owner goes.
 	Outlives bool `json:"outlives,omitempty"`
 }
@@ -155,6 +159,10 @@ type Apply struct {
 type Disown struct {
 	Manager string `json:"manager"`
 	Heir    string `json:"heir,omitempty"`
+	// IsKept is true for a member that is not deleted, and Owners are those that it no longer has.
+	IsKept       bool             `json:"kept,omitempty"`
+	StaysAMember bool             `json:"staysAMember,omitempty"`
+	Owners       []revision.Owner `json:"owners,omitempty"`
 }
 
 // Tree is a [tree.Object] that keeps its whole numbers whole when it is decoded.

@@ -4,11 +4,12 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/policy"
+	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -24,12 +25,16 @@ type Draft struct {
 	isDecided bool
 
 	subjects    []*subject
-	applied     map[meta.ID]*subject          // the first apply of each object
-	definitions map[schema.GroupKind]*subject // the CRD that the run applies, by the kind that it defines
+	applied     map[meta.ID]*subject                 // the first apply of each object
+	definitions map[runtimeschema.GroupKind]*subject // the CRD that the run applies, by the kind that it defines
 	hooks       hookRun
 	helm        helmTakeOver
 	open        openRuns
 	installed   set.Installed
+	// ownSet is the set whose members the run may delete. It is zero if there is none.
+	ownSet set.Set
+	// departed holds the workloads that the continued run has deleted, and whose pods it still has to wait for.
+	departed []meta.ID
 	// succeeded is what the set remembers, and unseen the part of it that has yet to be stored.
 	succeeded set.Succeeded
 	unseen    []set.Success
@@ -57,13 +62,17 @@ type subject struct {
 	// isImplied is true if the caller has not queued it, but an option needs it.
 	isImplied bool
 	// isMember is true if it is in the set now, and has not only inherited the label.
-	isMember   bool
+	isMember bool
+	// isProtected is true if it was to be deleted and has to stay, so that nothing may take it along either.
+	isProtected bool
+	// narrowings is, for a CRD, how its schemas get narrower.
+	narrowings []schema.Narrowing
 	prediction *prediction
 }
 
 // NewDraft begins a plan.
 func NewDraft(r Request) *Draft {
-	d := &Draft{Request: r, facts: newSnapshot(), subjects: make([]*subject, len(r.Declarations))}
+	d := &Draft{Request: r, ownSet: r.Set, facts: newSnapshot(), subjects: make([]*subject, len(r.Declarations))}
 	for i, declared := range r.Declarations {
 		d.subjects[i] = newSubject(declared, i)
 	}
@@ -117,7 +126,7 @@ func (d *Draft) objects() []Object {
 }
 
 func (d *Draft) ordering() Ordering {
-	o := Ordering{InOrder: d.InOrder, Wait: d.Wait, SetNamespace: d.Set.Namespace, PreHooks: d.hooks.pre, PostHooks: d.hooks.post}
+	o := Ordering{InOrder: d.InOrder, Wait: d.Wait, SetNamespace: d.Set.Namespace, PreHooks: d.hooks.pre, PostHooks: d.hooks.post, Departed: d.departed}
 	for _, owner := range d.Declaring.Owners {
 		o.Owners = append(o.Owners, goal.Owner(owner).ID())
 	}

@@ -12,6 +12,8 @@ type Type string
 const (
 	// Join does nothing. It lets many operations wait for many others with few edges.
 	Join Type = "join"
+	// Trial sends the writes of its objects as dry runs.
+	Trial Type = "trial"
 	// Open stores the run's revision and its journal, and makes the set's parent cover the old members and the new.
 	Open Type = "open"
 	// Write applies or deletes its object.
@@ -36,6 +38,10 @@ const (
 	Remember Type = "remember"
 	// CleanUp deletes a hook that has done its work.
 	CleanUp Type = "clean-up"
+	// AwaitUnused waits until no pod uses its objects. It keeps those whose pods do not go.
+	AwaitUnused Type = "await-unused"
+	// AwaitStopped waits until the pods of its objects have stopped or, if it has none, those of [Ordering.Departed].
+	AwaitStopped Type = "await-stopped"
 	// AwaitFinalizers waits until those of its objects that had finalizers have gone.
 	AwaitFinalizers Type = "await-finalizers"
 	// AwaitGone waits until its objects have gone.
@@ -63,7 +69,7 @@ const (
 
 // IsLongWait reports whether an operation may wait for what others write. It must not keep them from starting.
 func (t Type) IsLongWait() bool {
-	return slices.Contains([]Type{AwaitActive, AwaitOpen, AwaitOutside, AwaitSuccess, AwaitKind, AwaitGone}, t)
+	return slices.Contains([]Type{AwaitActive, AwaitOpen, AwaitOutside, AwaitSuccess, AwaitKind, AwaitGone, AwaitUnused, AwaitStopped}, t)
 }
 
 // IsWait reports whether an operation of a run only waits.

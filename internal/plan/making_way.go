@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -15,7 +16,7 @@ func (p Plan) MayMakeWay() []int {
 	return where(indexesOf(p.Objects), func(i int) bool {
 		o := p.Objects[i]
 		_, isReplaced := isApplied[o.ID]
-		return o.deletesSomething() && (o.Verb == Prune || !p.Ordering.InOrder && !isReplaced)
+		return o.deletesSomething() && !o.IsInUse && (o.Verb == Prune || !p.Ordering.InOrder && !isReplaced)
 	})
 }
 
@@ -27,6 +28,37 @@ func (o Object) MayBeARival() bool { return stageOf(o) != foundations && stageOf
 func (o Object) HoldsAllocationOf(other Object) bool {
 	wanted := allocations(other.ID, other.Intent)
 	return slices.ContainsFunc(allocations(o.ID, o.Live), func(held string) bool { return slices.Contains(wanted, held) })
+}
+
+// SharesQuotaWith reports whether the object takes from the quotas that count another.
+func (o Object) SharesQuotaWith(other Object) bool {
+	return o.ID.GroupKind() == other.ID.GroupKind() && o.ID.Namespace == other.ID.Namespace || o.SharesPodQuotaWith(other) && other.ID.Is("Pod")
+}
+
+// SharesPodQuotaWith reports whether the object's pods take from the quotas that count those of another.
+func (o Object) SharesPodQuotaWith(other Object) bool {
+	return runsPods(o.ID) && o.ID.Namespace == other.ID.Namespace && !meta.HasSucceeded(o.Live) && !meta.HasFailed(o.Live)
+}
+
+// HoldsHostPortOf reports whether the object's pods have a port of their node that those of another need.
+func (o Object) HoldsHostPortOf(other Object) bool {
+	wanted := hostPorts(podSpecOf(other.Intent))
+	return slices.ContainsFunc(hostPorts(podSpecOf(o.Live)), func(held string) bool { return slices.Contains(wanted, held) })
+}
+
+func hostPorts(podSpec tree.Object) (ports []string) {
+	for _, container := range containersOf(podSpec) {
+		for _, port := range tree.Maps(container, "ports") {
+			number := tree.Int(port, "hostPort")
+			if podSpec["hostNetwork"] == true {
+				number = tree.Int(port, "containerPort")
+			}
+			if number != 0 {
+				ports = append(ports, fmt.Sprint(number, "/", cmp.Or(tree.String(port, "protocol"), "TCP")))
+			}
+		}
+	}
+	return ports
 }
 
 // allocations returns the node ports and addresses of a Service, which no other can have.

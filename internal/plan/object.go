@@ -28,7 +28,7 @@ const (
 	Skip Verb = "skip"
 	// RunHook is an apply that [Ordering] lists as one of Helm's hooks.
 	RunHook Verb = "hook"
-	// Disown frees a member of its set, and leaves it running.
+	// Disown frees a member of its set or of its owners, and leaves it running.
 	Disown Verb = "disown"
 )
 
@@ -76,6 +76,8 @@ type Object struct {
 	// IsReplaced is true for a delete that an apply of the same object follows.
 	IsReplaced bool
 
+	Deleting
+	Checking
 	Applying
 	Once
 	Custom
@@ -85,6 +87,28 @@ type Object struct {
 	GivesBack []goal.Intended
 	// MakesNamespace is true if the run creates this Namespace, where the journal and the revision may have a share to store.
 	MakesNamespace bool
+}
+
+// Deleting is what a delete has to wait for, or to look at again.
+type Deleting struct {
+	// IsInUse is true if it has to wait for a pod to go, and is kept if that does not happen.
+	IsInUse bool
+	// StopsPods is true for a workload whose pods are waited for.
+	StopsPods bool
+	// MayGainContents is true for a Namespace or a CRD that was judged to hold no data, some time before its turn.
+	MayGainContents bool
+	// Holds is, for an object that is kept only for the sake of another, the length of the chain that leads to that one.
+	Holds int
+}
+
+// Checking is an object's part in the dry runs that come before a write which disrupts. It is zero in a run that has none.
+type Checking struct {
+	// Changes is true if it is predicted to be written.
+	Changes bool
+	// Disrupts is true if its write restarts or stops pods, or cannot be undone.
+	Disrupts bool
+	// NeedsTrial is true if it has to pass a dry run before that, unless it has been written by then. IsTriedFirst is true if that comes before all writes.
+	NeedsTrial, IsTriedFirst bool
 }
 
 // Applying is how an object is applied.
@@ -108,8 +132,8 @@ type Applying struct {
 	ShouldBeMember bool
 	// PassesFieldsOn is true if a recreate carries something over from the old object.
 	PassesFieldsOn bool
-	// SharesQuota is true if the set's revisions and journals take from the same quota.
-	SharesQuota bool
+	// IsSecret is true if its values must not show. The set's revisions and journals then take from the same quota.
+	IsSecret bool
 	// MayExpire is true if its time to live may remove it once it has succeeded.
 	MayExpire bool
 }
@@ -156,6 +180,11 @@ func (o Object) HasFinishedWork() bool { return o.ID.Is(meta.JobKind) || meta.Ha
 
 // IsDelete is true for a delete or a prune.
 func (o Object) IsDelete() bool { return o.Verb == Delete || o.Verb == Prune }
+
+// IsReleased is true for a member that is kept, and that an edit takes out of its set.
+func (o Object) IsReleased() bool {
+	return o.Verb == Disown && o.Disowning.IsKept && !o.Disowning.StaysAMember
+}
 
 // IsLeftAlone is true for an object that the run does not write.
 func (o Object) IsLeftAlone() bool { return o.Verb == Keep || o.Verb == Skip }

@@ -21,6 +21,8 @@ type Ordering struct {
 	Owners []meta.ID
 	// PreHooks run before all else, and PostHooks after the deletes, each in this order.
 	PreHooks, PostHooks []Hook
+	// Departed holds the workloads that an earlier call of the run has deleted.
+	Departed []meta.ID
 }
 
 // isSetNamespace reports whether an object is the Namespace that holds the set's parent.
@@ -84,6 +86,9 @@ func (p *planner) arrange() {
 	early := where(all, p.comesBeforeTheWait)
 	outlastsSet := func(i int) bool { return p.objects[i].Verb == Prune && p.isSetNamespace(p.objects[i].ID) }
 	steps, end := p.stepsOf(early), p.graph.add(Join, nil)
+	if slices.ContainsFunc(p.objects, func(o Object) bool { return o.NeedsTrial }) {
+		end = p.graph.add(Trial, where(all, func(i int) bool { return p.objects[i].IsTriedFirst }), end)
+	}
 	if p.SetNamespace != "" {
 		end = p.graph.add(Open, nil, end)
 	}
@@ -92,11 +97,16 @@ func (p *planner) arrange() {
 	}
 	end = p.runHooks(p.PreHooks, end)
 	end = p.applyInSteps(steps, end)
-	end = p.edit(where(all, func(i int) bool { return p.objects[i].Verb == Disown }), end)
+	end = p.edit(where(all, func(i int) bool { return p.objects[i].Verb == Disown && !p.objects[i].IsReleased() }), end)
 	end = p.await(AwaitActive, where(early, p.isAwaited), end)
+	end = p.awaitPods(all, end)
 	end = p.deleteInSteps(where(all, func(i int) bool { return p.comesAfterTheWait(i) && !outlastsSet(i) }), end)
 	end = p.await(AwaitGone, where(all, func(i int) bool { return p.isAwaitedGone(i) && !outlastsSet(i) }), end)
 	end = p.runHooks(p.PostHooks, end)
+	// What an object is kept for stays a member until last, so that the next run still knows why after a kill.
+	for _, released := range group(where(all, func(i int) bool { return p.objects[i].IsReleased() }), func(i int) int { return -p.objects[i].Holds }) {
+		end = p.edit(released, end)
+	}
 	if p.SetNamespace == "" {
 		return
 	}

@@ -51,6 +51,17 @@ func (t turns) levels(among []int) map[int]int {
 	return levels
 }
 
+// awaitPods adds the waits for pods that come before the deletes: for those that use a pruned object, and those whose workload has gone already.
+func (p *planner) awaitPods(all []int, end int) int {
+	if len(p.Departed) > 0 {
+		end = p.graph.add(AwaitStopped, nil, end)
+	}
+	end = p.await(AwaitStopped, where(all, func(i int) bool { return p.stopsPods(i) && p.comesBeforeTheWait(i) }), end)
+	return p.await(AwaitUnused, where(all, func(i int) bool { return p.objects[i].IsInUse }), end)
+}
+
+func (p *planner) stopsPods(i int) bool { return p.objects[i].StopsPods }
+
 func (p *planner) isAwaitedGone(i int) bool {
 	o := p.objects[i]
 	return o.IsDelete() && p.roles[i].Last && !o.NoWait
@@ -69,6 +80,9 @@ func (p *planner) deleteInStages(objects []int, first map[meta.ID]int, start, le
 			ends = append(ends, p.write(i, start))
 		}
 		start, left = p.graph.join(start, ends), left-len(members)
+		if stage(s) == workloads { // Their pods may need all that comes next for as long as they run.
+			start = p.await(AwaitStopped, where(members, p.stopsPods), start)
+		}
 		if stage(s) == custom && len(members) > 0 && left > 0 { // what serves their finalizers may be next
 			start = p.graph.add(AwaitFinalizers, members, start)
 		}

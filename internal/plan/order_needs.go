@@ -83,32 +83,48 @@ func newNeeds(objects []Object, among []int) needs {
 		if o.ID.Group != rbacGroup {
 			continue
 		}
-		for _, subject := range tree.Maps(o.content(), "subjects") {
-			id := meta.ID{Kind: tree.String(subject, "kind"), Name: tree.String(subject, "name")}
-			if id.Kind == accountKind.Kind {
-				id.Namespace = cmp.Or(tree.String(subject, "namespace"), o.ID.Namespace)
-			}
-			n.bindings[id] = append(n.bindings[id], i)
+		for _, subject := range subjectsOf(o.ID, o.content()) {
+			n.bindings[subject] = append(n.bindings[subject], i)
 		}
 	}
 	return n
+}
+
+// subjectsOf returns the accounts, users and groups of a binding.
+func subjectsOf(id meta.ID, binding tree.Object) (subjects []meta.ID) {
+	for _, entry := range tree.Maps(binding, "subjects") {
+		subject := meta.ID{Kind: tree.String(entry, "kind"), Name: tree.String(entry, "name")}
+		if subject.Kind == accountKind.Kind {
+			subject.Namespace = cmp.Or(tree.String(entry, "namespace"), id.Namespace)
+		}
+		subjects = append(subjects, subject)
+	}
+	return subjects
+}
+
+// roleOf returns the Role or the ClusterRole of a binding.
+func roleOf(id meta.ID, binding tree.Object) meta.ID {
+	role := meta.ID{Group: rbacGroup, Kind: tree.String(binding, "roleRef", "kind"), Name: tree.String(binding, "roleRef", "name")}
+	if role.Kind == "Role" {
+		role.Namespace = id.Namespace
+	}
+	return role
 }
 
 // of returns what an object needs directly: its Namespace and CRD, what it refers to, and the rights of its pods.
 func (n needs) of(i int) []int {
 	o := n.objects[i]
 	obj, kind, containers := o.content(), o.ID.GroupKind().String(), o.containers()
-	ids := append(containers[:], referredTo(obj, referencesByKind[kind])...)
-	if role := tree.Map(obj, "roleRef"); role != nil && o.ID.Group == rbacGroup {
-		ids = append(ids, meta.ID{Group: rbacGroup, Kind: tree.String(role, "kind"), Name: tree.String(role, "name")})
+	ids := append(containers[:], referredTo(obj, referencesByKind[kind], isAnyReference)...)
+	if o.ID.Group == rbacGroup {
+		ids = append(ids, roleOf(o.ID, obj))
 	}
 	var found []int
-	if pod := tree.Map(obj, podSpecPaths[kind]...); podSpecPaths[kind] != nil && pod != nil {
-		account := meta.ID{Kind: accountKind.Kind, Namespace: o.ID.Namespace}
-		account.Name = cmp.Or(tree.String(pod, "serviceAccountName"), tree.String(pod, "serviceAccount"), "default")
-		ids = append(append(ids, account), referredTo(pod, podReferences)...)
-		for _, container := range slices.Concat(tree.Maps(pod, "initContainers"), tree.Maps(pod, "containers")) {
-			ids = append(ids, referredTo(container, containerReferences)...)
+	if pod := tree.Map(obj, podSpecPaths[kind]...); runsPods(o.ID) && pod != nil {
+		account := meta.ID{Kind: accountKind.Kind, Namespace: o.ID.Namespace, Name: accountOf(pod)}
+		ids = append(append(ids, account), referredTo(pod, podReferences, isAnyReference)...)
+		for _, container := range containersOf(pod) {
+			ids = append(ids, referredTo(container, containerReferences, isAnyReference)...)
 		}
 		found = n.bindingsOf(account)
 	}
@@ -139,30 +155,34 @@ func (n needs) bindingsOf(account meta.ID) []int {
 	)
 }
 
-func referredTo(obj tree.Object, references []reference) []meta.ID {
+// referredTo returns what obj names in some fields. counts is given the object that holds each name.
+func referredTo(obj tree.Object, references []reference, counts func(tree.Object) bool) []meta.ID {
 	var ids []meta.ID
 	for _, r := range references {
-		for _, r.to.Name = range namesAt(obj, r.path) {
-			ids = append(ids, r.to)
+		parents, field := r.path[:len(r.path)-1], r.path[len(r.path)-1]
+		for _, parent := range where(objectsAt(obj, parents), counts) {
+			if r.to.Name = tree.String(parent, field); r.to.Name != "" {
+				ids = append(ids, r.to)
+			}
 		}
 	}
 	return ids
 }
 
-func namesAt(obj tree.Object, path []string) []string {
-	switch value := obj[path[0]].(type) {
-	case string:
-		return []string{value}
-	case tree.Object:
-		if len(path) > 1 {
-			return namesAt(value, path[1:])
-		}
-	case []any:
-		var names []string
-		for _, entry := range tree.Maps(obj, path[0]) {
-			names = append(names, namesAt(tree.Object{path[0]: entry}, path)...)
-		}
-		return names
+func isAnyReference(tree.Object) bool { return true }
+
+func isRequired(reference tree.Object) bool { return reference["optional"] != true }
+
+// objectsAt follows a path through objects and lists.
+func objectsAt(obj tree.Object, path []string) (found []tree.Object) {
+	if len(path) == 0 {
+		return []tree.Object{obj}
 	}
-	return nil
+	if child := tree.Map(obj, path[0]); child != nil {
+		return objectsAt(child, path[1:])
+	}
+	for _, entry := range tree.Maps(obj, path[0]) {
+		found = append(found, objectsAt(entry, path[1:])...)
+	}
+	return found
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/record"
+	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -33,6 +34,12 @@ type Plan struct {
 	Continues bool
 	// SkipsHooks is true if the hooks are left out only because no object is predicted to change.
 	SkipsHooks bool
+	// Going is all that may go with a Namespace or a CRD that the run deletes.
+	Going Going
+	// Workloads are those that stay, and whose pods may use an object that goes.
+	Workloads []Workload
+	// Emptied is the set whose members a teardown deletes, and which may have none left then. It may be zero.
+	Emptied set.Set
 	// Successors are the owners that the options name by a UID which they no longer have.
 	Successors []Successor
 	// Warnings hold from the start, and Advice once the run has succeeded.
@@ -56,7 +63,7 @@ func (p Plan) Key(op Operation) string {
 // WaitKey names a wait in all calls of a run that does not block. Unlike [Plan.Key], it outlasts the objects that the run deletes.
 func (p Plan) WaitKey(op Operation) string {
 	names := []string{op.Outside.String()}
-	if op.Type != AwaitActive && op.Type != AwaitGone && op.Type != AwaitFinalizers {
+	if !slices.Contains([]Type{AwaitActive, AwaitGone, AwaitFinalizers, AwaitUnused, AwaitStopped}, op.Type) {
 		for _, i := range op.Objects {
 			names = append(names, p.Objects[i].ID.String()+" "+p.Objects[i].ProgressKey)
 		}

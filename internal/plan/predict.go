@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"runtime"
+	"sync/atomic"
 
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/parallel"
@@ -72,17 +73,23 @@ func (d *Draft) isUnchanged(s *subject) bool {
 	return p.err == nil && !p.Changed
 }
 
-var errChanges = errors.New("the object is written")
+var errEnough = errors.New("enough objects are written")
+
+// hasChanges reports whether at least n of some objects are written. It predicts no more of them than it has to.
+func hasChanges(d *Draft, subjects []*subject, n int) bool {
+	var found atomic.Int64
+	return nil != parallel.EachErr(subjects, runtime.GOMAXPROCS(0), func(_ int, s *subject) error {
+		if !d.isUnchanged(s) && found.Add(1) >= int64(n) {
+			return errEnough
+		}
+		return nil
+	})
+}
 
 // changesNoObject reports whether every object is unchanged, and no earlier run has left anything to be finished.
 func (d *Draft) changesNoObject() bool {
 	hasToInstall := d.facts.Set.Installed == set.IsNotInstalled && len(d.applied) > 0
-	return !d.ExpectsChanges && !hasOpenRun(d) && !hasToInstall && nil == parallel.EachErr(d.subjects, runtime.GOMAXPROCS(0), func(_ int, s *subject) error {
-		if d.isUnchanged(s) {
-			return nil
-		}
-		return errChanges
-	})
+	return !d.ExpectsChanges && !hasOpenRun(d) && !hasToInstall && !hasChanges(d, d.subjects, 1)
 }
 
 // findIdleness decides whether the run can do without the Lease, or with a cache.

@@ -76,12 +76,14 @@ func Intended(s set.Set, j *openrun.Journal, c openrun.Change) goal.Intended {
 	in := goal.Intended{
 		Manager: r.manager(), Before: c.Before, IsUnknown: c.IsUnread || c.Existed && c.Before == nil,
 		Writes: c.Apply != nil || c.Disown != nil, IsWrapped: c.Origin == revision.Wrapped,
-		MayDelete: c.MayDelete(), Orphans: c.Orphans, IsOfNewKind: c.IsOfNewKind, Set: s, Outlives: c.Outlives,
+		MayDelete: c.MayDelete(), Orphans: c.Orphans, HeldNothing: c.HeldNothing, IsOfNewKind: c.IsOfNewKind, Set: s, Outlives: c.Outlives,
 	}
 	switch {
 	case c.Disown != nil:
 		in.Manager = c.Disown.Manager
-		in.Target, _ = goal.Disowning{Set: s, Manager: c.Disown.Manager, Heir: c.Disown.Heir}.Target(c.Before)
+		in.Target, _ = goal.Disowning{
+			Set: s, Manager: c.Disown.Manager, Heir: c.Disown.Heir, IsKept: c.Disown.IsKept, StaysAMember: c.Disown.StaysAMember, Owners: ownersOf(c.Disown.Owners),
+		}.Target(c.Before)
 	case c.Apply != nil:
 		in.Joins, in.IsWrapped = c.Apply.Membership == string(goal.Join), in.IsWrapped && c.Apply.Target == nil
 		if in.Target = c.Apply.Target; in.Target == nil {
@@ -99,16 +101,21 @@ func targetIn(s set.Set, j *openrun.Journal, c openrun.Change) tree.Object {
 	}
 	r := Request{Declaring: declaring}
 	options := goal.Options{
-		Manager: r.manager(), Labels: declaring.Labels, Sharing: goal.Sharing{TakeOver: c.Apply.TakeOver, RespectOwners: declaring.RespectOwners},
+		Manager: r.manager(), Labels: declaring.Labels, Owners: ownersOf(declaring.Owners),
+		Sharing: goal.Sharing{Adopt: goal.AdoptAlways, TakeOver: c.Apply.TakeOver, RespectOwners: declaring.RespectOwners},
 		Directive: goal.Directive{
 			ID: c.Object(), Policy: new(policyIn(s, j, c)), Set: s, Membership: goal.Membership(c.Apply.Membership),
-			IsAutoscaled: c.Apply.IsAutoscaled, KeepsGrowth: j.Settings.RollbackTo != 0,
+			IsAutoscaled: c.Apply.IsAutoscaled, KeepsGrowth: j.Settings.RollbackTo != 0, TakesFrom: set.Of(c.Before).ID,
 		},
-	}
-	for _, owner := range declaring.Owners {
-		options.Owners = append(options.Owners, goal.Owner(owner))
 	}
 	o := Object{ID: c.Object(), Content: Content{Intent: intent, Base: c.Apply.Base, Observation: c.Origin == revision.Observed}}
 	target, _ := o.predict(c.Before, options)
 	return target.Object
+}
+
+func ownersOf(stored []revision.Owner) (owners []goal.Owner) {
+	for _, owner := range stored {
+		owners = append(owners, goal.Owner(owner))
+	}
+	return owners
 }

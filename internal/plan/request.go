@@ -23,8 +23,14 @@ type Request struct {
 	// Set is zero without one.
 	Set                   set.Set
 	AllowEmpty, DeleteSet bool
-	History               *int
-	HasMessage            bool
+	// OnlyIfEmptied refuses the delete of a set, with [ErrNotEmptied], if it has a member left that no Policy keeps.
+	OnlyIfEmptied bool
+	// Teardown judges each queued delete as if it were the prune of a set that is deleted.
+	Teardown bool
+	// Sources are the sets whose members the run may take.
+	Sources    []set.Source
+	History    *int
+	HasMessage bool
 	// Replay is nil unless the run is a rollback.
 	Replay *revision.Replay
 	// Settings holds the options as a journal stores them.
@@ -43,6 +49,7 @@ type Request struct {
 	Recreate, AllowDataLoss    bool
 	OrphansDependants          bool
 	InOrder, Wait, DryRun      bool
+	NoRollback                 bool
 
 	Server Server
 	// RestsOnCache is true if the run goes on only when it has nothing to write.

@@ -17,40 +17,52 @@ func direct(d *Draft) {
 		s.Unblocks = !s.isForeign() && s.ID.Is(meta.StatefulSetKind)
 		s.ShouldBeMember = d.hasSet() && s.isApply() && !s.isOutsideSet()
 		s.MayExpire = s.ID.Is(meta.JobKind) || s.HasSucceeded
-		s.MayEndUnseen = goal.OnceDigest(s.Live) != "" && !meta.HasSucceeded(s.Live) && !meta.HasFailed(s.Live) && !d.DeleteSet
+		s.MayEndUnseen = goal.OnceDigest(s.Live) != "" && !meta.HasSucceeded(s.Live) && !meta.HasFailed(s.Live)
 		s.PassesFieldsOn = s.MayRecreate && (s.OrphansPods || d.OrphansDependants || len(s.policy.Ignore) > 0)
 		s.MakesNamespace = s.ID.Is(meta.NamespaceKind) && s.isApply() && s.Live == nil
-		s.SharesQuota = s.ID.Is("Secret")
+		s.IsSecret = s.ID.Is("Secret")
 		if crd := d.definitions[s.ID.GroupKind()]; crd != nil {
 			s.Definition = crd.ID
 		}
 	}
 }
 
-func (r *Request) directiveFor(s *subject) goal.Directive {
+func (d *Draft) directiveFor(s *subject) goal.Directive {
 	if s.IsDelete() {
-		return goal.Directive{ID: s.ID, IsGuarded: s.declared.IsSynced, AllowsDataLoss: r.AllowDataLoss}
+		return goal.Directive{ID: s.ID, Set: d.ownSet, IsGuarded: d.isJudged(s), HoldsNothing: s.Directive.HoldsNothing, AllowsDataLoss: d.AllowDataLoss}
 	}
 	directive := goal.Directive{
-		ID: s.ID, IsUnseen: s.isForeign(), RunsHooks: r.HelmHooks, Set: r.Set,
-		MustExist: s.HasSucceeded, IsAutoscaled: s.Directive.IsAutoscaled, AllowsDataLoss: r.AllowDataLoss,
-		Predecessor: s.Directive.Predecessor, AdoptsPods: s.Directive.AdoptsPods, AwaitsVacancy: s.Directive.AwaitsVacancy, KeepsGrowth: r.Replay != nil,
+		ID: s.ID, IsUnseen: s.isForeign(), RunsHooks: d.HelmHooks, Set: d.Set,
+		MustExist: s.HasSucceeded, IsAutoscaled: s.Directive.IsAutoscaled, AllowsDataLoss: d.AllowDataLoss,
+		Predecessor: s.Directive.Predecessor, AdoptsPods: s.Directive.AdoptsPods, AwaitsVacancy: s.Directive.AwaitsVacancy, KeepsGrowth: d.Replay != nil,
+		TakesFrom: s.Directive.TakesFrom, IsGuarded: s.Directive.IsGuarded || s.Verb == RunHook || s.IsSuperseded,
 	}
 	if !s.HasSucceeded {
 		directive.OnceDigest, directive.WithholdsTimeToLive = s.SpecDigest, s.TimeToLive != nil
 	}
 	switch {
-	case !r.hasSet():
+	case !d.hasSet():
 	case s.isOutsideSet():
 		directive.Membership = goal.Leave
 	case s.remains():
 		directive.Membership = goal.Join
 	}
 	// Otherwise the annotations hold as they are when the object is applied, which a wrapper may have changed.
-	if s.isForeign() || s.policy.Update != "" || s.Update != "" || len(s.policy.Ignore) > 0 || s.isOutsideSet() {
+	if s.isForeign() || s.policy.Update != "" || s.Update != "" || len(s.policy.Ignore) > 0 || s.isOutsideSet() || s.policy.Keep != s.declared.Policy.Keep {
 		decided := s.policy
 		decided.Update = s.Update
 		directive.Policy = &decided
 	}
 	return directive
+}
+
+// passOnPredictions spares the write engine a second merge of each object that is known to be as declared.
+func passOnPredictions(d *Draft) {
+	for _, s := range d.where(func(s *subject) bool {
+		return s.isApply() && s.Origin == Own && s.isDeclaration() && !runsToSuccess(s.ID)
+	}) {
+		if p := s.prediction; p != nil && p.err == nil && !p.Changed && !p.NeedsFacts && len(p.Warnings) == 0 && s.Live != nil {
+			s.Directive.Unchanged = &goal.Unchanged{Intent: s.Intent, Live: s.Live}
+		}
+	}
 }

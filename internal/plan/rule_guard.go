@@ -14,6 +14,8 @@ func (d *Draft) guardedAs(s *subject) string {
 		return ""
 	case s.declared.IsSynced || s.Verb == Prune:
 		return "pruning"
+	case d.isJudged(s):
+		return "deleting"
 	case d.applied[s.ID] != nil:
 		return "replacing"
 	}
@@ -32,16 +34,22 @@ func (d *Draft) needsLoss(s *subject) bool {
 }
 
 func askForLosses(d *Draft) Question {
-	var doomed AskLosses
+	var question AskLosses
 	for _, s := range d.where(d.needsLoss) {
-		doomed = append(doomed, Doomed{Live: s.Live, IsTeardown: d.DeleteSet && d.guardedAs(s) != ""})
+		question.Doomed = append(question.Doomed, Doomed{Live: s.Live, IsGuarded: d.guardedAs(s) != ""})
 	}
-	return unlessEmpty(doomed)
+	if len(question.Doomed) == 0 {
+		return nil
+	}
+	question.Going = goingIn(d)
+	return question
 }
 
 // guardData refuses the deletes that would destroy data, unless the caller has
 // asked for them by name or allows that. For the others it notes what an undo cannot bring back.
 func guardData(d *Draft) {
+	// An orphaned dependant loses the owner by which it was found to be going.
+	takesItsTime, hasContainer := d.Server.IsReal && !d.OrphansDependants && (d.Wait || d.HelmHooks || len(d.applied) > 0), false
 	for _, s := range d.where(d.needsLoss) {
 		loss, doing := d.facts.Losses[meta.IDOf(s.Live)], d.guardedAs(s)
 		if loss.Err != nil {
@@ -54,5 +62,11 @@ func guardData(d *Draft) {
 		if s.Warnings = append(s.Warnings, loss.Warnings...); s.Lost != "" {
 			d.refuse(s, fmt.Errorf("%w: %s it would destroy %s", errkind.ErrHoldsData, doing, s.Lost))
 		}
+		s.Directive.HoldsNothing = s.ID.IsContainer()
+		s.MayGainContents = s.ID.IsContainer() && takesItsTime
+		hasContainer = hasContainer || s.MayGainContents
+	}
+	if hasContainer {
+		d.plan.Going = goingIn(d)
 	}
 }

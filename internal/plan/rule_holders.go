@@ -3,24 +3,29 @@ package plan
 import (
 	"slices"
 
+	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// keepHolders keeps each prune that would take a remaining object along: its Namespace, its CRD, its owner or its account.
+// keepHolders keeps each judged delete that would take a remaining object along: its Namespace, its CRD, its owner or its account.
+// What such a holder controls then stays too.
 func keepHolders(d *Draft) {
-	byID, byUID := map[meta.ID]*subject{}, map[string]*subject{}
-	for _, s := range d.where(func(s *subject) bool { return s.Verb == Prune }) {
+	byID, byUID, controlled := map[meta.ID]*subject{}, map[string]*subject{}, map[string][]*subject{}
+	for _, s := range d.where(d.isJudged) {
 		byID[s.ID], byUID[tree.UID(s.Live)] = s, s
+		if controller := tree.String(tree.Controller(s.Live), "uid"); controller != "" && s.Verb == Prune && !merge.DeclaresController(s.Live, d.manager()) {
+			controlled[controller] = append(controlled[controller], s)
+		}
 	}
 	if len(byID) == 0 {
 		return
 	}
-	staying := d.where(func(s *subject) bool { return s.outlivesRun() || s.Verb == Keep && isRestOf(d.helm.release, s.Live) })
-	keep := func(holder *subject, why string) {
-		if holder != nil && holder.Verb == Prune {
+	staying := d.where((*subject).outlivesRun)
+	keep := func(holder, held *subject, why string) {
+		if holder != nil && holder.IsDelete() {
 			holder.keep(why)
-			staying = append(staying, holder)
+			holder.isProtected, holder.Holds, staying = true, held.Holds+1, append(staying, holder)
 		}
 	}
 	lastOfItsOwn := len(staying) - 1
@@ -28,13 +33,16 @@ func keepHolders(d *Draft) {
 		s := staying[next]
 		why := "deleting it would delete " + s.ID.String()
 		for _, uid := range ownersAfterApply(d, s, byUID) {
-			keep(byUID[uid], why)
+			keep(byUID[uid], s, why)
 		}
-		for _, container := range s.containers() {
-			keep(byID[container], why)
+		for _, holder := range s.Holders() {
+			keep(byID[holder], s, why)
 		}
-		if next == lastOfItsOwn {
-			keep(byID[d.Set.NamespaceID()], "it holds the set's parent")
+		for _, dependant := range controlled[tree.UID(s.Live)] {
+			keep(dependant, s, whyControlled(tree.Controller(dependant.Live)))
+		}
+		if next == lastOfItsOwn && d.hasSet() && !d.DeleteSet {
+			keep(byID[d.Set.NamespaceID()], s, "it holds the set's parent")
 		}
 	}
 }

@@ -73,13 +73,14 @@ func schedule(d *Draft, hooks []*subject, event string) []Hook {
 			s, d.subjects = &again, append(d.subjects, &again)
 		}
 		s.Verb, s.Reason, s.MustSucceed, s.isMember, s.Update = RunHook, "the hook for "+event, runsToSuccess(s.ID), false, ""
-		if s.event = event; s.hook.DeleteBeforeCreation {
+		isKept := s.whyNeverDeleted() != ""
+		if s.event = event; s.hook.DeleteBeforeCreation && (!isKept || s.MustSucceed) {
 			s.Update = policy.Always
 		}
 		if s.declared.Err != nil { // A delete needs only the object's identity, but this one is applied.
 			d.refuse(s, s.declared.Err)
 		}
-		scheduled = append(scheduled, Hook{Object: slices.Index(d.subjects, s), CleanUp: s.hook.DeleteOnSuccess, CleanUpOnFailure: s.hook.DeleteOnFailure})
+		scheduled = append(scheduled, Hook{Object: slices.Index(d.subjects, s), CleanUp: s.hook.DeleteOnSuccess && !isKept, CleanUpOnFailure: s.hook.DeleteOnFailure && !isKept})
 	}
 	return scheduled
 }

@@ -13,12 +13,12 @@ import (
 )
 
 // kindToResolve returns the kind that the server is asked about for an object. Of foreign
-// resources, only the deletes of Sync are looked up by their ID, since the data guard covers those.
+// resources, only the judged deletes are looked up by their ID, since the data guard covers those.
 func (r *Request) kindToResolve(s *subject) (_ schema.GroupVersionKind, isNeeded bool) {
 	if s.Intent != nil {
 		return tree.GVK(s.Intent), true
 	}
-	return s.ID.GroupKind().WithVersion(""), s.declared.IsSynced && r.Server.Exists && couldBeInACluster(s.ID)
+	return s.ID.GroupKind().WithVersion(""), r.isJudged(s) && r.Server.Exists && couldBeInACluster(s.ID)
 }
 
 // couldBeInACluster is false for the ID of something outside Kubernetes that no request could even address.

@@ -95,12 +95,18 @@ func changedSubjects(d *Draft) []*subject {
 	return changed
 }
 
+// mostStopping bounds the workloads that a parent names for the sake of their pods.
+const mostStopping = 1000
+
 // noteFacts adds to a run what it must know even if its journal cannot be stored.
 func noteFacts(run *set.Run, changed []*subject) {
 	run.Outdated, run.Adopted, run.Replicas = slices.Clone(run.Outdated), slices.Clone(run.Adopted), maps.Clone(run.Replicas)
 	for _, s := range where(changed, func(s *subject) bool { return s.Live != nil }) {
 		if s.RunsAnew() || s.IsReplaced {
 			run.Outdated = append(run.Outdated, tree.UID(s.Live))
+		}
+		if key := set.KeyOf(s.ID, ""); s.StopsPods && !slices.Contains(run.Stopping, key) && len(run.Stopping) < mostStopping {
+			run.Stopping = append(slices.Clip(run.Stopping), key)
 		}
 		if s.adopts() {
 			run.Adopted = append(run.Adopted, set.KeyOf(s.ID, ""))
@@ -161,10 +167,13 @@ func addWrite(d *Draft, c *openrun.Change, s *subject) {
 	c.Lost, c.Outlives = cmp.Or(c.Lost, s.Lost), c.Outlives || s.outlivesRun()
 	switch {
 	case s.Verb == Disown:
-		c.Disown = &openrun.Disown{Manager: s.Disowning.Manager, Heir: s.Disowning.Heir}
+		c.Disown = &openrun.Disown{Manager: s.Disowning.Manager, Heir: s.Disowning.Heir, IsKept: s.Disowning.IsKept, StaysAMember: s.Disowning.StaysAMember}
+		for _, owner := range s.Disowning.Owners {
+			c.Disown.Owners = append(c.Disown.Owners, revision.Owner(owner))
+		}
 		return
 	case s.IsDelete() || s.IsSuperseded:
-		c.Deletes, c.Orphans = true, d.OrphansDependants
+		c.Deletes, c.Orphans, c.HeldNothing = true, d.OrphansDependants, s.Directive.HoldsNothing
 		return
 	}
 	c.Recreates, c.Orphans = c.Recreates || s.MayRecreate || s.RunsAnew(), s.OrphansPods || s.MayRecreate && d.OrphansDependants

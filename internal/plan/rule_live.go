@@ -63,21 +63,21 @@ func isNewKind(d *Draft, s *subject) bool {
 	return s.isKindAbsent() && crd != nil && !meta.IsEstablished(crd.Live)
 }
 
-func (s *subject) isSyncedForeigner() bool {
-	return s.isForeign() && s.declared.IsSynced && s.Kind.Resource != ""
+func (r *Request) isJudgedForeigner(s *subject) bool {
+	return s.isForeign() && r.isJudged(s) && s.Kind.Resource != ""
 }
 
-func askForSyncedForeigners(d *Draft) Question {
+func askForJudgedForeigners(d *Draft) Question {
 	var refs AskObjects
-	for _, s := range d.where((*subject).isSyncedForeigner) {
+	for _, s := range d.where(d.isJudgedForeigner) {
 		refs = append(refs, s.Ref())
 	}
 	return unlessEmpty(refs)
 }
 
-// takeSyncedForeigners lets the guard judge a delete of Sync's whose resource shows nothing, by the object that has its ID.
-func takeSyncedForeigners(d *Draft) {
-	for _, s := range d.where((*subject).isSyncedForeigner) {
+// takeJudgedForeigners lets the guard judge a delete whose resource shows nothing, by the object that has its ID.
+func takeJudgedForeigners(d *Draft) {
+	for _, s := range d.where(d.isJudgedForeigner) {
 		switch found := d.facts.Objects[s.Ref()]; {
 		case found.Err == nil:
 			s.Live = found.Object

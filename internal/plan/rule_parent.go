@@ -74,7 +74,10 @@ func askForControllerKind(d *Draft) Question {
 	return nil
 }
 
-func (s *subject) isKnownMember() bool { return s.remains() && !s.isForeign() }
+// isKnownMember leaves out a member that is kept, since that has no owner whatever the rest have.
+func (s *subject) isKnownMember() bool {
+	return s.remains() && !s.isForeign() && s.whyNeverDeleted() == ""
+}
 
 func isAnyBesideParent(d *Draft, members []*subject) bool {
 	return slices.ContainsFunc(members, func(s *subject) bool { return s.ID.Namespace == d.Set.Namespace })

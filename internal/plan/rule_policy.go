@@ -66,6 +66,7 @@ func withOption(p policy.Policy, option revision.Policy, id meta.ID) (policy.Pol
 		p.After = append(slices.Clone(p.After), policy.Reference{Kind: after.GroupKind().String(), Namespace: after.Namespace, Name: after.Name})
 	}
 	p.NoWait, p.Shared, p.Update = p.NoWait || option.NoWait, p.Shared || option.Shared, cmp.Or(policy.Update(option.Update), p.Update)
+	p.Keep = p.Keep || option.Keep
 	if option.Ignore != "" {
 		paths, err := policy.ParsePaths(option.Ignore, id)
 		if err != nil {

@@ -6,12 +6,13 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/marks"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/meta"
-	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/set"
-	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -23,6 +24,8 @@ type Pruning struct {
 	// HelmRelease is the one whose place the set takes, and TakeOver names the tools that it takes over from.
 	HelmRelease marks.Release
 	TakeOver    []string
+	// Doomed holds the UIDs of the objects that the run deletes. What one of those controls goes with it.
+	Doomed sets.Set[string]
 }
 
 // IsMember reports whether an object is in the set, and has not only inherited its label.
@@ -34,7 +37,7 @@ func (p Pruning) WhyKept(live tree.Object) string {
 	case p.IsMember(live):
 	case p.Set.Has(live) && tree.Terminating(live): // The run that pruned it has taken it off the list.
 	case isRestOf(p.HelmRelease, live):
-		if owner, _ := marks.OwnerOf(live, nil); len(owner.Managers) > 0 && !owner.IsAmong(p.TakeOver) {
+		if owner, _ := marks.OwnerOf(live, nil); len(owner.Managers) > 0 && !owner.IsController && !owner.IsAmong(p.TakeOver) {
 			return "it also belongs to " + owner.Name
 		}
 	case p.Set.Has(live):
@@ -42,17 +45,14 @@ func (p Pruning) WhyKept(live tree.Object) string {
 	default:
 		return "it only inherited the set's label"
 	}
-	switch controller := tree.Controller(live); {
-	case controller != nil && !merge.DeclaresController(live, p.Manager):
-		return fmt.Sprintf("%s %s controls it", controller["kind"], controller["name"])
-	case tree.Annotation(live, stored.KeepAnnotation) == "true":
-		return "it has the annotation " + stored.KeepAnnotation
-	case policy.IsShared(live):
-		return reasonShared
-	case tree.Annotation(live, "helm.sh/resource-policy") == "keep":
-		return "it has the annotation helm.sh/resource-policy"
+	if controller := tree.Controller(live); controller != nil && !merge.DeclaresController(live, p.Manager) && !p.Doomed.Has(tree.String(controller, "uid")) {
+		return whyControlled(controller)
 	}
-	return ""
+	return goal.WhyProtected(p.Set, live)
+}
+
+func whyControlled(controller tree.Object) string {
+	return fmt.Sprintf("%s %s controls it", controller["kind"], controller["name"])
 }
 
 // JudgeAgain says why a prune is not made now that someone has changed its object, or is "". now is nil if that has gone.
@@ -67,10 +67,10 @@ func (p Pruning) JudgeAgain(judged, now tree.Object) (whyKept string, isMember b
 }
 
 func (d *Draft) pruning() Pruning {
-	return Pruning{Set: d.Set, List: d.facts.Set.List, Manager: d.manager(), HelmRelease: d.helm.release, TakeOver: d.TakeOver}
+	return Pruning{Set: d.Set, List: d.facts.Set.List, Manager: d.manager(), HelmRelease: d.helm.release, TakeOver: d.TakeOver, Doomed: uidsOf(d.where((*subject).IsDelete))}
 }
 
-// prune adds each labelled object that the queue does not name, and the rest of a Helm release. It decides which of them are kept.
+// prune adds each labelled object that the queue does not name, and the rest of a Helm release.
 func prune(d *Draft) {
 	if !d.hasSet() || d.Heir != nil {
 		return
@@ -81,20 +81,21 @@ func prune(d *Draft) {
 	for _, s := range d.subjects {
 		delete(left, s.ID)
 	}
-	judge, options := d.pruning(), d.policyOptions()
+	options := d.policyOptions()
 	for _, id := range slices.SortedFunc(maps.Keys(left), meta.ID.Compare) {
 		s := d.add(Prune, left[id], d.facts.Kinds[tree.GVK(left[id])].Kind)
-		s.isMember = judge.IsMember(s.Live)
+		s.isMember = d.facts.Set.HasMember(s.Live)
 		d.addPolicyOptions(s, options)
-		switch why := judge.WhyKept(s.Live); {
-		case s.isMember && d.whySpared(id) != "":
-			s.keep(d.whySpared(id))
-		case why != "":
-			s.keep(why)
-		case s.policy.Shared:
-			s.keep(reasonShared)
-		}
 	}
+}
+
+// uidsOf leaves out what is absent, and what a fake has given no UID.
+func uidsOf(subjects []*subject) sets.Set[string] {
+	uids := make(sets.Set[string], len(subjects))
+	for _, s := range subjects {
+		uids.Insert(tree.UID(s.Live))
+	}
+	return uids.Delete("")
 }
 
 // whySpared says why a rollback cannot replay an object, or is "". A foreign resource may have been stored without its namespace.

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/meta"
@@ -49,11 +50,22 @@ func checkCustomResources(d *Draft) {
 		crd := d.facts.Objects[s.crdRef()].Object
 		if definition := d.definitions[s.ID.GroupKind()]; definition != nil {
 			crd = definition.schemasToBe()
+		} else if followsProgram(d, s) {
+			continue
 		}
 		for _, p := range schema.CheckCustom(s.Intent, crd) {
 			d.refuseField(s, p.Field, errkind.NotValid("%s", p.Message))
 		}
 	}
+}
+
+// followsProgram reports whether a hook or the pods of an earlier step run before an object is written. They may change its CRD.
+func followsProgram(d *Draft, s *subject) bool {
+	isEarlier := func(other *subject) bool {
+		isPreHook := other.Verb == RunHook && strings.HasPrefix(other.event, "pre-")
+		return other != s && runsPods(other.ID) && (isPreHook || other.isApply() && (other.Step < s.Step || slices.Contains(s.After, other.ID)))
+	}
+	return (len(d.hooks.pre) > 0 || s.Step > d.firstStep() || len(s.After) > 0) && d.has(isEarlier)
 }
 
 // schemasToBe returns a CRD with the schemas that the run will leave it with, or nil if only its write will show them.

@@ -57,15 +57,15 @@ func findMembers(d *Draft) {
 // checkRivals refuses to write an object of another set.
 func checkRivals(d *Draft) {
 	for _, s := range d.where(func(s *subject) bool { return s.Verb == RunHook || !s.IsLeftAlone() && d.applied[s.ID] != nil }) {
-		if err := goal.CheckRival(d.Set, s.Live); err != nil {
+		if err := (goal.Directive{Set: d.Set, TakesFrom: s.Directive.TakesFrom}).CheckRival(s.Live); err != nil {
 			d.refuse(s, err)
 		}
 	}
 }
 
-// outlivesRun reports whether an object is applied, is shared, or is a member that is kept.
+// outlivesRun reports whether an object is applied, is shared, or is kept from a delete.
 func (s *subject) outlivesRun() bool {
-	return s.isApply() || s.Verb == Keep && (s.isMember || s.policy.Shared)
+	return s.isApply() || s.isProtected || s.Verb == Keep && (s.isMember || s.policy.Shared)
 }
 
 // isOutsideSet is true for an object that a set's run applies without making it a member.
@@ -74,7 +74,7 @@ func (s *subject) isOutsideSet() bool { return s.policy.Shared || s.isImplied ||
 // remains reports whether an object is a member after the run. A foreign resource does not become
 // one, since its ID may be of nothing in the cluster. It stays one for as long as it is queued.
 func (s *subject) remains() bool {
-	if s.Verb == Keep { // No write takes its marks off.
+	if s.Verb == Keep || s.Verb == Disown && s.Disowning.StaysAMember { // No write takes its marks off.
 		return s.isMember
 	}
 	return s.isApply() && !s.isOutsideSet() && (!s.isForeign() || s.isMember)

@@ -10,7 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 
-	"github.com/davit-k8s/davit/internal/goal"
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/marks"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/record"
@@ -50,9 +50,12 @@ func chooseHelmRelease(d *Draft) {
 		return
 	}
 	d.helm.sizes = map[marks.Release]int{}
+	atHome := map[marks.Release]int{} // An object in another namespace may be a restored copy, whose release lives on.
 	for _, s := range d.applied {
 		if release := marks.ReleaseOf(s.Live); release.Has(s.Live) {
-			d.helm.sizes[release]++
+			if d.helm.sizes[release]++; s.ID.Namespace == release.Namespace || s.ID.Namespace == "" {
+				atHome[release]++
+			}
 		}
 	}
 	if !d.hasSet() {
@@ -65,7 +68,7 @@ func chooseHelmRelease(d *Draft) {
 	if len(d.facts.HelmRecords) > 0 {
 		d.advise("nothing of Helm release %s is pruned: it has the set's name, but no object in common with the batch", d.namesake())
 	}
-	for release, size := range d.helm.sizes {
+	for release, size := range atHome {
 		// An older set may hold a stray object that an earlier take-over passed by, so half is enough only for a new one.
 		holdsMost := 2*size > len(d.applied) || 2*size == len(d.applied) && !d.facts.Set.Exists()
 		if len(d.helm.sizes) == 1 && holdsMost {
@@ -93,18 +96,58 @@ func askForHelmObjects(d *Draft) Question {
 	return AskHelmObjects(d.helm.release)
 }
 
-// findRestOfHelmRelease goes by Helm's marks on the objects. They are what is true now, whatever its record says and wherever that is stored.
+// needsProof is true for an object outside its release's namespace. A backup that is restored elsewhere has all of Helm's marks.
+func needsProof(d *Draft, obj tree.Object) bool {
+	return isRestOf(d.helm.release, obj) && tree.Namespace(obj) != d.helm.release.Namespace && d.applied[meta.IDOf(obj)] == nil
+}
+
+func askForProofOfHelmObjects(d *Draft) Question {
+	if !slices.ContainsFunc(d.facts.HelmObjects, func(obj tree.Object) bool { return needsProof(d, obj) }) {
+		return nil
+	}
+	return AskHelmRecords(d.helm.release)
+}
+
+// findRestOfHelmRelease goes by Helm's marks on the objects, which are what is true now. Outside the release's namespace its record has to agree.
 func findRestOfHelmRelease(d *Draft) {
+	isRecorded := map[meta.ID]bool{}
+	for _, helmRecord := range d.facts.HelmRecords {
+		for _, obj := range marks.RecordedObjects(helmRecord) {
+			id := meta.IDOf(obj)
+			isRecorded[id] = true
+			id.Namespace = "" // A chart may give one to a cluster-scoped object.
+			isRecorded[id] = true
+		}
+	}
 	d.helm.rest = map[meta.ID]tree.Object{}
-	for _, obj := range d.facts.HelmObjects {
-		if isRestOf(d.helm.release, obj) {
+	var unproven []tree.Object
+	for _, obj := range where(d.facts.HelmObjects, func(obj tree.Object) bool { return isRestOf(d.helm.release, obj) }) {
+		if needsProof(d, obj) && !isRecorded[meta.IDOf(obj)] {
+			unproven = append(unproven, obj)
+		} else {
 			d.helm.rest[meta.IDOf(obj)] = obj
 		}
 	}
+	adviseOnUnproven(d, unproven)
 	if d.helm.release.Name != "" && onlyBorrows(d) {
 		d.helm.release, d.helm.rest = marks.Release{}, nil
 	}
 	adviseOnHelm(d)
+}
+
+// adviseOnUnproven leaves out what is only another name for an object that the run knows.
+func adviseOnUnproven(d *Draft, unproven []tree.Object) {
+	known := uidsOf(d.subjects)
+	for _, obj := range d.helm.rest {
+		known.Insert(tree.UID(obj))
+	}
+	var names []string
+	for _, obj := range where(unproven, func(obj tree.Object) bool { return !known.Has(tree.UID(obj)) }) {
+		names = append(names, meta.IDOf(obj).String())
+	}
+	if slices.Sort(names); len(names) > 0 {
+		d.advise("not pruned, since the record of Helm release %s does not name them: %s", d.helm.release, errkind.SomeOf(names))
+	}
 }
 
 // isRestOf reports whether live is part of a release, and no set or manager of davit has adopted it.
@@ -180,11 +223,10 @@ func takeOver(d *Draft) {
 
 // checkAdoptions refuses the objects that the run may not adopt. Each write checks again, and gives the warnings.
 func checkAdoptions(d *Draft) {
-	if d.Adopt == "" || d.Adopt == goal.AdoptAlways {
-		return
-	}
-	for _, s := range d.where(func(s *subject) bool { return s.isApply() && s.isDeclaration() }) {
-		if _, err := (goal.Sharing{TakeOver: s.TakeOver, Adopt: d.Adopt}).CheckAdoption(s.ID, s.Live, s.Intent, d.manager()); err != nil {
+	options := d.shape()
+	for _, s := range d.where(func(s *subject) bool { return (s.isApply() || s.Verb == RunHook) && s.isDeclaration() && !s.IsRepeat }) {
+		options.TakeOver = s.TakeOver
+		if _, err := options.CheckAdoption(s.ID, s.Live, s.Intent); err != nil {
 			d.refuse(s, err)
 		}
 	}

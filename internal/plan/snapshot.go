@@ -36,7 +36,18 @@ type (
 	// AskWrappers fills in Wrappers, by a dry run of each that sends no write.
 	AskWrappers []Object
 	// AskLosses fills in Losses.
-	AskLosses []Doomed
+	AskLosses struct {
+		Doomed []Doomed
+		Going  Going
+	}
+	// AskContents fills in Contents, for some Namespaces and CRDs. It passes over what cannot be listed.
+	AskContents []tree.Object
+	// AskLists fills in Lists.
+	AskLists []Listing
+	// AskRights fills in Unlisted and MayGrant, from the rules that the authorizer lists.
+	AskRights []Right
+	// AskDenials fills in Denied, by asking the authorizer about each right.
+	AskDenials []Right
 	// AskHelmRecords fills in HelmRecords.
 	AskHelmRecords marks.Release
 	// AskHelmObjects fills in HelmObjects and HelmUnlisted.
@@ -64,6 +75,10 @@ func (AskObjects) isQuestion()       {}
 func (AskPatches) isQuestion()       {}
 func (AskUnknownFields) isQuestion() {}
 func (AskWrappers) isQuestion()      {}
+func (AskContents) isQuestion()      {}
+func (AskLists) isQuestion()         {}
+func (AskRights) isQuestion()        {}
+func (AskDenials) isQuestion()       {}
 func (AskLosses) isQuestion()        {}
 func (AskHelmRecords) isQuestion()   {}
 func (AskHelmObjects) isQuestion()   {}
@@ -103,8 +118,8 @@ type TrialCreate struct {
 // Doomed is an object that the run would delete.
 type Doomed struct {
 	Live tree.Object
-	// IsTeardown asks only for what is there now, and is no part of the set.
-	IsTeardown bool
+	// IsGuarded is false if the answer only tells an undo what it cannot bring back.
+	IsGuarded bool
 }
 
 // Snapshot holds the answers to a draft's questions.
@@ -120,6 +135,13 @@ type Snapshot struct {
 	// UnknownFields holds those that the server does not know either.
 	UnknownFields map[meta.ID][]string
 	Losses        map[meta.ID]Loss
+	Contents      map[meta.ID][]tree.Object
+	Lists         map[Listing]Listed
+
+	// Unlisted holds the rights that no listed rule gives, and Denied those of them that the authorizer is sure of.
+	Unlisted, Denied []Right
+	// MayGrant is true if the client may grant rights that it does not have.
+	MayGrant bool
 
 	// HelmRecords are the Secrets in which Helm has recorded what a release deploys now.
 	HelmRecords []tree.Object
@@ -153,6 +175,7 @@ func newSnapshot() *Snapshot {
 	return &Snapshot{
 		Kinds: map[schema.GroupVersionKind]Resolution{}, KindNames: map[string]Resolution{}, Objects: map[meta.Ref]Found{},
 		Patched: map[meta.ID]tree.Object{}, UnknownFields: map[meta.ID][]string{}, Losses: map[meta.ID]Loss{},
+		Contents: map[meta.ID][]tree.Object{}, Lists: map[Listing]Listed{},
 	}
 }
 
@@ -172,6 +195,12 @@ type Found struct {
 	Err    error
 	// Resolution has Unserved set if that is what Err says.
 	Resolution
+}
+
+// Listed is the answer about one list.
+type Listed struct {
+	Items []tree.Object
+	Err   error
 }
 
 // Loss is what the delete of an object would take along.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/health"
+	"github.com/davit-k8s/davit/internal/marks"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -28,6 +29,10 @@ type Policy struct {
 	Update  Update
 	Ignore  []Path
 	Shared  bool
+	// EndsSharing is true if it says that it is not shared, whatever the live object says.
+	EndsSharing bool
+	// Keep is true if it has the mark of any tool against being deleted.
+	Keep bool
 }
 
 // Update says what an apply does to an object that exists.
@@ -71,6 +76,9 @@ func (r Reference) String() string {
 // Prefix starts the key of each annotation.
 const Prefix = stored.Domain + "/"
 
+// SharedAnnotation keeps an object out of every set.
+const SharedAnnotation = Prefix + "shared"
+
 // readers holds how each annotation is read, by the rest of its key.
 var readers = map[string]func(p *Policy, value string, id meta.ID) error{
 	"step": func(p *Policy, value string, _ meta.ID) error {
@@ -99,10 +107,10 @@ var readers = map[string]func(p *Policy, value string, id meta.ID) error{
 		return err
 	},
 	"shared": func(p *Policy, value string, _ meta.ID) error {
-		p.Shared = value == "true"
+		p.Shared, p.EndsSharing = value == "true", value == "false"
 		return checkBoolean(value)
 	},
-	"keep": func(*Policy, string, meta.ID) error { return nil }, // a prune reads it from the live object
+	"keep": func(*Policy, string, meta.ID) error { return nil }, // It is read with the marks of other tools.
 }
 
 func checkBoolean(value string) error {
@@ -143,6 +151,7 @@ func Of(obj tree.Object) (p Policy, warnings []string, err error) {
 			return Policy{}, nil, &Problem{key, err}
 		}
 	}
+	p.Keep = marks.WhyKept(obj) != ""
 	return p, warnings, nil
 }
 
@@ -184,7 +193,13 @@ func splitList(text string) []string {
 }
 
 // IsShared reports whether an object has the annotation shared.
-func IsShared(obj tree.Object) bool { return tree.Annotation(obj, Prefix+"shared") == "true" }
+func IsShared(obj tree.Object) bool {
+	return strings.TrimSpace(tree.Annotation(obj, SharedAnnotation)) == "true"
+}
+
+// Shares reports whether an object is shared once the policy has been applied to live, which may be nil.
+// Other sets may rely on it, so leaving the annotation out does not end that.
+func (p Policy) Shares(live tree.Object) bool { return p.Shared || IsShared(live) && !p.EndsSharing }
 
 // Names reports whether the reference gives a kind or its resource, with or without the group. It knows no short names.
 func (r Reference) Names(kind schema.GroupKind, resource string) bool {

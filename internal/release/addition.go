@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/set"
@@ -48,11 +49,6 @@ func (h *History) startFrom(notes set.Notes, revisions revision.History, limit i
 	if h.writer.revisions, h.limit, h.found = revisions, limit, notes.History; limit > 0 {
 		h.writer.revisions = revisions.WithDeleted(notes.LatestRevision)
 	}
-}
-
-// CheckRights fails a run, before its first write, that could not store or delete its revisions.
-func (h *History) CheckRights(ctx context.Context) error {
-	return h.writer.checkRights(ctx, h.limit == 0)
 }
 
 // FindAuthor asks the server who the client is, for a revision that names no author. That stays empty if the server does not say.
@@ -106,10 +102,10 @@ func (h *History) add(ctx context.Context, a *Addition) error {
 	h.own = 0
 	wasInterrupted := h.closeInterrupted(ctx)
 	err := h.store(ctx, revision.Running, nil)
-	if kube.RefuserOf(err) == kube.Quota && h.makeRoom(ctx) {
+	if kube.RefuserOf(err) == errkind.ByQuota && h.makeRoom(ctx) {
 		err = h.store(ctx, revision.Running, nil)
 	}
-	if h.isPostponed = kube.RefuserOf(err) == kube.Quota && h.isWayBack(); h.isPostponed {
+	if h.isPostponed = kube.RefuserOf(err) == errkind.ByQuota && h.isWayBack(); h.isPostponed {
 		h.warn(h.forgetOwn(ctx))
 		return nil
 	}
@@ -216,7 +212,7 @@ func (h *History) storePostponed(ctx context.Context, altered []int) error {
 		if !hasMadeRoom && h.limit == 1 {
 			hasMadeRoom = h.deleteForRoom(ctx, slices.Clone(h.writer.revisions))
 		}
-		if err := h.store(ctx, revision.Succeeded, altered); kube.RefuserOf(err) != kube.Quota || !hasMadeRoom {
+		if err := h.store(ctx, revision.Succeeded, altered); kube.RefuserOf(err) != errkind.ByQuota || !hasMadeRoom {
 			return err
 		}
 	}

@@ -7,12 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/davit-k8s/davit/internal/goal"
-	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/parcel"
@@ -39,32 +33,6 @@ func (h *historyWriter) partRef(number, part int) meta.Ref {
 func (h *historyWriter) edit(ctx context.Context, ref meta.Ref, live tree.Object, target write.Target) (tree.Object, error) {
 	result, err := write.Edit(h.lock.guarding(ctx), h.store.api, ref, target, write.Options{Conflicts: write.Force, WasRead: true, Live: live})
 	return result.Live, err
-}
-
-// checkRights sends, as dry runs, each kind of write that the history needs. The server checks
-// the right before it looks for the object or its namespace, so any answer but Forbidden is a pass.
-func (h *historyWriter) checkRights(ctx context.Context, onlyDeletes bool) error {
-	api, opts := h.store.api, kube.WriteOptions{Manager: goal.DefaultManager, DryRun: true}
-	sample, _ := revision.Secrets(h.store.Set, revision.Header{Number: h.revisions.Next()}, revision.Encoded{})
-	ref := secrets().Ref(h.store.Namespace, tree.Name(sample[0]))
-	requests := []func() (kube.Answer, error){
-		func() (kube.Answer, error) {
-			return api.Delete(ctx, ref, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
-		},
-		func() (kube.Answer, error) { return api.Patch(ctx, ref, types.MergePatchType, []byte("{}"), opts) },
-		func() (kube.Answer, error) { return api.Create(ctx, ref, sample[0], opts) },
-	}
-	if onlyDeletes {
-		requests = requests[:1]
-	}
-	errs := make([]error, len(requests))
-	parallel.Each(requests, len(requests), func(i int, request func() (kube.Answer, error)) { _, errs[i] = request() })
-	for _, err := range slices.Backward(errs) {
-		if apierrors.IsForbidden(err) && kube.RefuserOf(err) != kube.Quota {
-			return fmt.Errorf("set %s keeps its history in Secrets, and cannot write them: %w", h.store, err)
-		}
-	}
-	return nil
 }
 
 // create stores the part with the header first, so that a run which is killed here shows as interrupted.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -211,4 +212,19 @@ func (r *Run) YieldRoom(ctx context.Context) bool {
 	err := r.Update(ctx, nil, func(run *set.Run) { run.Journals, run.IsUnrecorded = nil, true })
 	r.warn(err)
 	return err == nil
+}
+
+// Forget takes the objects off the set's list that have become the members of another. The run must hold the Lease.
+func (r *Run) Forget(ctx context.Context, taken set.List) error {
+	found, err := r.Store.ReadParent(ctx)
+	if err != nil || !found.Exists() {
+		return err
+	}
+	r.StartFrom(found, nil, 0)
+	return r.parent.update(ctx, func(state *set.State) {
+		state.List = maps.Clone(state.List)
+		for id := range taken {
+			state.List.Remove(id)
+		}
+	})
 }

@@ -66,6 +66,7 @@ type Policy struct {
 	Update string   `json:"update,omitempty"`
 	Ignore string   `json:"ignore,omitempty"`
 	Shared bool     `json:"shared,omitempty"`
+	Keep   bool     `json:"keep,omitempty"`
 }
 
 // ObjectID is the stored form of an object's ID.

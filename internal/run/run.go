@@ -49,6 +49,8 @@ type Run struct {
 	Directive *goal.Directive
 	// GiveUp ends retries once it is closed, while requests that are under way run to their end.
 	GiveUp <-chan struct{}
+	// IsTrial is true for a dry run ahead of the writes, which does not wait for a webhook or an account that those may bring.
+	IsTrial bool
 	// Owners remembers which objects own what holds data. It may be nil.
 	Owners *guard.Owners
 	// Began is when the run began. A failure from before then ends no wait until it has been tried again.
@@ -172,7 +174,7 @@ func both(outer, inner Gate) Gate {
 // API returns the API behind client, as part of the run in ctx. Retries wait on clk; nil means the wall clock.
 func API(ctx context.Context, client kubernetes.Interface, clk clock.Clock) *kube.API {
 	r := From(ctx).On(kube.ServerOf(client))
-	return kube.New(client, kube.Options{Clock: clk, Session: r.Session, GiveUp: r.GiveUp, ReadFrom: r.Cache})
+	return kube.New(client, kube.Options{Clock: clk, Session: r.Session, GiveUp: r.GiveUp, IsTrial: r.IsTrial, ReadFrom: r.Cache})
 }
 
 // Interruption is why ctx has ended, in the words of its cause. It is nil while ctx lasts.

@@ -66,6 +66,8 @@ type Run struct {
 	Passed []string `json:"passed,omitempty"`
 	// Adopted holds the keys of the objects that existed, and become members through it.
 	Adopted []string `json:"adopted,omitempty"`
+	// Stopping holds the keys of the workloads that it deletes, and whose pods it waits for.
+	Stopping []string `json:"stopping,omitempty"`
 	// Replicas holds, by key, those of the workloads that it may recreate around their pods.
 	Replicas map[string]int64 `json:"replicas,omitempty"`
 

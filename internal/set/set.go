@@ -43,9 +43,16 @@ func New(name, namespace string) (Set, error) {
 	if len(validation.IsDNS1123Subdomain(name))+len(validation.IsDNS1123Subdomain(s.Parent)) > 0 {
 		return s, fmt.Errorf("the set name %q must be at most 243 lower-case letters, digits, '-' and '.', with a letter or digit at each end", name)
 	}
-	sum := sha256.Sum256([]byte(s.Parent + "." + namespace + ".ConfigMap."))
-	s.ID = "applyset-" + base64.RawURLEncoding.EncodeToString(sum[:]) + "-v1"
+	s.ID = idOf(s.Parent, namespace, "ConfigMap")
 	return s, nil
+}
+
+const idPrefix, idSuffix = "applyset-", "-v1"
+
+// idOf returns the ID of the ApplySet with a parent of the core group.
+func idOf(parent, namespace, kind string) string {
+	sum := sha256.Sum256([]byte(parent + "." + namespace + "." + kind + "."))
+	return idPrefix + base64.RawURLEncoding.EncodeToString(sum[:]) + idSuffix
 }
 
 func (s Set) String() string { return s.Namespace + "/" + s.Name }

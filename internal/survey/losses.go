@@ -2,9 +2,12 @@ package survey
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -21,17 +24,30 @@ func (v *surveyor) readAheadForGuard(ctx context.Context, doomed []meta.ID) int 
 }
 
 // findLosses stops at the first object that cannot be judged, since that ends the run.
-func (v *surveyor) findLosses(ctx context.Context, all plan.AskLosses) {
-	for _, doomed := range all {
+func (v *surveyor) findLosses(ctx context.Context, q plan.AskLosses) {
+	for _, doomed := range q.Doomed {
 		var loss plan.Loss
-		g := guard.Guard{API: v.API, Owners: &v.owners, Warn: func(warning string) { loss.Warnings = append(loss.Warnings, warning) }}
-		if doomed.IsTeardown {
-			loss.Data, loss.Err = g.TakesAlong(ctx, doomed.Live, func(obj tree.Object) bool { return v.facts.Set.HasMember(obj) || v.Set.IsBookkeeping(obj) })
-		} else {
-			loss.Data, loss.Err = g.HoldsData(ctx, doomed.Live)
+		g := guard.Guard{API: v.API, Owners: &v.owners, Listed: v.listed, Warn: func(warning string) { loss.Warnings = append(loss.Warnings, warning) }}
+		if doomed.IsGuarded {
+			g.IsExpendable, g.IsTeardown = q.Going.Has, q.Going.IsTeardown
 		}
+		loss.Data, loss.Err = g.HoldsData(ctx, doomed.Live)
 		if v.facts.Losses[meta.IDOf(doomed.Live)] = loss; loss.Err != nil {
 			return
+		}
+	}
+}
+
+func (v *surveyor) readContents(ctx context.Context, containers plan.AskContents) {
+	listed := make([]map[meta.Ref][]tree.Object, len(containers))
+	parallel.Each(containers, v.Concurrency, func(i int, container tree.Object) {
+		listed[i] = guard.Guard{API: v.API}.ListContents(ctx, container)
+	})
+	for i, container := range containers {
+		id := meta.IDOf(container)
+		for _, collection := range slices.SortedFunc(maps.Keys(listed[i]), func(a, b meta.Ref) int { return a.ID().Compare(b.ID()) }) {
+			v.noteKind(collection.Kind)
+			v.listed[collection], v.facts.Contents[id] = listed[i][collection], append(v.facts.Contents[id], listed[i][collection]...)
 		}
 	}
 }

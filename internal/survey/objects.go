@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	jujuerrors "github.com/juju/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit-k8s/davit/internal/kube"
@@ -105,4 +106,20 @@ func (v *surveyor) readSet(ctx context.Context, queued []meta.Ref) (err error) {
 		v.noteKind(kind)
 	}
 	return err
+}
+
+func (v *surveyor) list(ctx context.Context, listings plan.AskLists) {
+	for i, found := range List(ctx, v.API, listings, v.Concurrency) {
+		v.facts.Lists[listings[i]] = found
+	}
+}
+
+// List returns the answer to each of some lists.
+func List(ctx context.Context, api *kube.API, listings []plan.Listing, concurrency int) []plan.Listed {
+	found := make([]plan.Listed, len(listings))
+	parallel.Each(listings, concurrency, func(i int, l plan.Listing) {
+		page, err := api.List(ctx, l.Collection.Kind, l.Collection.Namespace, metav1.ListOptions{LabelSelector: l.Selector})
+		found[i] = plan.Listed{Items: page.Items, Err: err}
+	})
+	return found
 }

@@ -14,8 +14,10 @@ import (
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/marks"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/release"
+	"github.com/davit-k8s/davit/internal/tree"
 )
 
 // Survey is what the reads go through.
@@ -28,6 +30,8 @@ type Survey struct {
 	Rehearse func(context.Context, plan.Object) (goal.Target, bool)
 	// YieldsToLease makes the survey end with [ErrBusy] if another run has the set's Lease.
 	YieldsToLease bool
+	// Rights is shared by the surveys of one run.
+	Rights *Rights
 }
 
 // ErrBusy means that nothing has been read of the set, since it may be half of another run's work.
@@ -40,12 +44,14 @@ type surveyor struct {
 	// owners is the data guard's reading, which may have begun ahead of need.
 	owners     guard.Owners
 	readsAhead sync.WaitGroup
+	// listed holds the contents of the Namespaces and CRDs that have been looked into.
+	listed map[meta.Ref][]tree.Object
 }
 
 // Complete answers the questions of a draft until it has no more.
 // An error ends the survey. The failed read of a single object is an answer, which the rules judge.
 func (s Survey) Complete(ctx context.Context, draft *plan.Draft) error {
-	v := &surveyor{Survey: s, facts: draft.Snapshot()}
+	v := &surveyor{Survey: s, facts: draft.Snapshot(), listed: map[meta.Ref][]tree.Object{}}
 	defer v.readsAhead.Wait()
 	ctx, stopReadingAhead := context.WithCancel(ctx)
 	defer stopReadingAhead()
@@ -75,6 +81,14 @@ func (v *surveyor) answer(ctx context.Context, question plan.Question) (err erro
 		v.rehearse(ctx, q)
 	case plan.AskLosses:
 		v.findLosses(ctx, q)
+	case plan.AskContents:
+		v.readContents(ctx, q)
+	case plan.AskLists:
+		v.list(ctx, q)
+	case plan.AskRights:
+		v.findUnlistedRights(ctx, q)
+	case plan.AskDenials:
+		v.findDenials(ctx, q)
 	case plan.AskHelmRecords:
 		v.readHelmRecords(ctx, marks.Release(q))
 	case plan.AskHelmObjects:

@@ -108,6 +108,22 @@ func HoldsNull(v any) bool {
 	return v == nil || slices.ContainsFunc(list, HoldsNull)
 }
 
+// HasMoreValuesThan reports whether an object is large, and looks at no more of it than that takes.
+func HasMoreValuesThan(o Object, limit int) bool {
+	pending := []any{o}
+	for ; len(pending) > 0 && len(pending) <= limit; limit-- {
+		switch last := len(pending) - 1; value := pending[last].(type) {
+		case Object:
+			pending = slices.AppendSeq(pending[:last], maps.Values(value))
+		case []any:
+			pending = append(pending[:last], value...)
+		default:
+			pending = pending[:last]
+		}
+	}
+	return len(pending) > 0
+}
+
 // Equal reports whether two trees mean the same: 1 equals 1.0.
 func Equal(a, b any) bool {
 	switch a := a.(type) {

@@ -15,6 +15,7 @@ import (
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/policy"
+	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -56,6 +57,9 @@ func (o ApplyOptions) following(update policy.Update) ApplyOptions {
 
 // Apply merges a request with the live object and its record, and writes the difference.
 func Apply(ctx context.Context, api *kube.API, ref meta.Ref, request Request, o ApplyOptions) (Result, error) {
+	if isKnownToBeUnchanged(ctx, request, o) {
+		return Result{Live: o.Live}, nil
+	}
 	o.Goal.Manager = o.Manager
 	g, err := goal.New(ref.ID(), request.Intent, request.Base, o.Goal)
 	if err != nil {
@@ -74,6 +78,12 @@ func Apply(ctx context.Context, api *kube.API, ref meta.Ref, request Request, o 
 	result := w.result(err)
 	result.Declared, result.TakenOver = a.goal.Intent, a.takenOver
 	return result, err
+}
+
+// isKnownToBeUnchanged reports whether the run's prediction holds. It does not once the run has deleted something, which may be an owner.
+func isKnownToBeUnchanged(ctx context.Context, request Request, o ApplyOptions) bool {
+	d, isPlain := o.Goal.Directive, request.Base == nil && request.Read == nil && request.Precondition == Precondition{}
+	return isPlain && !d.NotesAttempts && d.Unchanged.Holds(request.Intent, o.Live) && !run.From(ctx).Journal.HasDeletedOthers(d.ID)
 }
 
 // applying is one Apply under way.
@@ -143,7 +153,7 @@ func (a *applying) target(ctx context.Context) Target {
 		if err := a.attempt(goal.Attempt{Live: live, Target: target}); err != nil || !target.Changed {
 			return nil, err
 		}
-		return target.Object, a.checkOwners(ctx, live, target.Object)
+		return target.Object, cmp.Or(a.checkOwners(ctx, live, target.Object), a.guardSchema(ctx, live, target.Object))
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/meta"
@@ -33,8 +35,8 @@ func Delete(ctx context.Context, api *kube.API, ref meta.Ref, o DeleteOptions) (
 	if err != nil {
 		return Result{}, err
 	}
-	if w.live != nil {
-		err = w.checkDelete(o)
+	if w.judged = w.run.DirectiveFor(ref.ID()); w.live != nil {
+		err = cmp.Or(w.checkProtection(), w.checkDelete(o))
 	}
 	if err == nil {
 		err = w.delete(ctx, o.Propagation)
@@ -51,6 +53,14 @@ func (w *writer) checkDelete(o DeleteOptions) error {
 		return err
 	}
 	return w.checkConflicts(o.Read, nil)
+}
+
+// checkProtection spares an object that has been marked, or has moved to another set, since its run judged it.
+func (w *writer) checkProtection() error {
+	if why := goal.WhyProtected(w.judged.Set, w.live); w.judged.IsGuarded && why != "" && !tree.Terminating(w.live) {
+		return &errkind.KeptError{Why: why}
+	}
+	return nil
 }
 
 // delete deletes live, once the objects that must outlive it no longer depend on it.
@@ -88,12 +98,12 @@ func (w *writer) deleteLive(ctx context.Context, propagation metav1.DeletionProp
 		replaced := w.live != nil && tree.UID(w.live) != tree.UID(read)
 		switch {
 		case w.inDoubt != nil && (w.live == nil || replaced || tree.Terminating(w.live)):
-			w.record(journal.Entry{Before: w.inDoubt.Before, Orphaned: w.inDoubt.Orphaned})
+			w.record(journal.Entry{Before: w.inDoubt.Before, Orphaned: w.inDoubt.Orphaned, HeldNothing: w.inDoubt.HeldNothing})
 			return nil
 		case replaced:
 			return w.conflict(replacedSinceRead)
 		case w.live != nil:
-			if err := w.checkConflicts(read, nil); err != nil {
+			if err := cmp.Or(w.checkConflicts(read, nil), w.checkProtection()); err != nil {
 				return err
 			}
 			exact = exact && !raced // what the policy lets pass would only starve the delete
@@ -116,7 +126,7 @@ func (w *writer) sendDelete(ctx context.Context, propagation metav1.DeletionProp
 	if w.dryRun {
 		opts.DryRun = []string{metav1.DryRunAll}
 	}
-	entry := journal.Entry{Before: w.live, Orphaned: propagation == metav1.DeletePropagationOrphan}
+	entry := journal.Entry{Before: w.live, Orphaned: propagation == metav1.DeletePropagationOrphan, HeldNothing: w.judged.HoldsNothing}
 	var answer kube.Answer
 	err = w.api.Uninterrupted(ctx, func(ctx context.Context) (err error) {
 		answer, err = w.api.Delete(ctx, w.ref, opts)

@@ -43,12 +43,14 @@ func (r recalling) recall() error {
 	isGone := r.live == nil || tree.Terminating(r.live)
 	switch {
 	case r.IsUnknown && r.live == nil && !r.MayDelete, tree.Terminating(r.Before):
+	case r.hasMovedOn():
 	case r.IsUnknown:
 		return errUnknownBefore
 	case r.Before == nil:
 		return r.recallCreate()
+	case isGone && r.mayHaveRunUnseen():
 	case isGone && r.MayDelete:
-		r.record(journal.Entry{Before: r.Before, Orphaned: r.Orphans})
+		r.record(journal.Entry{Before: r.Before, Orphaned: r.Orphans, HeldNothing: r.HeldNothing})
 	case isGone: // Someone else has deleted it, and that stands.
 	case tree.UID(r.live) == tree.UID(r.Before):
 		return r.recallPatch(r.Before)
@@ -56,6 +58,18 @@ func (r recalling) recall() error {
 		return r.recallSuccessor()
 	}
 	return nil
+}
+
+// mayHaveRunUnseen is true for a Job that runs once and had not ended when the run looked. It may have succeeded
+// before it was deleted, so no undo makes it again. The set's next run knows whether it still has to run.
+func (r recalling) mayHaveRunUnseen() bool {
+	return goal.OnceDigest(r.Before) != "" && !hasFinished(r.Before)
+}
+
+// hasMovedOn reports whether another set has taken the object since the run looked.
+func (r recalling) hasMovedOn() bool {
+	rival := r.Set.Rival(r.live)
+	return rival != "" && rival != r.Set.Rival(r.Before)
 }
 
 func (r recalling) recallCreate() error {
@@ -90,7 +104,9 @@ func (r recalling) recordOf(obj tree.Object) string {
 func (r recalling) recallSuccessor() error {
 	isOwn := r.Writes && !r.isRestored() && (r.isOwnWork() || r.isAsDisowned())
 	if isOwn && r.MayDelete {
-		r.record(journal.Entry{Before: r.Before, Orphaned: r.Orphans})
+		if !r.mayHaveRunUnseen() {
+			r.record(journal.Entry{Before: r.Before, Orphaned: r.Orphans})
+		}
 		r.record(journal.Entry{After: r.live})
 		return nil
 	}

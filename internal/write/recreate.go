@@ -1,6 +1,7 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/marks"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/schema"
@@ -103,7 +105,7 @@ func (a *applying) validateNew(ctx context.Context, obj tree.Object) error {
 // isHeldByOld is true for a refusal that comes after validation and that the
 // old object explains: it has the name, or the quota.
 func isHeldByOld(err error) bool {
-	return apierrors.IsAlreadyExists(err) || kube.RefuserOf(err) == kube.Quota
+	return apierrors.IsAlreadyExists(err) || kube.RefuserOf(err) == errkind.ByQuota
 }
 
 // withoutAllocations clears the addresses and ports that a Service shares with
@@ -173,6 +175,15 @@ func (a *applying) recreate(ctx context.Context) error {
 }
 
 func (a *applying) guardRecreate(ctx context.Context) error {
+	if why := cmp.Or(marks.WhyKept(a.live), marks.WhyKept(a.goal.Intent)); why != "" {
+		return errkind.NotValid("it would have to be recreated, and %s; only a delete that names it removes it", why)
+	}
+	if _, err := a.goal.CheckAdoption(a.ref.ID(), a.live, a.goal.Intent); err != nil && a.goal.Declaration != nil {
+		return err
+	}
+	if err := a.goal.Directive.CheckRival(a.live); err != nil {
+		return err
+	}
 	keepsDependants := a.options.Propagation == metav1.DeletePropagationOrphan
 	if a.options.AllowDataLoss || keepsDependants && !guard.IsHolder(a.live) {
 		return nil
@@ -181,5 +192,21 @@ func (a *applying) guardRecreate(ctx context.Context) error {
 	if lost != "" && err == nil {
 		return fmt.Errorf("%w: recreating it would destroy %s", errkind.ErrHoldsData, lost)
 	}
+	a.judged.HoldsNothing = true
 	return err
+}
+
+// guardSchema refuses a CRD that would drop a stored value, unless a batch has judged that.
+func (a *applying) guardSchema(ctx context.Context, live, target tree.Object) error {
+	if !a.ref.ID().Is(meta.CRDKind) || a.options.AllowDataLoss || a.goal.Directive.IsGuarded {
+		return nil
+	}
+	lost, err := a.guard().DroppedValue(ctx, live, target, func(tree.Object, string) bool { return true })
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w: its new schema drops fields, and davit %w", errkind.ErrHoldsData, err)
+	case lost != "":
+		return fmt.Errorf("%w: its new schema would destroy %s", errkind.ErrHoldsData, lost)
+	}
+	return nil
 }

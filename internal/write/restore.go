@@ -44,7 +44,7 @@ func (w *writer) restore(ctx context.Context, e journal.Entry) error {
 	if err := w.reattachDependants(ctx); err != nil || len(w.landed) == 0 {
 		return err
 	}
-	if lost := guard.Lost(old, e.Orphaned); lost != "" {
+	if lost := guard.Lost(old, e.Orphaned); lost != "" && !e.HeldNothing {
 		return fmt.Errorf("%w: made again, but its deletion may have destroyed %s", errkind.ErrHoldsData, lost)
 	}
 	return ownerless

@@ -12,6 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -31,7 +32,7 @@ func (w *writer) revert(ctx context.Context, e journal.Entry) error {
 		if !mustWrite && tree.Equal(target, live) {
 			return nil, nil
 		}
-		return target, nil
+		return target, w.guardEarlierSchema(ctx, live, target)
 	}
 	refusal := w.converge(ctx, nil, goal)
 	for err := refusal; err != nil; err = w.converge(ctx, nil, goal) {
@@ -48,6 +49,21 @@ func (w *writer) revert(ctx context.Context, e journal.Entry) error {
 		return errors.Join(unrestored, w.finishStatefulSet(ctx, e))
 	}
 	return unrestored
+}
+
+// guardEarlierSchema keeps an undo from dropping a field of a CRD that someone else has begun to use. A status does not
+// count, since the operator that wrote it is undone too. Neither does a failed read, since the undo may be what mends that.
+func (w *writer) guardEarlierSchema(ctx context.Context, live, target tree.Object) error {
+	if !w.ref.ID().Is(meta.CRDKind) {
+		return nil
+	}
+	isOthers := func(obj tree.Object, field string) bool {
+		return !merge.Within(field, "status") && len(w.run.Journal.Of(meta.IDOf(obj))) == 0
+	}
+	if lost, _ := w.guard().DroppedValue(ctx, live, target, isOthers); lost != "" {
+		return fmt.Errorf("%w: spared, since its earlier schema would destroy %s", errkind.ErrHoldsData, lost)
+	}
+	return nil
 }
 
 // blamedFields returns the fields for which the server has found a write invalid, each up to its first list.

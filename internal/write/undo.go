@@ -1,6 +1,7 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,12 +10,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/marks"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parcel"
+	"github.com/davit-k8s/davit/internal/printable"
 	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/set"
+	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -70,10 +76,31 @@ func (w *writer) undo(ctx context.Context, e journal.Entry) error {
 			return nil
 		}
 	}
+	if why := w.whyAnothers(e); why != "" {
+		return &errkind.KeptError{Why: why}
+	}
 	if e.IsCreate() {
 		return w.uncreate(ctx, e)
 	}
 	return w.withOwnership(ctx, e, w.revert(ctx, e))
+}
+
+// whyAnothers says who has taken the object on since a write, or is "". All that it holds is then theirs.
+func (w *writer) whyAnothers(e journal.Entry) string {
+	if !w.isSameObject(w.live, e.After) {
+		return ""
+	}
+	isKnown := func(obj tree.Object) bool {
+		return tree.Label(obj, stored.PartOfLabel) == tree.Label(w.live, stored.PartOfLabel)
+	}
+	if rival := (set.Set{}).Rival(w.live); rival != "" && !isKnown(e.After) && !isKnown(e.Before) {
+		return "it has joined set " + printable.Escape(rival)
+	}
+	now, isOwned := marks.OwnerOf(w.live, nil)
+	if then, _ := marks.OwnerOf(e.After, nil); e.IsCreate() && isOwned && !now.IsController && now.Name != then.Name {
+		return "it now belongs to " + now.Name
+	}
+	return ""
 }
 
 // isSameObject reports whether live is obj, or what the run has made in its place.
@@ -86,10 +113,15 @@ func (w *writer) uncreate(ctx context.Context, e journal.Entry) error {
 	if !w.isSameObject(w.live, e.After) {
 		return nil
 	}
+	if why := w.whyKept(); why != "" {
+		return cmp.Or[error](w.leaveSet(ctx), &errkind.KeptError{Why: why})
+	}
 	if e.Orphaned && !guard.IsHolder(w.live) { // it has adopted the dependants of the object that it replaced
 		return w.removeAdopter(ctx)
 	}
-	lost, err := w.guard().TakesAlong(ctx, w.live, parcel.IsPart)
+	g := w.guard()
+	g.IsTeardown, g.IsExpendable = true, parcel.IsPart
+	lost, err := g.HoldsData(ctx, w.live)
 	if err != nil {
 		return err
 	}
@@ -100,6 +132,20 @@ func (w *writer) uncreate(ctx context.Context, e journal.Entry) error {
 		return w.remove(ctx, metav1.DeletePropagationForeground)
 	}
 	return w.remove(ctx, "")
+}
+
+// whyKept says why an undo leaves a new object, or is "". One that has replaced another gives way to that, so it is not lost.
+func (w *writer) whyKept() string {
+	if tree.Terminating(w.live) || slices.ContainsFunc(w.run.Journal.Of(w.ref.ID()), journal.Entry.IsDelete) {
+		return ""
+	}
+	return goal.WhyProtected(set.Of(w.live), w.live)
+}
+
+// leaveSet takes the marks of its set off an object, since the undo takes it off the set's list.
+func (w *writer) leaveSet(ctx context.Context) error {
+	own := set.Of(w.live)
+	return w.converge(ctx, nil, unlessEqual(func(live tree.Object) (tree.Object, error) { return own.Unmark(live), nil }))
 }
 
 // removeAdopter deletes a new object and leaves the dependants that it has adopted. The garbage collector orphans only

@@ -29,6 +29,8 @@ type writer struct {
 	run     run.Run
 	// isSideWriter is true when the call is for another object, so that its undo does not cover these writes.
 	isSideWriter bool
+	// judged is what the run has decided for a delete. It is zero for any other call.
+	judged goal.Directive
 
 	live     tree.Object // the latest that is known; nil when absent
 	sent     tree.Object // the target of the latest create or patch
