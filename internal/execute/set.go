@@ -42,7 +42,7 @@ func (k setKeeper) open(ctx context.Context, _ plan.Operation, _ []*item) error 
 	}
 	var err error
 	if opening := planned.Opening; opening != nil {
-		if o.Run, o.Continues = &opening.Run, opening.Continues; !o.Continues || len(opening.Changes) > 0 {
+		if o.Run, o.Continues = &opening.Run, opening.Continues; !opening.Run.IsUnrecorded && (!o.Continues || len(opening.Changes) > 0) {
 			o.Journal, err = k.encode(opening.Declared, e.plan.RankedChanges())
 		}
 		opening.Declared.Forget()

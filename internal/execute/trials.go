@@ -125,10 +125,12 @@ func (c checker) judge(object int, err error) error {
 	if holder != nil && it.planned.MayRecreate {
 		return nil
 	}
-	lifting := slices.DeleteFunc(t.lifts().Possible(object, refusalOf(it, err)), func(i int) bool { return !t.copy.plan.Objects[i].Changes || c.isDone(i) })
-	if len(lifting) > 0 {
-		t.open[object] = lifting
-		return nil
+	isOver := func(i int) bool { return !t.copy.plan.Objects[i].Changes || c.isDone(i) }
+	for _, lifters := range []func(int, plan.Refusal) []int{t.lifts().Likely, t.lifts().Possible} {
+		if awaited := slices.DeleteFunc(lifters(object, refusalOf(it, err)), isOver); len(awaited) > 0 {
+			t.open[object] = awaited
+			return nil
+		}
 	}
 	return withHolder(err, holder)
 }

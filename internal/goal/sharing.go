@@ -66,8 +66,9 @@ func (o Options) CheckAdoption(id meta.ID, live, intent tree.Object) (warnings [
 }
 
 func howToAdopt(owner marks.Owner) string {
+	const anyway = "--adopt always (AdoptAlways) adopts it all the same"
 	if owner.IsController {
-		return "--adopt always (AdoptAlways) adopts it all the same"
+		return anyway
 	}
-	return "--take-over " + owner.Managers[0] + " (the option TakeOver) takes that tool's place"
+	return "--take-over " + owner.Managers[0] + " (the option TakeOver) takes that owner's place, and " + anyway
 }

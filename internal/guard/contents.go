@@ -81,6 +81,9 @@ func (g Guard) list(ctx context.Context, collection meta.Ref) ([]tree.Object, er
 		return objects, nil
 	}
 	page, err := g.API.List(ctx, collection.Kind, collection.Namespace, metav1.ListOptions{})
+	if unserved, ok := errors.AsType[*kube.UnservedError](err); ok && len(unserved.Served) > 0 && collection.Namespace != "" { // Its versions have changed since discovery.
+		page, err = g.API.List(ctx, unserved.Served[0], collection.Namespace, metav1.ListOptions{})
+	}
 	if err == nil && g.Listed != nil {
 		g.Listed[collection] = page.Items
 	}

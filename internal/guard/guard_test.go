@@ -91,7 +91,8 @@ func TestWhatADeleteWouldDestroy(t *testing.T) {
 			if err != nil || !strings.Contains(holds, c.holds) || (holds == "") != (c.holds == "") {
 				t.Errorf("it holds %q, %v", holds, err)
 			}
-			lost, err := g.TakesAlong(t.Context(), c.doomed, func(tree.Object) bool { return false })
+			g.IsTeardown = true
+			lost, err := g.HoldsData(t.Context(), c.doomed)
 			if err != nil || !strings.Contains(lost, c.takesAlong) || (lost == "") != (c.takesAlong == "") {
 				t.Errorf("it takes along %q, %v", lost, err)
 			}

@@ -9,11 +9,14 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/printable"
+	"github.com/davit-k8s/davit/internal/uses"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -44,6 +47,8 @@ type Run struct {
 	Number int32
 	// Previous is true if the container has left this run behind.
 	Previous bool
+	// Spec is that of its pod. It may be nil.
+	Spec *corev1.PodSpec
 }
 
 // FailedRun returns the run whose log would explain a cause, from the first of its pods that has one.
@@ -57,7 +62,7 @@ func FailedRun(cause status.Cause, pods []*corev1.Pod) (Run, bool) {
 			if c.Name != cause.Container || !isAboutExit(cause, c) {
 				continue
 			}
-			run := Run{pods[i].Namespace, name, c.Name, c.RestartCount, c.State.Terminated == nil}
+			run := Run{pods[i].Namespace, name, c.Name, c.RestartCount, c.State.Terminated == nil, &pods[i].Spec}
 			if c.State.Running != nil {
 				run.Number--
 			}
@@ -99,7 +104,7 @@ func (l *LogReader) Fill(ctx context.Context, seen []Observation) {
 	}
 }
 
-// Read returns the end of a run's log as it is, with any Secret's values. Pass it through [LogReader.Present].
+// Read returns the end of a run's log without the values of its pod's own Secrets. Pass it through [LogReader.Present].
 func (l *LogReader) Read(ctx context.Context, run Run) (string, error) {
 	ctx, cancel := context.WithTimeout(kube.Quiet(ctx), logTime)
 	defer cancel()
@@ -118,7 +123,22 @@ func (l *LogReader) Read(ctx context.Context, run Run) (string, error) {
 		// A line that was cut could end in half of a Secret's value, which no mask would match.
 		text = text[:strings.LastIndexByte(text, '\n')+1] + "…"
 	}
-	return text, kube.Classify(err)
+	return l.withoutOwnSecrets(ctx, run, text), kube.Classify(err)
+}
+
+// withoutOwnSecrets hides the values of the Secrets that a run's pod reads, as far as those may be read.
+func (l *LogReader) withoutOwnSecrets(ctx context.Context, run Run, text string) string {
+	if run.Spec == nil || text == "" {
+		return text
+	}
+	spec, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(run.Spec) // which cannot fail for a pod's spec
+	var own Mask
+	for _, name := range uses.SecretsOf(spec) {
+		if found, err := l.Client.CoreV1().Secrets(run.Namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
+			own.Learn(Observation{Object: found})
+		}
+	}
+	return own.Text(text)
 }
 
 // IsUnanswered reports whether a read of a log ran out of time.

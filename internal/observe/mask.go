@@ -41,6 +41,7 @@ func (m *Mask) Text(text string) string {
 		secrets := make([]tree.Object, len(m.secrets))
 		for i, s := range m.secrets {
 			secrets[i], _ = runtime.DefaultUnstructuredConverter.ToUnstructured(s) // which cannot fail for a Secret
+			secrets[i]["apiVersion"], secrets[i]["kind"] = "v1", "Secret"          // A typed client leaves these out.
 		}
 		m.scrubber = secret.Scrubber(secrets...)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/uses"
 )
 
 // This file tells which writes of a run may change the server's mind about another, whose dry run it has refused.
@@ -81,7 +82,7 @@ func (l Lifts) isLikely(i, refused int, r Refusal) bool {
 
 func (l Lifts) isPossible(i, refused int, r Refusal) bool {
 	o, target := l.Objects[i], l.Objects[refused]
-	mayFreeSomething := o.Live != nil && o.ID.Namespace == target.ID.Namespace && (o.ID.GroupKind() == target.ID.GroupKind() || target.ID.Is("Pod") && runsPods(o.ID))
+	mayFreeSomething := o.Live != nil && o.ID.Namespace == target.ID.Namespace && (o.ID.GroupKind() == target.ID.GroupKind() || target.ID.Is("Pod") && uses.RunsPods(o.ID))
 	switch {
 	case r.IsImmutable:
 		return l.runsBefore(i, refused) && l.mayDelete(i, target)
@@ -90,7 +91,7 @@ func (l Lifts) isPossible(i, refused int, r Refusal) bool {
 	case r.By == errkind.ByAllocator:
 		return o.Live != nil && o.ID.Is("Service")
 	case r.By == errkind.ByReference || r.Missing != "":
-		return l.runsBefore(i, refused) || o.ID.Is(storageClassKind.GroupKind().String())
+		return l.runsBefore(i, refused) || o.ID.Is("StorageClass.storage.k8s.io")
 	case r.By == errkind.ByAdmission: // Admission can read any object. To wait for one that is written before all that disrupts costs nothing.
 		return l.ranks[i] < l.firstDisrupting || r.Names(o.ID) || o.ID == target.containers()[0] || r.Webhook != "" && target.IsDelete()
 	}
@@ -101,13 +102,13 @@ func (l Lifts) isPossible(i, refused int, r Refusal) bool {
 func (l Lifts) runsBefore(i, later int) bool {
 	o, target := l.Objects[i], l.Objects[later]
 	isAwaited := o.Verb == RunHook || target.Verb == RunHook || o.Turn < target.Turn || slices.Contains(target.After, o.ID)
-	return runsPods(o.ID) && !o.IsDelete() && isAwaited && l.ranks[i] < l.ranks[later]
+	return uses.RunsPods(o.ID) && !o.IsDelete() && isAwaited && l.ranks[i] < l.ranks[later]
 }
 
 // mayDelete reports whether the pods of an object may have the right to delete another, as a hook does that makes way for a new selector.
 func (l Lifts) mayDelete(i int, target Object) bool {
 	n := newNeeds(l.Objects, where(indexesOf(l.Objects), func(i int) bool { return l.Objects[i].Intent != nil }))
-	account := meta.ID{Kind: accountKind.Kind, Namespace: l.Objects[i].ID.Namespace, Name: accountOf(podSpecOf(l.Objects[i].Intent))}
+	account := uses.Account(uses.PodSpec(l.Objects[i].Intent), l.Objects[i].ID.Namespace)
 	if _, isDeclared := n.index[account]; !isDeclared && account.Name != "default" {
 		return true
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/uses"
 )
 
 // MayMakeWay returns the deletes that may come ahead of their turn. Deletes come last, so an
@@ -37,17 +38,17 @@ func (o Object) SharesQuotaWith(other Object) bool {
 
 // SharesPodQuotaWith reports whether the object's pods take from the quotas that count those of another.
 func (o Object) SharesPodQuotaWith(other Object) bool {
-	return runsPods(o.ID) && o.ID.Namespace == other.ID.Namespace && !meta.HasSucceeded(o.Live) && !meta.HasFailed(o.Live)
+	return uses.RunsPods(o.ID) && o.ID.Namespace == other.ID.Namespace && !meta.HasSucceeded(o.Live) && !meta.HasFailed(o.Live)
 }
 
 // HoldsHostPortOf reports whether the object's pods have a port of their node that those of another need.
 func (o Object) HoldsHostPortOf(other Object) bool {
-	wanted := hostPorts(podSpecOf(other.Intent))
-	return slices.ContainsFunc(hostPorts(podSpecOf(o.Live)), func(held string) bool { return slices.Contains(wanted, held) })
+	wanted := hostPorts(uses.PodSpec(other.Intent))
+	return slices.ContainsFunc(hostPorts(uses.PodSpec(o.Live)), func(held string) bool { return slices.Contains(wanted, held) })
 }
 
 func hostPorts(podSpec tree.Object) (ports []string) {
-	for _, container := range containersOf(podSpec) {
+	for _, container := range uses.Containers(podSpec) {
 		for _, port := range tree.Maps(container, "ports") {
 			number := tree.Int(port, "hostPort")
 			if podSpec["hostNetwork"] == true {

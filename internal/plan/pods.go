@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -11,42 +10,10 @@ import (
 
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/uses"
 )
 
 // This file knows which pods belong to a workload, and what they cannot do without.
-
-func runsPods(id meta.ID) bool { return podSpecPaths[id.GroupKind().String()] != nil }
-
-// podSpecOf returns the spec of a Pod, or that in the template of a workload. It is nil for any other object.
-func podSpecOf(obj tree.Object) tree.Object {
-	if path := podSpecPaths[tree.GVK(obj).GroupKind().String()]; path != nil {
-		return tree.Map(obj, path...)
-	}
-	return nil
-}
-
-func containersOf(podSpec tree.Object) []tree.Object {
-	return slices.Concat(tree.Maps(podSpec, "initContainers"), tree.Maps(podSpec, "containers"))
-}
-
-func accountOf(podSpec tree.Object) string {
-	return cmp.Or(tree.String(podSpec, "serviceAccountName"), tree.String(podSpec, "serviceAccount"), "default")
-}
-
-// requiredBy returns the objects in its namespace without which a pod cannot start.
-func requiredBy(podSpec tree.Object, namespace string) []meta.ID {
-	ids := referredTo(podSpec, podReferences, isRequired)
-	for _, container := range containersOf(podSpec) {
-		ids = append(ids, referredTo(container, containerReferences, isRequired)...)
-	}
-	if account := accountOf(podSpec); account != "default" { // Kubernetes makes that one again.
-		ids = append(ids, meta.ID{Kind: accountKind.Kind, Name: account})
-	}
-	for i := range ids {
-		ids[i].Namespace = namespace
-	}
-	return ids
-}
 
 // Workload is an object that runs pods.
 type Workload struct {
@@ -64,7 +31,7 @@ func (o Object) Workload() Workload {
 		selector[key], _ = value.(string)
 	}
 	if w.Selector = selector.String(); o.Verb == Apply {
-		w.Account = accountOf(podSpecOf(o.Intent))
+		w.Account = uses.Account(uses.PodSpec(o.Intent), "").Name
 	}
 	return w
 }
@@ -144,10 +111,10 @@ func Users(departing []Object, pods []Pod) map[meta.ID][]Pod {
 	}
 	users := map[meta.ID][]Pod{}
 	for _, pod := range pods {
-		spec, namespace := podSpecOf(pod.Live), pod.Workload.ID.Namespace
-		used := requiredBy(spec, namespace)
-		if account := accountOf(spec); account != pod.Workload.Account {
-			used = append(used, rights[meta.ID{Kind: accountKind.Kind, Namespace: namespace, Name: account}]...)
+		spec, namespace := uses.PodSpec(pod.Live), pod.Workload.ID.Namespace
+		used := uses.RequiredBy(spec, namespace)
+		if account := uses.Account(spec, namespace); account.Name != pod.Workload.Account {
+			used = append(used, rights[account]...)
 		}
 		for _, id := range used {
 			users[id] = append(users[id], pod)
@@ -159,15 +126,10 @@ func Users(departing []Object, pods []Pod) map[meta.ID][]Pod {
 // WhyInUse is the reason for keeping an object that the pod uses.
 func (p Pod) WhyInUse() string { return meta.IDOf(p.Live).String() + " still uses it" }
 
-// Secrets addresses the Secrets whose values the object holds, or may print from its pods.
-func (o Object) Secrets() (refs []meta.Ref) {
-	spec := podSpecOf(o.Intent)
-	ids := append(referredTo(spec, podReferences, isAnyReference), o.ID)
-	for _, container := range containersOf(spec) {
-		ids = append(ids, referredTo(container, containerReferences, isAnyReference)...)
+// Secrets addresses the Secrets that the object's pods read.
+func (o Object) Secrets() (secrets []meta.Ref) {
+	for _, name := range uses.SecretsOf(uses.PodSpec(o.Intent)) {
+		secrets = append(secrets, meta.MustBuiltin("", "Secret").Ref(o.ID.Namespace, name))
 	}
-	for _, id := range where(ids, func(id meta.ID) bool { return id.Is(secretKind.Kind) }) {
-		refs = append(refs, meta.MustBuiltin("", secretKind.Kind).Ref(o.ID.Namespace, id.Name))
-	}
-	return refs
+	return secrets
 }

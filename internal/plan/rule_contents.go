@@ -11,6 +11,7 @@ import (
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/uses"
 )
 
 // This file looks into the Namespaces and CRDs that a run deletes.
@@ -18,7 +19,7 @@ import (
 func (s *subject) deletesContainer() bool { return s.deletesSomething() && s.ID.IsContainer() }
 
 func deletesWorkload(d *Draft) bool {
-	return !d.InOrder && d.has(func(s *subject) bool { return s.deletesSomething() && runsPods(s.ID) })
+	return !d.InOrder && d.has(func(s *subject) bool { return s.deletesSomething() && uses.RunsPods(s.ID) })
 }
 
 // askForContents asks where the data guard will not look, and where the run may be about to delete an operator.
@@ -68,8 +69,9 @@ func deleteBeforeOperators(d *Draft) {
 	}
 	for _, container := range d.where((*subject).deletesContainer) {
 		for _, obj := range d.facts.Contents[container.ID] {
-			if !meta.IDOf(obj).IsBuiltin() && len(tree.List(obj, "metadata", "finalizers")) > 0 && !known.Has(tree.UID(obj)) {
-				s := d.add(Delete, obj, d.facts.Kinds[tree.GVK(obj)].Kind)
+			kind, hasFinalizer := d.facts.Kinds[tree.GVK(obj)].Kind, len(tree.List(obj, "metadata", "finalizers")) > 0
+			if hasFinalizer && !meta.IDOf(obj).IsBuiltin() && kind.Resource != "" && !known.Has(tree.UID(obj)) {
+				s := d.add(Delete, obj, kind)
 				s.Order, s.Reason = first, "it goes with "+container.ID.String()+", and has to go before its operator"
 				known.Insert(tree.UID(obj))
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/uses"
 )
 
 // This file keeps a delete from taking from a pod what it needs to go on, or to start again.
@@ -18,12 +19,12 @@ import (
 // usable returns the judged deletes of what a pod may use.
 func usable(d *Draft) []*subject {
 	return d.where(func(s *subject) bool {
-		isUsable := s.ID.Group == rbacGroup || slices.ContainsFunc([]string{"ConfigMap", "Secret", accountKind.Kind, meta.ClaimKind}, s.ID.Is)
+		isUsable := s.ID.Group == rbacGroup || slices.ContainsFunc([]string{"ConfigMap", "Secret", accountKind, meta.ClaimKind}, s.ID.Is)
 		return isUsable && d.isJudged(s) && s.deletesSomething()
 	})
 }
 
-func (s *subject) isStayingWorkload() bool { return runsPods(s.ID) && s.outlivesRun() }
+func (s *subject) isStayingWorkload() bool { return uses.RunsPods(s.ID) && s.outlivesRun() }
 
 // templateToBe returns the spec of the pods that a workload will start after the run, or nil.
 func (s *subject) templateToBe() tree.Object {
@@ -31,9 +32,9 @@ func (s *subject) templateToBe() tree.Object {
 	case s.HasSucceeded || hasEnded && !s.RunsAnew():
 		return nil
 	case !s.isApply() || s.Intent == nil || s.Update == policy.Never && s.Live != nil:
-		return podSpecOf(s.Live)
+		return uses.PodSpec(s.Live)
 	}
-	return podSpecOf(s.Intent)
+	return uses.PodSpec(s.Intent)
 }
 
 func keepInUse(s *subject, why string) {
@@ -49,7 +50,7 @@ func keepWhatTemplatesUse(d *Draft) {
 	}
 	users := map[meta.ID]meta.ID{}
 	for _, s := range slices.Backward(d.where((*subject).isStayingWorkload)) {
-		for _, id := range requiredBy(s.templateToBe(), s.ID.Namespace) {
+		for _, id := range uses.RequiredBy(s.templateToBe(), s.ID.Namespace) {
 			users[id] = s.ID
 		}
 	}
@@ -149,13 +150,13 @@ func awaitPodsOfDeleted(d *Draft) {
 	isKnown := map[meta.ID]bool{}
 	for _, s := range d.subjects {
 		mayHavePods := s.Live != nil || d.plan.Continues || len(d.applied) == 0
-		s.StopsPods, isKnown[s.ID] = s.IsDelete() && runsPods(s.ID) && !s.isForeign() && !s.NoWait && !s.IsReplaced && mayHavePods, true
+		s.StopsPods, isKnown[s.ID] = s.IsDelete() && uses.RunsPods(s.ID) && !s.isForeign() && !s.NoWait && !s.IsReplaced && mayHavePods, true
 	}
 	if !d.plan.Continues {
 		return
 	}
 	for _, id := range d.facts.Set.List.Where(set.Standing.IsMember) {
-		if runsPods(id) && !isKnown[id] && wasDeletedByOpenRun(d, id) {
+		if uses.RunsPods(id) && !isKnown[id] && wasDeletedByOpenRun(d, id) {
 			d.departed = append(d.departed, id)
 		}
 	}

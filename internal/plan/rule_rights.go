@@ -32,6 +32,8 @@ type need struct {
 	Right
 	subject   *subject
 	isForUndo bool
+	// isForJournal is true if the run can go on without it, and then stores no journal.
+	isForJournal bool
 }
 
 // verbsOf returns the verbs of an object's write and of its undo, if it changes.
@@ -62,7 +64,7 @@ func needsOf(d *Draft) []need {
 		write, undo := verbsOf(s)
 		for i, verb := range slices.Concat(write, undo) {
 			if isForUndo := i >= len(write); !isForUndo || !d.NoRollback {
-				needs = append(needs, need{rightTo(verb, s.Ref()), s, isForUndo})
+				needs = append(needs, need{Right: rightTo(verb, s.Ref()), subject: s, isForUndo: isForUndo})
 			}
 		}
 	}
@@ -72,7 +74,7 @@ func needsOf(d *Draft) []need {
 	})
 }
 
-// bookkeepingNeeds leaves out the journal, which a run can do without. A dry run tells whether a history that it is asked for could be kept.
+// bookkeepingNeeds returns the needs of the set itself. A dry run tells whether a history that it is asked for could be kept.
 func bookkeepingNeeds(d *Draft) (needs []need) {
 	r := d.plan.Release
 	if r == nil {
@@ -92,6 +94,7 @@ func bookkeepingNeeds(d *Draft) (needs []need) {
 	add(true, meta.MustBuiltin(d.Set.LeaseID().Group, "Lease").Ref(d.Set.Namespace, d.Set.Parent), "create", "patch", "delete")
 	add(true, parent, "patch")
 	add(!exists, parent, "create")
+	needs = append(needs, need{Right: rightTo("delete", secrets), isForJournal: true})
 	add(r.IsEnding || !exists && !d.NoRollback, parent, "delete")
 	return needs
 }
@@ -140,7 +143,12 @@ func askForDenials(d *Draft) Question {
 }
 
 func checkRights(d *Draft) {
-	unmet := unmetNeeds(d, d.facts.Denied)
+	all := unmetNeeds(d, d.facts.Denied)
+	unmet := where(all, func(n need) bool { return !n.isForJournal })
+	if len(all) > len(unmet) && d.plan.Release.Opening != nil { // It could never delete its journal, which may hold the values of Secrets.
+		d.plan.Release.Opening.Run.IsUnrecorded = true
+		d.warn("set %s: the run cannot be aborted or resumed from another process, since its journal cannot be stored: it is forbidden to delete secrets", d.Set)
+	}
 	if len(unmet) == 0 {
 		return
 	}

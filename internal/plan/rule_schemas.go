@@ -9,6 +9,7 @@ import (
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/uses"
 )
 
 // isChecked is true for an object that the run applies, and whose kind is known before the first write.
@@ -63,7 +64,7 @@ func checkCustomResources(d *Draft) {
 func followsProgram(d *Draft, s *subject) bool {
 	isEarlier := func(other *subject) bool {
 		isPreHook := other.Verb == RunHook && strings.HasPrefix(other.event, "pre-")
-		return other != s && runsPods(other.ID) && (isPreHook || other.isApply() && (other.Step < s.Step || slices.Contains(s.After, other.ID)))
+		return other != s && uses.RunsPods(other.ID) && (isPreHook || other.isApply() && (other.Step < s.Step || slices.Contains(s.After, other.ID)))
 	}
 	return (len(d.hooks.pre) > 0 || s.Step > d.firstStep() || len(s.After) > 0) && d.has(isEarlier)
 }

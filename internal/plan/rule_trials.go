@@ -10,6 +10,7 @@ import (
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/uses"
 )
 
 // This file has the server check the rest of a run before a write that restarts pods or cannot be undone.
@@ -64,7 +65,7 @@ func disrupts(d *Draft, s *subject) bool {
 	switch {
 	case s.IsDelete():
 		hasFinalizer := !s.ID.IsBuiltin() && len(tree.List(s.Live, "metadata", "finalizers")) > 0
-		return s.deletesSomething() && (runsPods(s.ID) || s.ID.Data() != "" || s.Lost != "" || s.IsReplaced || hasFinalizer)
+		return s.deletesSomething() && (uses.RunsPods(s.ID) || s.ID.Data() != "" || s.Lost != "" || s.IsReplaced || hasFinalizer)
 	case !s.isApply() && s.Verb != RunHook || s.HasSucceeded || s.Intent == nil:
 		return false
 	case s.Live == nil || s.RunsAnew():

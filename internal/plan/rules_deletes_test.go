@@ -53,7 +53,7 @@ func TestWhatIsPruned(t *testing.T) {
 			request: inSetWith(func(r *plan.Request) {
 				r.DeleteSet, r.Declaring.Policies = true, []revision.Policy{{ID: revision.ObjectID(idOf(left)), Shared: true}}
 			}),
-			live: live(member(stays), member(left)), want: []string{"prune stays", "keep left: it is shared"},
+			live: live(member(stays), member(left)), want: []string{"prune stays", "disown left: it is shared"},
 		},
 		"not what a rollback cannot replay": {
 			queue: applies(stays), live: live(member(stays), member(left)), facts: withRevisions(1),
@@ -141,7 +141,12 @@ func TestTheDataGuard(t *testing.T) {
 		"a teardown asks only for what is there now": {
 			request: inSetWith(func(r *plan.Request) { r.DeleteSet = true }), live: live(member(owner)),
 			check: func(t *testing.T, d decided) {
-				same(t, "the last question", d.asked[len(d.asked)-1], plan.Question(plan.AskLosses{{Live: member(owner), IsTeardown: true}}))
+				for _, question := range d.asked {
+					if q, ok := question.(plan.AskLosses); ok {
+						same(t, "it is a teardown, of what it names", []bool{q.Going.IsTeardown, q.Going.Has(member(owner)), q.Going.Has(existing(stays))}, []bool{true, true, false})
+					}
+				}
+				same(t, "asked", wasAsked[plan.AskLosses](d), true)
 			},
 		},
 	})

@@ -104,6 +104,7 @@ func TestTakingOverFromHelm(t *testing.T) {
 	runRows(t, map[string]row{
 		"the rest of the set's namesake": {
 			queue: applies(a, common), request: takesOver(), live: slices.Concat(db, namesake), want: []string{"apply a", "apply common", "prune old"},
+			refused: []string{"common: it belongs to Helm release ns/db"},
 			check: func(t *testing.T, d decided) {
 				same(t, "whose place each takes", [][]string{d.object("a").TakeOver, d.object("common").TakeOver}, [][]string{{"helm"}, nil})
 				mentions(t, d.Advice, "takes the place of Helm release ns/app")

@@ -134,6 +134,8 @@ type row struct {
 	live    []tree.Object
 	// The set's parent lists all that has its marks, but for the unlisted. It exists if that is anything.
 	unlisted []string
+	// lacks holds the rights that the client does not have, as "delete secrets".
+	lacks []string
 	// facts changes the snapshot after each answer.
 	facts func(*plan.Snapshot)
 
@@ -192,6 +194,12 @@ func (r row) find(id meta.ID) tree.Object {
 	return nil
 }
 
+func (r row) where(match func(meta.Ref) bool) []tree.Object {
+	return slices.DeleteFunc(slices.Clone(r.live), func(obj tree.Object) bool {
+		return !match(kindOf(tree.GVK(obj).GroupKind()).Ref(tree.Namespace(obj), tree.Name(obj)))
+	})
+}
+
 // resolve serves every kind but those of the group new.test.
 func resolve(kind schema.GroupKind) plan.Resolution {
 	if kind.Group == "new.test" {
@@ -226,7 +234,7 @@ func (r row) answer(question plan.Question, facts *plan.Snapshot) {
 	case plan.AskObjects:
 		read(q)
 	case plan.AskLosses:
-		for _, doomed := range q {
+		for _, doomed := range q.Doomed {
 			facts.Losses[meta.IDOf(doomed.Live)] = plan.Loss{Data: meta.IDOf(doomed.Live).Data()}
 		}
 	case plan.AskWrappers:
@@ -234,6 +242,21 @@ func (r row) answer(question plan.Question, facts *plan.Snapshot) {
 		for _, o := range q { // Each wrapper applies just what is there.
 			facts.Wrappers[o.Entry] = goal.Target{Object: o.Live}
 		}
+	case plan.AskContents:
+		for _, container := range q {
+			facts.Contents[meta.IDOf(container)] = r.where(func(ref meta.Ref) bool {
+				holders := ref.Containers()
+				return slices.Contains(holders[:], meta.IDOf(container))
+			})
+		}
+	case plan.AskLists:
+		for _, l := range q {
+			facts.Lists[l] = plan.Listed{Items: r.where(func(ref meta.Ref) bool { return ref.Kind.Kind == l.Collection.Kind.Kind })}
+		}
+	case plan.AskRights:
+		facts.Unlisted = slices.DeleteFunc(slices.Clone(q), func(right plan.Right) bool { return !slices.Contains(r.lacks, right.Verb+" "+right.Resource) })
+	case plan.AskDenials:
+		facts.Denied = q
 	case plan.AskHelmObjects:
 		facts.HelmObjects = r.live
 	}

@@ -20,7 +20,8 @@ func deployment(key, value string) tree.Object {
 func TestGoodValues(t *testing.T) {
 	for annotation, want := range map[string]policy.Policy{
 		"step= -1": {Step: -1, HasStep: true}, "step=0": {HasStep: true}, "wait=false": {NoWait: true}, "wait=true": {},
-		"shared=true": {Shared: true}, "update=recreate-orphan": {Update: policy.RecreateOrphan}, "keep=true": {}, "ready=create": {},
+		"shared=true": {Shared: true}, "update=recreate-orphan": {Update: policy.RecreateOrphan}, "keep=true": {Keep: true}, "keep=True": {Keep: true}, "keep=false": {}, "shared=false": {EndsSharing: true},
+		"ready=create": {},
 		"after=Job/migrate, Secret/other-ns/db,\n": {After: []policy.Reference{{Kind: "Job", Name: "migrate"}, {Kind: "Secret", Namespace: "other-ns", Name: "db"}}},
 	} {
 		key, value, _ := strings.Cut(annotation, "=")

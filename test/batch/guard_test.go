@@ -33,6 +33,13 @@ func TestTheOwnerOfAnythingThatHoldsDataIsGuarded(t *testing.T) {
 			s.Apply(Join(ConfigMap("stays", ""), clusterRole), app)
 			s.Create(WithMetadata(strings.Replace(clusterRole, "$NS", "$NS-middle", 1), ownedBy(s, "clusterrole/$NS")))
 			s.Create(WithMetadata(holder, ownedBy(s, "clusterrole/$NS-middle")))
+			switch kind {
+			case "Namespace":
+				s.Create(WithMetadata(secret("theirs", "x"), inOwn))
+			case "CustomResourceDefinition":
+				s.Await("crd/gadgets.$NS.test", `{.status.conditions[?(@.type=="Established")].status}`, "True")
+				s.Apply(Gadget("theirs", ""))
+			}
 			s.Quietly(func() {
 				_, err := s.Try(ConfigMap("stays", ""), app)
 				holdsData(t, err, "pruning it would destroy "+kind)

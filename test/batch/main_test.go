@@ -15,8 +15,8 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m, harness.Options{Nodes: 2, Backoff: time.Second}) }
 
-// refused is a Deployment that only the server finds fault with.
-var refused = story.Workload("Deployment", "refused", "replicas: -1", "")
+// refused is a Deployment that only its real write finds fault with.
+var refused = story.Refused()
 
 // quick runs davit's delays fifty times as fast.
 func quick() applier.Option {

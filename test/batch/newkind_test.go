@@ -117,7 +117,7 @@ func TestACreateOfANewKindNeedsNoRightToPatch(t *testing.T) {
 		harness.Rule("apiextensions.k8s.io", "customresourcedefinitions", "get", "create"),
 		harness.Rule(s.Expand("$NS.test"), "gadgets", "get", "create"),
 	}})
-	s.As(user).Apply(Join(CRD(AnySpec), Gadget("one", "a: 1")), whileNew())
+	s.As(user).Apply(Join(CRD(AnySpec), Gadget("one", "a: 1")), whileNew(), applier.NoRollback(true))
 	s.Expect("gadgets.$NS.test/one", "{.spec.a} "+managersOf, "1 davit:Update ")
 }
 

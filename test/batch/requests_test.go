@@ -42,7 +42,7 @@ func TestRequestCounts(t *testing.T) {
 		s = s.As(s.Access)
 		_, err := s.Try(documents, opts...)
 		Must(t, err)
-		return len(s.Via.Requests()) - len(s.Via.Writes()), len(s.Via.Writes())
+		return len(s.Via.Requests()) - len(s.Via.Writes()), len(s.Via.Requests().Where(IsRealWrite))
 	}
 	pair := func(reads, writes int) [2]int { return [2]int{reads, writes} }
 
@@ -50,6 +50,7 @@ func TestRequestCounts(t *testing.T) {
 		s := In(t, cluster.Env(t))
 		Same(t, "create", pair(count(t, s, mixed(1000, 0))), pair(5, 1000))
 		Same(t, "unchanged", pair(count(t, s, mixed(1000, 0))), pair(5, 0))
+		s.Quietly(func() { s.Apply(mixed(1000, 0)) })
 		Same(t, "a tenth changed", pair(count(t, s, mixed(1000, 100))), pair(5, 100))
 		s.Edit("deployment/o999", "{spec: {template: {spec: {containers: [{name: app, image: drifted}]}}}}")
 		Same(t, "one drifted", pair(count(t, s, mixed(1000, 100))), pair(5, 1))
@@ -102,9 +103,12 @@ func TestATeardownReadsEverythingInOneRoundTrip(t *testing.T) {
 	// No read is answered until all have arrived: those of the two objects, and the guard's lists of
 	// the namespace's claims, all claims, volumes, Namespaces and CRDs.
 	const reads = 7
+	isOwnRead := func(r proxy.Request) bool { // The guard also reads the owners of other tests' claims.
+		return r.Verb == "list" || r.Name == "settings" || r.Name == s.Namespace
+	}
 	var arrived atomic.Int64
 	all := make(chan struct{})
-	s.Via.SetHook(proxy.Every(func(r proxy.Request) bool { return r.Resource != "" && !r.IsWrite() }, func(proxy.Request) proxy.Action {
+	s.Via.SetHook(proxy.Every(func(r proxy.Request) bool { return isOwnRead(r) && !r.IsWrite() }, func(proxy.Request) proxy.Action {
 		if arrived.Add(1) == reads {
 			close(all)
 		}

@@ -78,7 +78,7 @@ func editedDuringAFailingUpgrade(s *Story, crd, step, patch string) error {
 		annotated(crd, "step: '-3'"), annotated(Workload("Deployment", "operator", "", ""), "step: '-3'"),
 		annotated(ConfigMap(beforeTheWrite, ""), "step: '-1'"), Gadget("one", "a: z"),
 		annotated(ConfigMap(afterTheWrite, ""), "step: '1'"), annotated(refused, "step: '2'"),
-	))
+	), mayDrop)
 	return err
 }
 

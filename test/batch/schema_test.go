@@ -21,6 +21,9 @@ var (
 
 const gadget = "gadgets.v1.$NS.test/one"
 
+// mayDrop lets a new schema drop a field that is in use.
+const mayDrop = applier.AllowDataLoss(true)
+
 func annotated(document, annotation string) string {
 	return WithMetadata(document, "annotations: {davit-k8s.github.io/"+annotation+"}")
 }
@@ -53,7 +56,7 @@ func TestUndoRestoresACustomResourceAsItsOldSchemaHadIt(t *testing.T) {
 					return proxy.Pass()
 				}))
 			}
-			_, err := s.Try(failingUpgrade(c.crd, Gadget("one", "a: z")))
+			_, err := s.Try(failingUpgrade(c.crd, Gadget("one", "a: z")), mayDrop)
 			Mentions(t, err, "refused")
 			Same(t, "partial", errors.Is(err, applier.ErrPartial), false)
 			s.Await(gadget, "{.spec}", c.want)
@@ -72,7 +75,7 @@ func listOf(properties string) string {
 // failsAndIsUndone applies a failing upgrade, whose undo must be complete.
 func failsAndIsUndone(t *testing.T, s *Story, crd, object string) applier.Result {
 	t.Helper()
-	result, err := s.Try(failingUpgrade(crd, object))
+	result, err := s.Try(failingUpgrade(crd, object), mayDrop)
 	Mentions(t, err, "refused")
 	if errors.Is(err, applier.ErrPartial) {
 		t.Errorf("the undo is incomplete: %v", err)

@@ -22,8 +22,8 @@ func TestMain(m *testing.M) { harness.Main(m, harness.Options{Nodes: 2, Backoff:
 
 const app = applier.Set("app")
 
-// refused is a Deployment that only the server finds fault with.
-var refused = Workload("Deployment", "refused", "replicas: -1", "")
+// refused is a Deployment that only its real write finds fault with.
+var refused = Refused()
 
 func annotated(document string, annotations ...string) string {
 	return WithMetadata(document, "annotations: {davit-k8s.github.io/"+strings.Join(annotations, ", davit-k8s.github.io/")+"}")

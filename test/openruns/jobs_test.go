@@ -90,7 +90,8 @@ func TestAHookThatAnOpenRunStillOwesRuns(t *testing.T) {
 func TestARunIsAnInstallUntilOneHasSucceeded(t *testing.T) {
 	t.Parallel()
 	claim := "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: '', accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"
-	release := Join(annotated(claim, "keep: 'true'"), ConfigMap("settings", ""), hook(job("seed", "v1"), "post-install", "before-hook-creation"), hook(job("migrate", "v1"), "post-upgrade", "before-hook-creation"))
+	rest := Join(ConfigMap("settings", ""), hook(job("seed", "v1"), "post-install", "before-hook-creation"), hook(job("migrate", "v1"), "post-upgrade", "before-hook-creation"))
+	release := Join(annotated(claim, "keep: 'true'"), rest)
 	for name, c := range map[string]struct {
 		before func(*testing.T, *Story)
 		runs   string
@@ -105,7 +106,7 @@ func TestARunIsAnInstallUntilOneHasSucceeded(t *testing.T) {
 				s.Await("persistentvolumeclaim/data", "{.status.phase}", "Bound")
 				return proxy.Pass()
 			}))
-			_, err := start(t, s).apply(release, hooks)
+			_, err := start(t, s).apply(Join(claim, rest), hooks)
 			isPartial(t, err, "spared")
 			behave(s, "seed:v1", nodes.Healthy)
 		}, "seed"},

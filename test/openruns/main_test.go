@@ -28,8 +28,8 @@ const (
 )
 
 var (
-	// refused is a Deployment that only the server finds fault with.
-	refused = Workload("Deployment", "refused", "replicas: -1", "")
+	// refused is a Deployment that only its real write finds fault with.
+	refused = Refused()
 	// atOnce spares a wait the time that a container with no probe has to stay up.
 	atOnce = applier.WithWaitOption(resources.Steady(0))
 	// impatient fails a wait soon on an image that cannot be pulled.

@@ -236,12 +236,12 @@ func (m *model) expectAllOrNothing(op operation) {
 	}
 }
 
-// whyNotBack allows for the shared object that an undo never deletes.
+// whyNotBack allows for the objects that an undo never deletes.
 func whyNotBack(now, was map[string]sighting) error {
 	now = maps.Clone(now)
-	maps.DeleteFunc(now, func(name string, _ sighting) bool {
+	maps.DeleteFunc(now, func(name string, seen sighting) bool {
 		_, existed := was[name]
-		return !existed && strings.HasSuffix(name, "-shared")
+		return !existed && isKept(name) && !seen.IsMember
 	})
 	if !maps.Equal(now, was) {
 		return fmt.Errorf("the set is\n%v\nand was\n%v", now, was)

@@ -77,6 +77,15 @@ func Answer(status metav1.Status) Action {
 	}}
 }
 
+// Reply answers with a body of its own, as another program in front of the server would.
+func Reply(code int, contentType string, body []byte) Action {
+	return Action{func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.Header().Set("Content-Type", contentType)
+		w.WriteHeader(code)
+		_, _ = w.Write(body) // It fails only if the client has gone.
+	}}
+}
+
 // Fail answers with an HTTP status code, such as 403 or 500, and the reason that goes with it.
 func Fail(code int) Action {
 	status := apierrors.NewGenericServerResponse(code, "", schema.GroupResource{}, "", "", 0, false).Status()

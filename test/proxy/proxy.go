@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 )
@@ -117,6 +118,9 @@ func (p *Proxy) Reset() {
 	p.requests = nil
 }
 
+// NoDryRun is a label for an object that no dry run can check, as behind a webhook with side effects. So only its real write shows a fault.
+const NoDryRun = "proxy.test/no-dry-run"
+
 func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
@@ -136,7 +140,9 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 		waitFor(r, time.After(delay))
 	}
 	action := Pass()
-	if hook != nil {
+	if request.IsDryRun() && bytes.Contains(body, []byte(NoDryRun)) {
+		action = Answer(apierrors.NewBadRequest(`admission webhook "effects.test" does not support dry run`).Status())
+	} else if hook != nil {
 		action = hook(request)
 	}
 	action.run(answer, r, p.forward)

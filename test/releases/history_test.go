@@ -187,7 +187,7 @@ func TestAHistoryNeedsItsRightsBeforeTheFirstWrite(t *testing.T) {
 			}
 			withoutRealWrites(t, s, func() {
 				_, err := s.Try(ConfigMap("c", "a: two"), app, history)
-				if Mentions(t, err, "history", "cannot "+lacking); !errors.Is(err, jujuerrors.Forbidden) {
+				if Mentions(t, err, "secrets", lacking); !errors.Is(err, jujuerrors.Forbidden) {
 					t.Errorf("not Forbidden: %v", err)
 				}
 			})

@@ -24,8 +24,8 @@ const (
 	setKey  = "applyset.kubernetes.io/part-of"
 )
 
-// refused is a Deployment that only the server finds fault with.
-var refused = Workload("Deployment", "refused", "replicas: -1", "")
+// refused is a Deployment that only its real write finds fault with.
+var refused = Refused()
 
 // quick runs davit's delays ten times as fast, so that a dead run's Lease lapses in a second.
 func quick() applier.Option {

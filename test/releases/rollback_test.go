@@ -53,7 +53,7 @@ func TestARollbackIsARunLikeAnyOther(t *testing.T) {
 		})
 	})
 
-	s.Via.SetHook(proxy.Nth(1, func(r proxy.Request) bool { return r.Verb == "patch" && r.Name == "web" }, proxy.Do(proxy.Fail(403))))
+	s.Via.SetHook(proxy.Nth(1, func(r proxy.Request) bool { return IsRealWrite(r) && r.Name == "web" }, proxy.Do(proxy.Fail(403))))
 	_, err := tryRollback(t, s, 0, applier.AllowDataLoss(true))
 	Mentions(t, err, "revision 1 of set", "/web")
 	Same(t, "after a failure", releaseAt(s), 2)

@@ -23,8 +23,8 @@ func TestMain(m *testing.M) { harness.Main(m, harness.Options{Nodes: 2, Backoff:
 const app = applier.Set("app")
 
 var (
-	// refused is a Deployment that only the server finds fault with.
-	refused = Workload("Deployment", "refused", "replicas: -1", "")
+	// refused is a Deployment that only its real write finds fault with.
+	refused = Refused()
 	// atOnce spares a wait the time that a container with no probe has to stay up.
 	atOnce = applier.WithWaitOption(resources.Steady(0))
 )

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/test/proxy"
 )
 
 // Image is an image that the simulated nodes run.
@@ -23,6 +25,11 @@ func Workload(kind, name, spec, pod string) string {
 	}
 	spec = fields(spec, fmt.Sprintf("selector: {matchLabels: {app: %s}}, template: {metadata: {labels: {app: %[1]s}}, spec: {%s}}", name, pod))
 	return fmt.Sprintf("{apiVersion: apps/v1, kind: %s, metadata: {name: %s}, spec: {%s}}", kind, name, spec)
+}
+
+// Refused returns a Deployment that only its real write finds fault with, so that the run has to be undone.
+func Refused() string {
+	return strings.Replace(Workload("Deployment", "refused", "replicas: -1", ""), "name: refused", "name: refused, labels: {"+proxy.NoDryRun+": 'true'}", 1)
 }
 
 // Container returns the pod fields for one container named app, with more fields in flow style.

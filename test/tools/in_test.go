@@ -28,7 +28,7 @@ func TestALeftoverIsNamedAndGoesWithATakeOver(t *testing.T) {
 			w := newWorld(t)
 			tool.deploy(w, web(leftover)).MustSucceed(t)
 			for _, verb := range []string{"apply", "diff"} {
-				r := w.davit(web(kept), verb).MustSucceed(t)
+				r := w.davit(web(kept), verb, "--adopt", "always").MustSucceed(t)
 				says(t, r, "env[name=DROPPED]", "--take-over "+tool.manager)
 				omits(t, r, "KEEP", "dnsPolicy", "strategy", "replicas")
 			}
@@ -112,13 +112,13 @@ func TestAnotherOwnersObjectIsNamedOrRefused(t *testing.T) {
 	release := "Helm release " + w.Namespace + "/db"
 	batch := Join(ConfigMap("first", ""), secret("mine"))
 
-	r := exits(t, w.davit(batch, "apply", "--set", "app", "--adopt", "unowned"), 1)
+	r := exits(t, w.davit(batch, "apply", "--set", "app"), 1)
 	says(t, r, release)
 	omits(t, r, "theirs", "mine")
 	w.Absent("configmap/first")
 	w.Expect("secret/db", "{.data.password}", "dGhlaXJz")
 
-	says(t, w.davit(batch, "apply", "--set", "app").MustSucceed(t), "warning", release)
+	says(t, w.davit(batch, "apply", "--set", "app", "--adopt", "always").MustSucceed(t), "warning", release)
 	exits(t, w.davit(batch, "apply", "--adopt", "some"), 2)
 }
 
@@ -134,12 +134,12 @@ func TestWhichObjectsAreAdopted(t *testing.T) {
 	} {
 		w.Create(WithMetadata(ConfigMap(name, ""), c.marks))
 		w.Quietly(func() {
-			_, err := w.Read(ConfigMap(name, "a: b"))[0].Apply(t.Context(), w.Davit, resources.Namespace(w.Namespace), resources.AdoptUnowned)
+			_, err := w.Read(ConfigMap(name, "a: b"))[0].Apply(t.Context(), w.Davit, resources.Namespace(w.Namespace))
 			if Mentions(t, err, c.owner); !errors.Is(err, resources.ErrConflict) {
 				t.Errorf("not a conflict: %v", err)
 			}
 		})
-		Mentions(t, errors.New(strings.Join(w.Apply(ConfigMap(name, "a: b")).Items[0].Change.Warnings, "\n")), c.owner)
+		Mentions(t, errors.New(strings.Join(w.Apply(ConfigMap(name, "a: b"), applier.Adopt(resources.AdoptAlways)).Items[0].Change.Warnings, "\n")), c.owner)
 		w.Apply(ConfigMap(name, "a: c"), applier.Adopt(resources.AdoptNever)) // it is davit's now
 	}
 

@@ -26,7 +26,7 @@ func TestATakeOverThatWasCutShortStillPrunesTheRest(t *testing.T) {
 	w := newWorld(t)
 	w.helm("app", Join(ConfigMap("taken", ""), ConfigMap("rest", ""))).MustSucceed(t)
 	opts := []applier.Option{applier.Set("app"), applier.TakeOver("helm"), applier.NoRollback(true)}
-	_, err := w.Try(Join(ConfigMap("taken", ""), Workload("Deployment", "refused", "replicas: -1", "")), opts...)
+	_, err := w.Try(Join(ConfigMap("taken", ""), Refused()), opts...)
 	Mentions(t, err, "spec.replicas")
 	w.Expect("configmap/taken", `{.metadata.annotations.meta\.helm\.sh/release-name}`, "")
 	w.Present("configmap/rest")

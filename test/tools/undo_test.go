@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/test/proxy"
 	. "github.com/davit-k8s/davit/test/story"
 )
@@ -17,7 +18,7 @@ func TestUndoReturnsOwnership(t *testing.T) {
 		return Join(web("env: [{name: KEEP, value: "+value+"}, {name: DROPPED, value: a}]"), ConfigMap("same", "a: b"), ConfigMap("rest", "a: "+value))
 	}
 	for name, tool := range tools() {
-		for mode, options := range map[string][]applier.Option{"adoption": nil, "take-over": {applier.TakeOver(tool.manager)}} {
+		for mode, options := range map[string][]applier.Option{"adoption": {applier.Adopt(resources.AdoptAlways)}, "take-over": {applier.TakeOver(tool.manager)}} {
 			t.Run(name+" "+mode, func(t *testing.T) {
 				w := newWorld(t)
 				tool.deploy(w, release("a")).MustSucceed(t)
