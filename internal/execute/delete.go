@@ -44,7 +44,14 @@ func (w writer) checkContents(ctx context.Context, it *item) error {
 			going.UIDs.Delete(tree.UID(kept.planned.Live))
 		}
 	})
-	lost, err := guard.Guard{API: e.API.Uncached(), IsExpendable: going.Has, IsTeardown: going.IsTeardown}.ContainsData(ctx, it.planned.Live)
+	g := guard.Guard{API: e.API.Uncached(), IsExpendable: going.Has, IsTeardown: going.IsTeardown}
+	if e.AllowDataLoss {
+		if why := g.FirstReason(ctx, it.planned.Live, going.WhyNotAlong); why != "" {
+			return it.named(fmt.Errorf("%w: by now %s", errkind.ErrHoldsData, why))
+		}
+		return nil
+	}
+	lost, err := g.ContainsData(ctx, it.planned.Live)
 	if lost != "" {
 		err = fmt.Errorf("%w: deleting it would by now destroy %s", errkind.ErrHoldsData, lost)
 	}

@@ -154,7 +154,7 @@ func (d *dryWriter) apply(ctx context.Context, it *item) (resources.Change, erro
 			return resources.Change{Action: resources.Configured, Warnings: []string{unchecked}}, nil
 		}
 	default:
-		if change, err := d.writer.applyOnce(ctx, it); err == nil || !d.dependsOnDryWrite(it, err) {
+		if change, err := d.writer.applyOnce(ctx, it); err == nil || !d.dependsOnDryWrite(ctx, it, err) {
 			return change, err
 		}
 	}
@@ -217,10 +217,11 @@ func (d *dryWriter) readInOtherVersion(ctx context.Context, it *item) (live tree
 }
 
 // dependsOnDryWrite reports whether a dry run failed only for want of something that the run creates or changes.
-func (d *dryWriter) dependsOnDryWrite(it *item, err error) bool {
+func (d *dryWriter) dependsOnDryWrite(ctx context.Context, it *item, err error) bool {
+	e := d.writer.run
+	refusal := e.refusalOf(ctx, it, err)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	e := d.writer.run
 	isWritten := func(i int) bool { return d.written[e.plan.Objects[i].ID] }
-	return d.created[kube.MissingName(err)] || isVerdict(err) && slices.ContainsFunc(d.lifts().Likely(slices.Index(e.items, it), refusalOf(it, err)), isWritten)
+	return d.created[kube.MissingName(err)] || isVerdict(err) && slices.ContainsFunc(d.lifts().Likely(slices.Index(e.items, it), refusal), isWritten)
 }

@@ -68,6 +68,8 @@ type Execution struct {
 	// hasWritten is true once the run has changed something. isReadOutdated is true once it has then waited
 	// for a step, an after or a hook, whose pods may have changed the objects that come later.
 	hasWritten, isReadOutdated atomic.Bool
+	// hasWaited is true after any such wait.
+	hasWaited atomic.Bool
 	// hasMetUnforeseenWrite is true once a plan that was idle has proved not to be.
 	hasMetUnforeseenWrite atomic.Bool
 	// makingWay is held while an object is deleted ahead of its turn.

@@ -71,7 +71,7 @@ func (w waiter) awaitUntil(ctx context.Context, l *limit, items []*item, passes 
 		if err := w.waitWithin(ctx, l, pending); err != nil {
 			return err
 		}
-		if w.run.hasWritten.Load() {
+		if w.run.hasWaited.Store(true); w.run.hasWritten.Load() {
 			w.run.isReadOutdated.Store(true)
 		}
 		for _, it := range pending {

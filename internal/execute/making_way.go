@@ -56,7 +56,9 @@ func (w writer) departingHolder(it *item, refusal error, tried []*item) *item {
 	case refuser == errkind.ByAllocator:
 		holds = func(o plan.Object) bool { return o.HoldsAllocationOf(*it.planned) }
 	case kube.SaysQuotaIsUsedUp(refusal):
-		holds = func(o plan.Object) bool { return o.SharesQuotaWith(*it.planned) }
+		shortfall, canFit := kube.QuotaShortfall(refusal)
+		makingRoom := w.run.plan.MakingRoom(*it.planned, shortfall)
+		holds = func(o plan.Object) bool { return canFit && slices.Contains(makingRoom, o.ID) }
 	default:
 		return nil
 	}

@@ -101,6 +101,9 @@ func (e *Execution) recallItem(ctx context.Context, it *item, in goal.Intended, 
 		it.UndoErr = fmt.Errorf("it cannot be read: %w", found.Err)
 		return
 	}
+	if it.planned.Definition != (meta.ID{}) {
+		e.journal.NoteSnapshot(journal.Snapshot{Ref: it.planned.Ref(), Object: in.Before})
+	}
 	entries, unrestored := write.Recall(ctx, e.API, it.planned.Ref(), in, found.Object)
 	if len(entries) == 0 {
 		it.UndoErr = unrestored

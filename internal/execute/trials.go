@@ -15,6 +15,7 @@ import (
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )
 
@@ -100,7 +101,7 @@ func (c checker) try(ctx context.Context, objects []int) error {
 	var refusals []error
 	for n, i := range objects {
 		delete(t.open, i)
-		if err := c.judge(i, errs[n]); err != nil {
+		if err := c.judge(ctx, i, errs[n]); err != nil {
 			it := e.items[i]
 			e.Reporter.update(it, func() { it.Action, it.Err = Failed, err })
 			refusals = append(refusals, err)
@@ -113,7 +114,7 @@ func (c checker) try(ctx context.Context, objects []int) error {
 }
 
 // judge returns the error of a trial if the real write is bound to get it too. Otherwise it notes what another trial has to wait for.
-func (c checker) judge(object int, err error) error {
+func (c checker) judge(ctx context.Context, object int, err error) error {
 	e, t := c.run, &c.run.trials
 	it := t.copy.items[object]
 	isRace := errors.Is(err, errkind.ErrConflict) && e.hasWritten.Load()
@@ -126,8 +127,9 @@ func (c checker) judge(object int, err error) error {
 		return nil
 	}
 	isOver := func(i int) bool { return !t.copy.plan.Objects[i].Changes || c.isDone(i) }
+	refusal := e.refusalOf(ctx, it, err)
 	for _, lifters := range []func(int, plan.Refusal) []int{t.lifts().Likely, t.lifts().Possible} {
-		if awaited := slices.DeleteFunc(lifters(object, refusalOf(it, err)), isOver); len(awaited) > 0 {
+		if awaited := slices.DeleteFunc(lifters(object, refusal), isOver); len(awaited) > 0 {
 			t.open[object] = awaited
 			return nil
 		}
@@ -141,9 +143,15 @@ func isVerdict(err error) bool {
 	return (isOwn || kube.RefuserOf(err) != errkind.UnknownRefuser || kube.IsNamespaceMissing(err)) && !kube.SaysNoDryRun(err)
 }
 
-func refusalOf(it *item, err error) plan.Refusal {
+func (e *Execution) refusalOf(ctx context.Context, it *item, err error) plan.Refusal {
 	r := plan.Refusal{By: kube.RefuserOf(err), Webhook: kube.WebhookOf(err), Missing: kube.MissingName(err), IsImmutable: errors.Is(err, errkind.ErrImmutable)}
 	r.Names = func(id meta.ID) bool { return id.Name == r.Missing || kube.NamesRival(err, id, it.planned.ID) }
+	if name := kube.PolicyBindingOf(err); name != "" {
+		binding, err := e.API.Find(ctx, meta.MustBuiltin(meta.AdmissionGroup, "ValidatingAdmissionPolicyBinding").Ref("", name))
+		if r.Parameters = tree.Map(binding, "spec", "paramRef"); err != nil {
+			r.Parameters = tree.Object{}
+		}
+	}
 	return r
 }
 

@@ -241,10 +241,10 @@ func (u *undoer) rescue(ctx context.Context, it *item) error {
 	return err
 }
 
-// undoSideEffects takes back what a new schema did to an item's object when the run detached that from its owner.
+// undoSideEffects takes back what a new schema did to an item's object in a write that was not its own.
 func (u *undoer) undoSideEffects(ctx context.Context, it *item) error {
 	ctx, notes := u.noting(ctx)
-	wasAffected, err := write.UndoSideEffects(ctx, u.run.API, it.planned.ID)
+	wasAffected, err := write.UndoSideEffects(ctx, u.run.API, it.planned.ID, u.run.plan.Shape.Manager)
 	if wasAffected {
 		u.finish(ctx, it, notes, errors.Join(it.UndoErr, err))
 	}

@@ -58,6 +58,8 @@ type Directive struct {
 
 	// IsGuarded is true if the batch has judged what the write would destroy. Such a delete still spares an object that [WhyProtected] names by then.
 	IsGuarded bool
+	// MayBeOutdated is true if the run has waited since it judged that.
+	MayBeOutdated bool
 	// HoldsNothing is true for the delete of a Namespace or a CRD that takes along only what the run deletes anyway.
 	HoldsNothing bool
 	// AllowsDataLoss is true for a delete in a batch that may destroy data.
@@ -119,7 +121,9 @@ func (d Directive) amend(id meta.ID, live, target tree.Object) (tree.Object, err
 	}
 	switch target = d.amendJob(target); {
 	case d.Membership == Join && !policy.IsShared(target):
-		target = d.Set.Mark(target)
+		if target = d.Set.Mark(target); d.TakesFrom != "" && d.Set.Rival(live) != "" {
+			target = tree.With(target, d.TakesFrom, "metadata", "annotations", stored.TakenFromAnnotation)
+		}
 	case d.Membership != "":
 		target = d.Set.Unmark(target)
 	}

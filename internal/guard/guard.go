@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -47,6 +48,23 @@ func (g Guard) HoldsData(ctx context.Context, obj tree.Object) (string, error) {
 		lost, err := g.ContainsData(ctx, dependant)
 		return lost != "", err
 	})
+}
+
+// FirstReason returns the first that why gives for an object which goes with obj, or "". It looks at
+// the contents of a Namespace or a CRD, and otherwise at what holds data and is owned. It passes over what cannot be read.
+func (g Guard) FirstReason(ctx context.Context, obj tree.Object, why func(tree.Object) string) string {
+	var going []tree.Object
+	if meta.IDOf(obj).IsContainer() {
+		going = slices.Concat(slices.Collect(maps.Values(g.ListContents(ctx, obj)))...)
+	} else {
+		going, _ = g.owned(ctx, obj)
+	}
+	for _, other := range going {
+		if reason := why(other); reason != "" {
+			return reason
+		}
+	}
+	return ""
 }
 
 // firstOwned names the first object that holds data, that obj owns and that matches.

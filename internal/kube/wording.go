@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"k8s.io/apimachinery/pkg/api/resource"
 	"net/http"
 	"regexp"
 	"slices"
@@ -142,6 +143,7 @@ func Gist(cause metav1.StatusCause) string {
 var (
 	missingObject   = regexp.MustCompile(`"([^"]+)" not found|with name (\S+) was found`)
 	deniedByWebhook = regexp.MustCompile(`admission webhook "([^"]+)" denied`)
+	deniedByPolicy  = regexp.MustCompile(`ValidatingAdmissionPolicy '[^']+' with binding '([^']+)' denied`)
 	unknownField    = regexp.MustCompile(`unknown field "([^"]+)"`)
 	quotedPatch     = regexp.MustCompile(`(?s)^.*?patch: Invalid value: "(?:[^"\\]|\\.)*": `)
 )
@@ -224,6 +226,45 @@ func standsFor(word, kind string) bool {
 // SaysQuotaIsUsedUp tells a quota that has no room from one that finds fault with the object.
 func SaysQuotaIsUsedUp(err error) bool {
 	return RefuserOf(err) == errkind.ByQuota && says(StatusOf(err).Message, "exceeded quota")
+}
+
+var exceededQuota = regexp.MustCompile(`requested: (\S+), used: (\S+), limited: (\S+)`)
+
+// QuotaShortfall returns how much of each resource has to be freed for a write that a quota has refused.
+// It is false if the quota would be too small even if nothing else used it.
+func QuotaShortfall(err error) (shortfall map[string]resource.Quantity, canFit bool) {
+	match := exceededQuota.FindStringSubmatch(StatusOf(err).Message)
+	if match == nil {
+		return nil, true
+	}
+	shortfall, used, limited := quantitiesIn(match[1]), quantitiesIn(match[2]), quantitiesIn(match[3])
+	for name, lacking := range shortfall {
+		if lacking.Cmp(limited[name]) > 0 {
+			return nil, false
+		}
+		lacking.Add(used[name])
+		lacking.Sub(limited[name])
+		shortfall[name] = lacking
+	}
+	return shortfall, true
+}
+
+// quantitiesIn reads a list such as "pods=1,requests.cpu=500m".
+func quantitiesIn(list string) map[string]resource.Quantity {
+	quantities := map[string]resource.Quantity{}
+	for entry := range strings.SplitSeq(list, ",") {
+		name, text, _ := strings.Cut(entry, "=")
+		quantities[name], _ = resource.ParseQuantity(text) // The server has printed it.
+	}
+	return quantities
+}
+
+// PolicyBindingOf returns the name of the binding through which a ValidatingAdmissionPolicy has denied a write, or "".
+func PolicyBindingOf(err error) string {
+	if match := deniedByPolicy.FindStringSubmatch(StatusOf(err).Message); match != nil {
+		return match[1]
+	}
+	return ""
 }
 
 // SaysHostPortIsTaken reports whether that is why the scheduler or the kubelet has no place for a pod.

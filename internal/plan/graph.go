@@ -61,7 +61,7 @@ const (
 	RetryRefused Type = "retry-refused"
 	// Rescue brings back its object, if that was deleted along with an owner.
 	Rescue Type = "rescue"
-	// UndoSideEffects takes back what a new schema did to its object, if the run wrote that only to edit its owners.
+	// UndoSideEffects takes back what a new schema did to its object when its owners were edited, or someone else wrote it.
 	UndoSideEffects Type = "undo-side-effects"
 	// Abandon puts the set's parent back and releases its Lease.
 	Abandon Type = "abandon"

@@ -19,6 +19,8 @@ type Refusal struct {
 	// Webhook names the one that has denied it, and Missing the object that it lacks. Each may be empty.
 	Webhook, Missing string
 	IsImmutable      bool
+	// Parameters is the paramRef of the binding whose policy has denied it, or nil. It is empty if that could not be read.
+	Parameters tree.Object
 	// Names reports whether the server's message names an object.
 	Names func(meta.ID) bool
 }
@@ -73,11 +75,18 @@ func (l Lifts) isLikely(i, refused int, r Refusal) bool {
 	case errkind.ByAuthorizer:
 		return o.ID.Group == rbacGroup && !o.IsDelete() && l.ranks[i] < l.ranks[refused]
 	case errkind.ByAdmission:
-		return o.ID.Group == meta.AdmissionGroup && o.Live != nil && l.ranks[i] < l.ranks[refused]
+		return (o.ID.Group == meta.AdmissionGroup && o.Live != nil || r.takesAsParameter(o.ID)) && l.ranks[i] < l.ranks[refused]
 	case errkind.BySchema:
 		return !target.ID.IsBuiltin() && (o.ID == target.containers()[1] || target.Definition == meta.ID{} && l.runsBefore(i, refused))
 	}
 	return r.Missing != "" && o.ID.Name == r.Missing && !o.IsDelete()
+}
+
+func (r Refusal) takesAsParameter(id meta.ID) bool {
+	if name := tree.String(r.Parameters, "name"); name != "" {
+		return id.Name == name
+	}
+	return r.Parameters != nil && (id.Is("ConfigMap") || !id.IsBuiltin())
 }
 
 func (l Lifts) isPossible(i, refused int, r Refusal) bool {

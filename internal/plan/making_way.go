@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -31,9 +34,44 @@ func (o Object) HoldsAllocationOf(other Object) bool {
 	return slices.ContainsFunc(allocations(o.ID, o.Live), func(held string) bool { return slices.Contains(wanted, held) })
 }
 
-// SharesQuotaWith reports whether the object takes from the quotas that count another.
-func (o Object) SharesQuotaWith(other Object) bool {
-	return o.ID.GroupKind() == other.ID.GroupKind() && o.ID.Namespace == other.ID.Namespace || o.SharesPodQuotaWith(other) && other.ID.Is("Pod")
+// MakingRoom returns those of the deletes that may come ahead which free a part of what a quota lacks for an object.
+// It returns none unless together they free all of it.
+func (p Plan) MakingRoom(refused Object, shortfall map[string]resource.Quantity) (holders []meta.ID) {
+	for name, lacking := range shortfall {
+		isCounted := true
+		for _, i := range p.MayMakeWay() {
+			o := p.Objects[i]
+			isAlike := o.ID.GroupKind() == refused.ID.GroupKind() && o.ID.Namespace == refused.ID.Namespace
+			if freed, isKnown := o.usageOf(name); isAlike && (!isKnown || freed.Sign() > 0) || refused.ID.Is("Pod") && o.SharesPodQuotaWith(refused) {
+				lacking.Sub(freed)
+				holders, isCounted = append(holders, o.ID), isCounted && isKnown
+			}
+		}
+		if isCounted && lacking.Sign() > 0 {
+			return nil
+		}
+	}
+	return holders
+}
+
+// usageOf returns how much of a quota's resource the live object takes. That is not known for pods.
+func (o Object) usageOf(name string) (usage resource.Quantity, isKnown bool) {
+	class, name, isOfClass := strings.Cut(name, ".storageclass.storage.k8s.io/")
+	if !isOfClass {
+		name = class
+	}
+	switch serviceType := tree.String(o.Live, "spec", "type"); {
+	case uses.RunsPods(o.ID) && !strings.HasPrefix(name, "count/"):
+		return usage, false
+	case isOfClass && class != tree.String(o.Live, "spec", "storageClassName"), name == "services.loadbalancers" && serviceType != "LoadBalancer":
+	case name == "requests.storage":
+		usage, _ = resource.ParseQuantity(tree.String(o.Live, "spec", "resources", "requests", "storage"))
+	case name == "services.nodeports":
+		usage.Set(int64(len(where(tree.Maps(o.Live, "spec", "ports"), func(port tree.Object) bool { return port["nodePort"] != nil }))))
+	default:
+		usage.Set(1)
+	}
+	return usage, true
 }
 
 // SharesPodQuotaWith reports whether the object's pods take from the quotas that count those of another.

@@ -95,7 +95,7 @@ type Deleting struct {
 	IsInUse bool
 	// StopsPods is true for a workload whose pods are waited for.
 	StopsPods bool
-	// MayGainContents is true for a Namespace or a CRD that was judged to hold no data, some time before its turn.
+	// MayGainContents is true for a Namespace or a CRD whose contents were judged some time before its turn.
 	MayGainContents bool
 	// Holds is, for an object that is kept only for the sake of another, the length of the chain that leads to that one.
 	Holds int

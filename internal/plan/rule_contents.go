@@ -42,11 +42,11 @@ func keepContainersOfOthers(d *Draft) {
 	if !d.AllowDataLoss {
 		return
 	}
-	named, hasKept := uidsOf(d.where((*subject).IsDelete)), false
+	going, hasKept := goingIn(d), false
 	for _, s := range d.where(func(s *subject) bool { return s.deletesContainer() && d.isJudged(s) }) {
 		for _, obj := range d.facts.Contents[s.ID] {
-			if why := goal.WhyProtected(d.ownSet, obj); why != "" && !tree.Terminating(obj) && !named.Has(tree.UID(obj)) {
-				s.keep(fmt.Sprintf("deleting it would delete %s, and %s", meta.IDOf(obj), why))
+			if why := going.WhyNotAlong(obj); why != "" {
+				s.keep(why)
 				s.isProtected, hasKept = true, true
 				break
 			}
@@ -93,6 +93,18 @@ func (g Going) Has(obj tree.Object) bool {
 	id, owners := meta.IDOf(obj), meta.OwnerUIDs(obj)
 	isBookkeeping := g.Set.Name != "" && revision.IsBookkeeping(g.Set, id)
 	return isBookkeeping || slices.Contains(g.Hooks, id) || g.UIDs.Has(tree.UID(obj)) || len(owners) > 0 && g.UIDs.HasAll(owners...)
+}
+
+// WhyNotAlong says why no delete of the run may take an object along, even where data may be lost. It is "" if one may.
+func (g Going) WhyNotAlong(obj tree.Object) string {
+	why := goal.WhyProtected(g.Set, obj)
+	if set.IsParent(obj) && !g.Set.IsParentOf(obj) {
+		why = "it is the parent of another set"
+	}
+	if why == "" || tree.Terminating(obj) || g.UIDs.Has(tree.UID(obj)) {
+		return ""
+	}
+	return fmt.Sprintf("deleting it would delete %s, and %s", meta.IDOf(obj), why)
 }
 
 func goingIn(d *Draft) Going {

@@ -27,10 +27,10 @@ func (d *Draft) mayUndoDeletes() bool {
 	return len(d.subjects) > 1 && !d.DryRun && !d.OrphansDependants
 }
 
-// needsLoss is true for a delete that is guarded, and for one that may take dependants along and then be undone.
+// needsLoss is true for a delete that is guarded, and for one that may take dependants along that are kept, or that an undo lacks.
 // The write engine itself reports what a deleted object held.
 func (d *Draft) needsLoss(s *subject) bool {
-	return s.deletesSomething() && !d.open.isLooking && (d.guardedAs(s) != "" || d.mayUndoDeletes() && s.ID.Data() == "")
+	return s.deletesSomething() && !d.open.isLooking && (d.guardedAs(s) != "" || (d.mayUndoDeletes() || d.isJudged(s)) && s.ID.Data() == "")
 }
 
 func askForLosses(d *Draft) Question {
@@ -49,12 +49,17 @@ func askForLosses(d *Draft) Question {
 // asked for them by name or allows that. For the others it notes what an undo cannot bring back.
 func guardData(d *Draft) {
 	// An orphaned dependant loses the owner by which it was found to be going.
-	takesItsTime, hasContainer := d.Server.IsReal && !d.OrphansDependants && (d.Wait || d.HelmHooks || len(d.applied) > 0), false
+	takesItsTime, hasKept := d.Server.IsReal && !d.OrphansDependants && (d.Wait || d.HelmHooks || len(d.applied) > 0), false
 	for _, s := range d.where(d.needsLoss) {
 		loss, doing := d.facts.Losses[meta.IDOf(s.Live)], d.guardedAs(s)
 		if loss.Err != nil {
 			d.haltUnread(s, loss.Err)
 			return
+		}
+		if loss.WhyKept != "" && d.isJudged(s) && !d.OrphansDependants {
+			s.keep(loss.WhyKept)
+			s.isProtected, hasKept = true, true
+			continue
 		}
 		if s.Lost = loss.Data; doing == "" {
 			continue
@@ -63,10 +68,14 @@ func guardData(d *Draft) {
 			d.refuse(s, fmt.Errorf("%w: %s it would destroy %s", errkind.ErrHoldsData, doing, s.Lost))
 		}
 		s.Directive.HoldsNothing = s.ID.IsContainer()
-		s.MayGainContents = s.ID.IsContainer() && takesItsTime
-		hasContainer = hasContainer || s.MayGainContents
 	}
-	if hasContainer {
+	if hasKept {
+		keepHolders(d)
+	}
+	for _, s := range d.where(func(s *subject) bool { return takesItsTime && s.deletesContainer() && !d.open.isLooking }) {
+		s.MayGainContents = d.guardedAs(s) != "" || d.isJudged(s)
+	}
+	if d.has(func(s *subject) bool { return s.MayGainContents }) {
 		d.plan.Going = goingIn(d)
 	}
 }

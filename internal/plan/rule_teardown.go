@@ -9,6 +9,7 @@ import (
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/printable"
 	"github.com/davit-k8s/davit/internal/set"
+	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -19,6 +20,7 @@ func findSetOfTeardown(d *Draft) {
 		return
 	}
 	named := d.where(func(s *subject) bool { return d.isJudged(s) && s.Live != nil && !policy.IsShared(s.Live) })
+	named = withoutMoved(named)
 	sizes, rivals := map[set.Set]int{}, sets.New[string]()
 	for _, s := range named {
 		if rival := d.Set.Rival(s.Live); rival != "" {
@@ -37,6 +39,16 @@ func findSetOfTeardown(d *Draft) {
 	if d.ownSet.ID == "" && len(sizes) > 1 {
 		d.halt(nil, errkind.NotValid("the objects belong to the sets %s, and to none of them for the most part; delete each set by its name", errkind.SomeOf(sets.List(rivals))))
 	}
+}
+
+// withoutMoved leaves out the objects that have been taken from the set of another of them. The files are then of that earlier set.
+func withoutMoved(named []*subject) []*subject {
+	ids := sets.New[string]()
+	for _, s := range named {
+		ids.Insert(set.Of(s.Live).ID)
+	}
+	ids.Delete("")
+	return where(named, func(s *subject) bool { return !ids.Has(tree.Annotation(s.Live, stored.TakenFromAnnotation)) })
 }
 
 // ErrNotEmptied is the problem of a run with OnlyIfEmptied whose set stays.

@@ -207,6 +207,8 @@ type Listed struct {
 type Loss struct {
 	// Data is "" if nothing.
 	Data string
+	// WhyKept is "" unless it owns something with data that has to stay.
+	WhyKept string
 	// Warnings name what could not be looked at.
 	Warnings []string
 	Err      error

@@ -54,7 +54,7 @@ func (p Plan) Undo(outcomes []Outcome) Graph {
 	for _, generation := range group(endangered, ownerDepths(objects, endangered)) {
 		end = u.sideBySide(Rescue, generation, end)
 	}
-	end = u.sideBySide(UndoSideEffects, u.dependantsOfAChangedKind(), end)
+	end = u.sideBySide(UndoSideEffects, u.bystandersOfAChangedKind(), end)
 	end = u.sideBySide(Revert, last, end)
 	if o.SetNamespace != "" {
 		u.sideBySide(Revert, afterSet, u.graph.add(Abandon, nil, end))
@@ -209,14 +209,15 @@ func (u *undoPlanner) endangered() []int {
 	})
 }
 
-// dependantsOfAChangedKind returns the custom resources that have an owner, and whose CRD the run has written.
-func (u *undoPlanner) dependantsOfAChangedKind() []int {
+// bystandersOfAChangedKind returns the custom resources whose CRD the run has written, and that have an owner or have not had their turn.
+func (u *undoPlanner) bystandersOfAChangedKind() []int {
 	isWrittenCRD := map[meta.ID]bool{}
 	for _, i := range u.written {
 		isWrittenCRD[u.objects[i].ID] = u.objects[i].ID.Is(meta.CRDKind)
 	}
 	return where(indexesOf(u.objects), func(i int) bool {
 		o := u.objects[i]
-		return len(meta.OwnerUIDs(o.Live)) > 0 && u.roles[i].Previous < 0 && isWrittenCRD[o.Ref().Containers()[1]]
+		isBystander := len(meta.OwnerUIDs(o.Live)) > 0 || o.Live != nil && !u.outcomes[i].IsWritten
+		return isBystander && u.roles[i].Previous < 0 && isWrittenCRD[o.Ref().Containers()[1]]
 	})
 }

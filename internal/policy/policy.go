@@ -121,7 +121,7 @@ func checkBoolean(value string) error {
 }
 
 // readElsewhere are the other annotations that davit knows under its prefix.
-var readElsewhere = []string{health.ReadyAnnotation, health.FailedAnnotation, stored.MemberAnnotation, stored.CanaryAnnotation}
+var readElsewhere = []string{health.ReadyAnnotation, health.FailedAnnotation, stored.MemberAnnotation, stored.TakenFromAnnotation, stored.CanaryAnnotation}
 
 // Problem is an annotation with a bad value.
 type Problem struct {

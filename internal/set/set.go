@@ -80,7 +80,16 @@ func (s Set) Unmark(obj tree.Object) tree.Object {
 		return obj
 	}
 	obj = tree.Without(obj, "metadata", "labels", stored.PartOfLabel)
+	obj = tree.Without(obj, "metadata", "annotations", stored.TakenFromAnnotation)
 	return tree.Without(obj, "metadata", "annotations", stored.MemberAnnotation)
+}
+
+// IsParent reports whether obj is the parent of any ApplySet.
+func IsParent(obj tree.Object) bool { return tree.Label(obj, idLabel) != "" }
+
+// IsParentOf reports whether obj is this set's parent.
+func (s Set) IsParentOf(obj tree.Object) bool {
+	return IsParent(obj) && tree.Label(obj, idLabel) == s.ID
 }
 
 // Rival names the other set that obj belongs to, or is "".

@@ -14,6 +14,8 @@ const (
 	// MemberAnnotation holds the name of that set. Controllers copy labels to
 	// the objects that they make; this tells a member from such a copy.
 	MemberAnnotation = Domain + "/set"
+	// TakenFromAnnotation holds the ID of the set that a member has been moved from.
+	TakenFromAnnotation = Domain + "/taken-from"
 
 	// KeepAnnotation stops a set from deleting a member on which it is "true".
 	KeepAnnotation = Domain + "/keep"

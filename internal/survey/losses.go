@@ -32,6 +32,9 @@ func (v *surveyor) findLosses(ctx context.Context, q plan.AskLosses) {
 			g.IsExpendable, g.IsTeardown = q.Going.Has, q.Going.IsTeardown
 		}
 		loss.Data, loss.Err = g.HoldsData(ctx, doomed.Live)
+		if loss.Data != "" && loss.Err == nil && !guard.IsHolder(doomed.Live) {
+			loss.WhyKept = g.FirstReason(ctx, doomed.Live, q.Going.WhyNotAlong)
+		}
 		if v.facts.Losses[meta.IDOf(doomed.Live)] = loss; loss.Err != nil {
 			return
 		}

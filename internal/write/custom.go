@@ -145,15 +145,36 @@ func (w *writer) revertedUnderPresentSchema(before, after, live tree.Object) (ta
 	return target, false
 }
 
-// UndoSideEffects takes back what a new schema did to a custom resource when the run wrote it only to edit its owners.
-// Call it once the CRD is restored. It reports whether there was such a write.
-func UndoSideEffects(ctx context.Context, api *kube.API, id meta.ID) (bool, error) {
-	for _, e := range run.From(ctx).Journal.Of(id) {
+// UndoSideEffects takes back what a new schema did to a custom resource when the run wrote it only to edit its owners, or when
+// someone else wrote it before its turn. Call it once the CRD is restored. It reports whether there was such a write.
+func UndoSideEffects(ctx context.Context, api *kube.API, id meta.ID, manager string) (bool, error) {
+	writes := run.From(ctx).Journal.Of(id)
+	for _, e := range writes {
 		if e.IsSideWrite && e.SchemaEffect != nil {
 			return true, undoSchemaEffect(ctx, api, e)
 		}
 	}
-	return false, nil
+	if len(writes) > 0 {
+		return false, nil
+	}
+	return restoreDroppedValues(ctx, api, run.From(ctx).Journal.Snapshot(id), manager)
+}
+
+// restoreDroppedValues is for an object that the run has not come to write. The guard has let its values
+// go since the run was to remove them, and a write by anyone under the run's schema has done so.
+func restoreDroppedValues(ctx context.Context, api *kube.API, snapshot journal.Snapshot, manager string) (bool, error) {
+	w, err := start(ctx, api, snapshot.Ref, Options{Manager: manager, WasRead: true})
+	if err != nil || snapshot.Object == nil {
+		return false, err
+	}
+	effect := w.effectOfSchema(snapshot.Object)
+	if effect == nil || isSameContent(schema.Pruned(snapshot.Object, w.crdWrites()[0].After), snapshot.Object) {
+		return false, nil
+	}
+	if w.reread(ctx) == nil && tree.Version(w.live) == tree.Version(snapshot.Object) {
+		return false, nil
+	}
+	return true, undoSchemaEffect(ctx, api, journal.Entry{Ref: snapshot.Ref, Manager: manager, SchemaEffect: effect})
 }
 
 // undoSchemaEffect gives an object back the fields that the run's schema has dropped, and removes the defaults that

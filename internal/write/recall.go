@@ -171,16 +171,16 @@ func (r recalling) recallReverted(before, target tree.Object) {
 }
 
 // effectOfSchema returns what the run's version of its CRD does to a custom resource, or nil.
-func (r recalling) effectOfSchema(before tree.Object) *journal.SchemaEffect {
-	writes := r.crdWrites()
+func (w *writer) effectOfSchema(before tree.Object) *journal.SchemaEffect {
+	writes := w.crdWrites()
 	if len(writes) == 0 || writes[0].IsCreate() || writes[0].IsDelete() {
 		return nil
 	}
-	stored := r.asStored(before, writes[0].After)
+	stored := w.asStored(before, writes[0].After)
 	if isSameContent(stored, before) {
 		return nil
 	}
-	return &journal.SchemaEffect{Snapshot: journal.Snapshot{Ref: r.ref, Object: before}, Stored: stored}
+	return &journal.SchemaEffect{Snapshot: journal.Snapshot{Ref: w.ref, Object: before}, Stored: stored}
 }
 
 // recallDetaching notes the references that the run has taken off the object, so that it would outlive their owners.

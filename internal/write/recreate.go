@@ -196,12 +196,14 @@ func (a *applying) guardRecreate(ctx context.Context) error {
 	return err
 }
 
-// guardSchema refuses a CRD that would drop a stored value, unless a batch has judged that.
+// guardSchema refuses a CRD that would drop a stored value, unless a batch has just judged that.
+// The batch's own objects are never judged here, since it may be about to remove their values.
 func (a *applying) guardSchema(ctx context.Context, live, target tree.Object) error {
-	if !a.ref.ID().Is(meta.CRDKind) || a.options.AllowDataLoss || a.goal.Directive.IsGuarded {
+	if !a.ref.ID().Is(meta.CRDKind) || a.options.AllowDataLoss || a.goal.Directive.IsGuarded && !a.goal.Directive.MayBeOutdated {
 		return nil
 	}
-	lost, err := a.guard().DroppedValue(ctx, live, target, func(tree.Object, string) bool { return true })
+	isOutsideBatch := func(obj tree.Object, _ string) bool { return a.run.Journal.Snapshot(meta.IDOf(obj)).Object == nil }
+	lost, err := a.guard().DroppedValue(ctx, live, target, isOutsideBatch)
 	switch {
 	case err != nil:
 		return fmt.Errorf("%w: its new schema drops fields, and davit %w", errkind.ErrHoldsData, err)

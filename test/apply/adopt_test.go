@@ -9,7 +9,9 @@ import (
 
 	jujuerrors "github.com/juju/errors"
 
+	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/internal/controlplane"
+	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/test/harness"
 	. "github.com/davit-k8s/davit/test/story"
 )
@@ -47,7 +49,7 @@ func TestAdoptionRestartsNoPodAndLosesNothing(t *testing.T) {
 			create(t, s)
 			s.Edit("statefulset/web", inContainer("env: [{name: THEIRS}]"))
 			before := s.Get("statefulset/web")
-			s.Apply(declared)
+			s.Apply(declared, applier.Adopt(resources.AdoptAlways))
 			after := s.Get("statefulset/web")
 			Same(t, "object", Comparable(after), Comparable(before))
 			Same(t, "generation", after.GetGeneration(), before.GetGeneration())

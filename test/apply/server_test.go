@@ -231,8 +231,8 @@ func TestAVolumeBindsToTheClaimThatItIsGivenTo(t *testing.T) {
 func TestDroppingAStoredVersionNamesTheMigration(t *testing.T) {
 	t.Parallel()
 	s := New(t)
-	s.Apply(CRD(AnySpec))
-	refusedWithNoHint(t, s, strings.Replace(CRD(AnySpec), "name: v1,", "name: v3,", 1), "spec.versions", "storage migration", "every object of its kind")
+	s.Apply(Join(CRD(AnySpec), Gadget("one", "")))
+	refusedWithNoHint(t, s, strings.Replace(CRD(AnySpec), "name: v1,", "name: v3,", 1), "spec.versions", "storage migration", "destroy Gadget")
 }
 
 func TestReplicasStayUnderAScaledObject(t *testing.T) {

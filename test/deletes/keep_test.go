@@ -151,3 +151,60 @@ func TestLocalConfigStaysLocal(t *testing.T) {
 	s.Present("configmap/stays")
 	s.Absent("configmap/setters")
 }
+
+func TestASchemaIsJudgedAgainAfterAWait(t *testing.T) {
+	s := begin(t)
+	first := func(tag string) string { return annotated(web(tag, ""), "davit-k8s.github.io/step: '-1'") }
+	s.Apply(Join(first("v1"), gadgets("a: {type: integer}, b: {type: integer}")), app, atOnce)
+	s.Create(Gadget("theirs", "a: 5"))
+	before(s, writeOf("patch", "deployments"), func() { s.Edit("gadgets.$NS.test/theirs", "{spec: {b: 2}}") })
+	_, err := s.Try(Join(first("v2"), gadgets("a: {type: integer}")), app, atOnce)
+	Mentions(t, err, "spec.b of Gadget")
+	s.Expect("gadgets.$NS.test/theirs", "{.spec.b}", "2")
+}
+
+func TestAnUndoBringsBackAValueThatAnothersWriteHasDropped(t *testing.T) {
+	for _, way := range []string{"undo", "abort"} {
+		t.Run(way, func(t *testing.T) {
+			s := begin(t)
+			s.Apply(Join(gadgets("a: {type: integer}, b: {type: integer}"), Gadget("own", "a: 1, b: 2")), app)
+			before(s, writeOf("create", "deployments"), func() {
+				s.Await("gadgets.$NS.test/own", "{.spec.b}", "")
+				s.Edit("gadgets.$NS.test/own", "{metadata: {labels: {seen: 'yes'}}}")
+			})
+			_, err := s.Try(Join(gadgets("a: {type: integer}"), refused), app, applier.NoRollback(way == "abort"))
+			if Mentions(t, err, "replicas"); way == "abort" {
+				_, err = applier.Abort(t.Context(), s.Davit, "app", applier.Namespace(s.Namespace))
+				Must(t, err)
+			}
+			Same(t, "it is partial", errors.Is(err, applier.ErrPartial), false)
+			s.Await("gadgets.$NS.test/own", "{.spec.b} {.metadata.labels.seen}", "2 yes")
+		})
+	}
+}
+
+func TestDataLossIsNoLeaveToDeleteWhatIsKept(t *testing.T) {
+	const mayLoseData = applier.AllowDataLoss(true)
+	namespace := object("v1", "Namespace", "$NS-b", "")
+	t.Run("an owned claim", func(t *testing.T) {
+		s := begin(t)
+		s.Apply(Join(stays, ConfigMap("owner", "")), app)
+		owner := "ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: " + s.Field("configmap/owner", "{.metadata.uid}") + "}]"
+		s.Create(WithMetadata(annotated(boundClaim(s), keep), owner))
+		Same(t, "the owner", Actions(s.Apply(stays, app, mayLoseData))["owner"], applier.Kept)
+	})
+	t.Run("another set's parent", func(t *testing.T) {
+		s := begin(t)
+		s.Apply(Join(stays, namespace), app)
+		s.Apply(WithMetadata(ConfigMap("theirs", ""), "namespace: $NS"), other, applier.Namespace(s.Namespace+"-b"))
+		Same(t, "the namespace", Actions(s.Apply(stays, app, mayLoseData))[s.Namespace+"-b"], applier.Kept)
+	})
+	t.Run("what has come during the run", func(t *testing.T) {
+		s := begin(t)
+		s.Apply(Join(stays, namespace), app)
+		before(s, writeOf("create", "deployments"), func() { s.Create(WithMetadata(annotated(ConfigMap("late", ""), keep), "namespace: $NS-b")) })
+		_, err := s.Try(Join(stays, web("v1", "")), app, mayLoseData)
+		Mentions(t, err, "late", "keep")
+		s.Expect("namespace/$NS-b", "{.status.phase}", "Active")
+	})
+}

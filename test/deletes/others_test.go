@@ -135,3 +135,13 @@ func TestDisowningAnObjectOfADroppedVersion(t *testing.T) {
 	davit(t, s, 0, "", "disown --set app --to kubectl")
 	kubectl(t, s, Gadget("one", "size: large"), "apply --server-side")
 }
+
+func TestTheOldSetsFilesDoNotDeleteWhatHasMoved(t *testing.T) {
+	s := begin(t)
+	moved := Join(ConfigMap("a", ""), ConfigMap("b", ""))
+	s.Apply(Join(moved, stays), other)
+	s.Apply(moved, app, applier.TakeFrom("other"))
+	davit(t, s, 0, Join(moved, stays), "delete", "stays deleted")
+	s.Present("configmap/a", "configmap/b", "configmap/davit-set-app")
+	s.Absent("configmap/davit-set-other")
+}

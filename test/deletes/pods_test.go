@@ -107,3 +107,24 @@ func TestALogHidesThePodsOwnSecrets(t *testing.T) {
 		t.Errorf("the value shows:\n%s", output)
 	}
 }
+
+func TestNothingMakesWayThatWouldNotMakeRoom(t *testing.T) {
+	claim := func(name, size string) string {
+		return object("v1", "PersistentVolumeClaim", name, "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: "+size+"}}}")
+	}
+	for name, c := range map[string]struct{ hard, old, successor string }{
+		"more than the whole quota": {"requests.storage: 2Gi", claim("old", "1Gi"), claim("new", "10Gi")},
+		"more than it would free":   {"requests.storage: 3Gi", Join(claim("old", "1Gi"), annotated(claim("kept", "1Gi"), keep)), claim("new", "3Gi")},
+		"what it does not use":      {"services.nodeports: '0'", Service("old", "ports: [{port: 80}]"), Service("new", "type: NodePort, ports: [{port: 80}]")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := begin(t)
+			quota := object("v1", "ResourceQuota", "quota", "spec: {hard: {"+c.hard+"}}")
+			s.Apply(Join(quota, c.old), app)
+			s.Via.Reset()
+			_, err := s.Try(Join(quota, c.successor), app, recreate, applier.AllowDataLoss(true))
+			Mentions(t, err, "exceeded quota")
+			Same(t, "its deletes", len(s.Via.Requests().Where(func(r proxy.Request) bool { return IsRealWrite(r) && r.Name == "old" })), 0)
+		})
+	}
+}

@@ -67,6 +67,27 @@ func TestARefusalThatTheRunLiftsIsNone(t *testing.T) {
 		s.Apply(Join(stays, annotated(job("crds", "v1"), "helm.sh/hook: pre-upgrade"), Gadget("one", "a: 1, b: 2")), app, hooks)
 		s.Expect("gadgets.v1.$NS.test/one", "{.spec.b}", "2")
 	})
+	t.Run("a policy's parameter, behind a hook", func(t *testing.T) {
+		s := begin(t)
+		const group = "admissionregistration.k8s.io/v1"
+		release := func(approved, tag string) string {
+			return Join(ConfigMap("approved", "tag: "+approved), annotated(job("migrate", "v1"), "helm.sh/hook: pre-upgrade"), annotated(web(tag, ""), "davit-k8s.github.io/step: '1'"))
+		}
+		s.Apply(release("v1", "v1"), app, hooks)
+		s.Apply(Join(object(group, "ValidatingAdmissionPolicy", "$NS", `spec: {paramKind: {apiVersion: v1, kind: ConfigMap},
+			matchConstraints: {resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments]}]},
+			validations: [{expression: "object.spec.template.spec.containers[0].image.endsWith(params.data.tag)"}]}`),
+			object(group, "ValidatingAdmissionPolicyBinding", "$NS", `spec: {policyName: $NS, validationActions: [Deny],
+			paramRef: {name: approved, parameterNotFoundAction: Allow}, matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}}}}`)))
+		harness.Eventually(t, "the policy holds", func() error {
+			if _, err := s.Try(web("v3", ""), applier.DryRun(true)); err == nil {
+				return errors.New("the policy does not hold yet")
+			}
+			return nil
+		})
+		_ = isRefusedFirst(t, s, release("v1", "v2"), with(app, hooks), "denied")
+		s.Apply(release("v2", "v2"), app, hooks)
+	})
 	t.Run("a webhook that it repairs", func(t *testing.T) {
 		s := begin(t)
 		webhook := object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "$NS",
