@@ -11,34 +11,55 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// subjectOf finds the DaemonSet of an application that the canary is for.
-func (c *call) subjectOf(ctx context.Context, app []resources.Resource) (ds resources.Resource, id resources.ID, others []resources.Resource, err error) {
+// subjectOf finds the workload of an application that the canary is for.
+func (c *call) subjectOf(ctx context.Context, app []resources.Resource) (subject resources.Resource, id resources.ID, others []resources.Resource, err error) {
 	if slices.Contains(app, nil) {
 		return nil, id, nil, notValid("a resource is nil")
 	}
-	var sets []int
-	for i, r := range app {
-		if isDaemonSet(r.ID()) {
-			sets = append(sets, i)
-		}
+	daemonSets, statefulSets := indexesOf(app, daemonSetKind), indexesOf(app, statefulSetKind)
+	switch {
+	case len(daemonSets)+len(statefulSets) == 0:
+		return nil, id, nil, notValid("a canary needs a DaemonSet or a StatefulSet, and there is none among %s", plural(len(app), "object"))
+	case c.choosesNodes() && len(daemonSets) > 0:
+		statefulSets = nil
+	case c.ordersUnits() && len(statefulSets) > 0:
+		daemonSets = nil
 	}
-	if len(sets) == 0 {
-		return nil, id, nil, notValid("a canary needs a DaemonSet, and there is none among %s", plural(len(app), "object"))
-	}
-	at := sets[0]
-	if len(sets) > 1 {
-		if at, err = c.changingSet(ctx, app, sets); err != nil {
-			return nil, id, nil, err
-		}
+	at, err := c.changingWorkload(ctx, app, daemonSets, statefulSets)
+	if err != nil {
+		return nil, id, nil, err
 	}
 	id, err = c.complete(app[at].ID())
 	return app[at], id, slices.Delete(slices.Clone(app), at, at+1), err
 }
 
-// changingSet returns the one of several DaemonSets that has a new template or
-// a canary in progress. If none has, any will do.
-func (c *call) changingSet(ctx context.Context, app []resources.Resource, sets []int) (int, error) {
-	at, seen := sets[0], map[resources.ID]bool{}
+func indexesOf(app []resources.Resource, kind string) []int {
+	var indexes []int
+	for i, r := range app {
+		if isKind(r.ID(), kind) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}
+
+// changingWorkload returns the workload that changes, of the first kind that has one. If none does, any will do.
+func (c *call) changingWorkload(ctx context.Context, app []resources.Resource, kinds ...[]int) (int, error) {
+	all := slices.Concat(kinds...)
+	if len(all) == 1 {
+		return all[0], nil
+	}
+	for _, sets := range kinds {
+		if at, found, err := c.changingSet(ctx, app, sets); found || err != nil {
+			return at, err
+		}
+	}
+	return all[0], nil
+}
+
+// changingSet returns the one of some workloads that has a new template or a canary in progress, if one has.
+func (c *call) changingSet(ctx context.Context, app []resources.Resource, sets []int) (at int, found bool, err error) {
+	seen := map[resources.ID]bool{}
 	var names []string
 	for _, i := range sets {
 		id, err := c.complete(app[i].ID())
@@ -46,21 +67,21 @@ func (c *call) changingSet(ctx context.Context, app []resources.Resource, sets [
 			err = named(id, notValid("it is given twice"))
 		}
 		if err != nil {
-			return 0, err
+			return 0, false, err
 		}
 		seen[id] = true
 		p, err := c.preview(ctx, app[i])
 		if err != nil && !errors.Is(err, jujuerrors.NotFound) {
-			return 0, err
+			return 0, false, err
 		}
 		if p.changesTemplate() || refuseInCanary(p.before) != nil {
 			at, names = i, append(names, id.String())
 		}
 	}
 	if len(names) > 1 {
-		return 0, notContained("more than one DaemonSet has a new template (%s); give each a canary of its own", some(names))
+		return 0, false, notContained("more than one %s has a new template (%s); give each a canary of its own", app[at].ID().Kind, some(names))
 	}
-	return at, nil
+	return at, len(names) == 1, nil
 }
 
 // inert reports whether a new object changes nothing until a pod asks for it or for what it grants.
@@ -87,7 +108,7 @@ func (st *starter) applyOtherObjects(ctx context.Context) error {
 			return err
 		}
 		if changes := uncontained(plan); len(changes) > 0 {
-			return notContained("%w, and that would reach all nodes at once and outlast an abort: %s", ErrOthersDiffer, some(changes))
+			return notContained("%w, and that would reach all pods at once and outlast an abort: %s", ErrOthersDiffer, some(changes))
 		}
 	}
 	result, err := batch.Run(ctx, st.client)
@@ -109,7 +130,7 @@ func uncontained(plan applier.Result) []string {
 	return changes
 }
 
-// batchOptions says to a batch what the options say to the DaemonSet's Apply.
+// batchOptions says to a batch what the options say to the workload's Apply.
 func (c *call) batchOptions() []applier.Option {
 	o := resources.ResolveApply(c.applyOptions()...)
 	opts := []applier.Option{

@@ -19,8 +19,6 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-const daemonSetKind = "DaemonSet"
-
 // call is what the steps of one exported function share.
 type call struct {
 	options
@@ -36,7 +34,7 @@ func newCall(ctx context.Context, client kubernetes.Interface, opts []Option, ta
 	return &call{options: o, client: client, api: api, began: api.Clock().Now()}, err
 }
 
-// callOn is newCall for one DaemonSet, whose complete ID it returns.
+// callOn is newCall for one workload, whose complete ID it returns.
 func callOn(ctx context.Context, client kubernetes.Interface, id resources.ID, opts []Option, takes ...string) (*call, resources.ID, error) {
 	c, optionErr := newCall(ctx, client, opts, takes...)
 	id, err := c.complete(id)
@@ -45,10 +43,10 @@ func callOn(ctx context.Context, client kubernetes.Interface, id resources.ID, o
 
 // complete fills in what an ID leaves out, and refuses one of another kind.
 func (c *call) complete(id resources.ID) (resources.ID, error) {
-	if id = c.withDefaults(id); !isDaemonSet(id) {
-		return id, named(id, ofKind(jujuerrors.NotSupported, "only a DaemonSet of the group apps has a rollout by node"))
+	if id = c.withDefaults(id); !isKind(id, daemonSetKind) && !isKind(id, statefulSetKind) {
+		return id, named(id, ofKind(jujuerrors.NotSupported, "only a DaemonSet or a StatefulSet of the group apps has a rollout by node or by unit"))
 	}
-	return id, checkName(id)
+	return id, cmp.Or(checkName(id), named(id, c.checkKind(id.Kind)))
 }
 
 func (c *call) withDefaults(id resources.ID) resources.ID {
@@ -64,8 +62,8 @@ func checkName(id resources.ID) error {
 	return named(id, meta.CheckName(id.Namespace, id.Name))
 }
 
-func isDaemonSet(id resources.ID) bool {
-	return id.Kind == daemonSetKind && id.Group == appsv1.GroupName
+func isKind(id resources.ID, kind string) bool {
+	return id.Kind == kind && id.Group == appsv1.GroupName
 }
 
 func refOf(id resources.ID) meta.Ref {

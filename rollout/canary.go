@@ -24,11 +24,11 @@ const (
 	Running   Phase = "running" // its pods are starting or soaking
 	Paused    Phase = "paused"
 	Passed    Phase = "passed"    // it has soaked, and waits for Promote
-	Promoting Phase = "promoting" // the controller is updating the other nodes
+	Promoting Phase = "promoting" // the other nodes or units are being updated
 	Aborting  Phase = "aborting"
 )
 
-// The phases in which the DaemonSet holds no state.
+// The phases in which the workload holds no state.
 const (
 	Promoted Phase = "promoted"
 	Aborted  Phase = "aborted"
@@ -45,6 +45,11 @@ const (
 	ReasonTimeout     = "Timeout"          // the pods were not ready within the [Timeout]
 	ReasonNodesGone   = "NodesGone"        // none of the canary's nodes is left
 	ReasonSpecChanged = "DaemonSetChanged" // someone else changed the template or the strategy
+
+	ReasonBeforeUnit         = "BeforeUnitFailed"   // see [BeforeUnit]
+	ReasonAfterUnit          = "AfterUnitFailed"    // see [AfterUnit]
+	ReasonUnitsGone          = "UnitsGone"          // a scale-down has left no unit for the new revision
+	ReasonStatefulSetChanged = "StatefulSetChanged" // as ReasonSpecChanged, for a StatefulSet
 )
 
 // Canary is the state of a canary. A call returns it with an error too; its
@@ -52,8 +57,10 @@ const (
 type Canary struct {
 	ID    resources.ID
 	Phase Phase
-	// Nodes are those that were chosen, sorted.
-	Nodes   []string
+	// Nodes are those that were chosen of a DaemonSet, sorted.
+	Nodes []string
+	// Unit is the one that was chosen of a StatefulSet, by the name of its pod.
+	Unit    string
 	Started time.Time
 	// Reason is a word for why it is paused, and otherwise empty.
 	Reason string
@@ -66,27 +73,31 @@ type Canary struct {
 }
 
 func canaryOf(id resources.ID, state canary.State) Canary {
-	c := Canary{ID: id, Phase: Phase(state.Phase), Nodes: slices.Clone(state.Nodes), Started: state.Started}
+	c := Canary{ID: id, Phase: Phase(state.Phase), Nodes: slices.Clone(state.Nodes), Unit: state.Units.Canary, Started: state.Started}
+	slots := "nodes"
+	if state.HasUnits() {
+		slots = "units"
+	}
 	switch c.Phase {
 	case Running:
-		c.Message = "the new revision is on trial on " + some(c.Nodes)
+		c.Message = "the new revision is on trial on " + some(state.Chosen())
 	case Paused:
 		c.Reason, c.Message = state.Pause.Reason, state.Pause.Message
 	case Passed:
-		c.Message = "the new revision has soaked on " + some(c.Nodes) + "; promote or abort it"
+		c.Message = "the new revision has soaked on " + some(state.Chosen()) + "; promote or abort it"
 		if state.Checked && !state.Manual {
 			c.Message += ", or resume it with the check that it was started with"
 		}
 	case Promoting:
-		c.Message = "the new revision is going to all nodes"
+		c.Message = "the new revision is going to all " + slots
 	case Aborting:
-		c.Message = "the nodes are returning to the old revision"
+		c.Message = "the " + slots + " are returning to the old revision"
 	}
 	return c
 }
 
 // Pause stops a canary where it is, and a process that drives it. The pods stay.
-// A promotion stops too, since the strategy becomes OnDelete again. If it is
+// A promotion stops too, since the strategy is then OnDelete. If it is
 // paused already, the error is a [*PausedError] with the first reason, which stays.
 func Pause(ctx context.Context, client kubernetes.Interface, id resources.ID, reason string, opts ...Option) (Canary, error) {
 	c, id, err := callOn(ctx, client, id, opts)
@@ -109,8 +120,9 @@ func Pause(ctx context.Context, client kubernetes.Interface, id resources.ID, re
 // [StartCanary] does, with the soak and limits that it was started with. It
 // finishes a promotion or an abort too. After a pause the soak starts anew and
 // the restarts so far are forgiven; a pod that still fails pauses it again.
+// A StatefulSet that was paused in its promotion goes on with that.
 func Resume(ctx context.Context, client kubernetes.Interface, id resources.ID, opts ...Option) (Canary, error) {
-	c, id, err := callOn(ctx, client, id, opts, "Check", "OnProgress")
+	c, id, err := callOn(ctx, client, id, opts, driving("Check")...)
 	if err != nil {
 		return Canary{ID: id}, err
 	}
@@ -119,28 +131,46 @@ func Resume(ctx context.Context, client kubernetes.Interface, id resources.ID, o
 }
 
 func (d *driver) resume(ctx context.Context, s *Snapshot, state canary.State) error {
-	switch {
+	next := canary.Running
+	switch err := d.checkHooks(state); {
+	case err != nil:
+		return err
 	case state.Phase != canary.Paused && state.Phase != canary.Passed:
-		return nil
+		return d.storeOptions(ctx, s, state)
 	case !state.IsOnTrial(s.raw):
 		return errOtherTemplate()
 	case state.Phase == canary.Paused:
+		if state.Pause.Promoting {
+			next = canary.Promoting
+		}
 		state.Pause, state.Forgiven = nil, s.mostRestarts()
 	}
-	state.Phase = canary.Running
+	state.Phase = next
+	return d.store(ctx, s, state)
+}
+
+// storeOptions writes only if the options have added to the stored state.
+func (d *driver) storeOptions(ctx context.Context, s *Snapshot, state canary.State) error {
+	if !state.HasUnits() || state.Encode() == canary.Text(s.raw) {
+		return nil
+	}
 	return d.store(ctx, s, state)
 }
 
 // Promote puts the update strategy of the new declaration in force, waits until
 // the controller has updated every node that is ready, and ends the canary. If
-// that strategy is OnDelete, the other pods stay until they are deleted.
+// that strategy is OnDelete, the other pods stay until they are deleted. If the
+// rollout fails or times out, the canary stays in [Promoting] and can still be aborted.
+//
+// That is for a DaemonSet. Of a StatefulSet, it replaces each unit that the declared
+// partition does not hold back, one at a time, from the highest ordinal down and those
+// that match [Last] at the end. A failure pauses it. The declared strategy comes into force after that.
 //
 // It does not wait for the soak, but is [resources.ErrConflict] while a pod of
-// the new revision fails. If the rollout fails or times out, the canary stays in
-// [Promoting] and can still be aborted. With [Force] it asks nothing and waits
+// the new revision fails. With [Force] it asks nothing, calls no hook and waits
 // for nothing: it ends the canary at once and leaves the rest to the controller.
 func Promote(ctx context.Context, client kubernetes.Interface, id resources.ID, opts ...Option) (Canary, error) {
-	c, id, err := callOn(ctx, client, id, opts, "Force", "OnProgress")
+	c, id, err := callOn(ctx, client, id, opts, driving("Force")...)
 	if err != nil {
 		return Canary{ID: id}, err
 	}
@@ -151,12 +181,14 @@ func Promote(ctx context.Context, client kubernetes.Interface, id resources.ID, 
 			return errAborting()
 		case d.force:
 			return d.release(ctx, s, state.New, Promoted, "the rest is left to the controller")
+		case d.checkHooks(state) != nil:
+			return d.checkHooks(state)
 		case state.Phase == canary.Promoting:
-			return nil
+			return d.storeOptions(ctx, s, state)
 		case !state.IsOnTrial(s.raw):
 			return errOtherTemplate()
 		case len(failures) > 0:
-			return conflict("the new revision is failing: %s; abort the canary, or promote it by force", describe(failures))
+			return conflict("the new revision is failing: %s; abort the canary, or promote it by force", s.describe(failures))
 		}
 		return d.store(ctx, s, inPhase(state, canary.Promoting))
 	}))
@@ -164,17 +196,25 @@ func Promote(ctx context.Context, client kubernetes.Interface, id resources.ID, 
 
 // Abort takes back the canary's apply, in any phase: the template, the other
 // fields that nobody has changed since, and the update strategy. It replaces
-// every pod of the new revision, on whatever node, and waits for the replacements.
+// every pod of the new revision, wherever it runs, and waits for the replacements.
 //
-// The pods on the canary's nodes and those that are not ready go at once. Any
+// A DaemonSet's pods on the canary's nodes and those that are not ready go at once. Any
 // others go as many at a time as the canary had nodes, or as maxUnavailable allows.
+//
+// A StatefulSet's pods that are not ready go first. The others go in the order of a promotion, and
+// all with its hooks. An error from a hook is [ErrPaused], and the phase stays [Aborting].
 func Abort(ctx context.Context, client kubernetes.Interface, id resources.ID, opts ...Option) (Canary, error) {
-	c, id, err := callOn(ctx, client, id, opts, "OnProgress")
+	c, id, err := callOn(ctx, client, id, opts, driving()...)
 	if err != nil {
 		return Canary{ID: id}, err
 	}
 	d := newDriver(c, id)
-	return d.drive(ctx, d.steer(ctx, func(s *Snapshot, state canary.State) error { return d.rewind(ctx, s, state) }))
+	return d.drive(ctx, d.steer(ctx, func(s *Snapshot, state canary.State) error {
+		if err := d.checkHooks(state); err != nil {
+			return err
+		}
+		return d.rewind(ctx, s, state)
+	}))
 }
 
 // errStale means that the canary has moved on since it was read.
@@ -191,10 +231,11 @@ func (d *driver) steer(ctx context.Context, act func(*Snapshot, canary.State) er
 		if canary.Text(s.raw) == "" {
 			return ErrNoCanary
 		}
-		state, err := canary.Decode(canary.Text(s.raw))
+		state, err := s.storedState()
 		if err != nil {
 			return err
 		}
+		state.Units = d.amendUnits(state.Units)
 		d.adopt(state)
 		if err := act(s, state); !errors.Is(err, errStale) {
 			return err
@@ -205,11 +246,11 @@ func (d *driver) steer(ctx context.Context, act func(*Snapshot, canary.State) er
 	}
 }
 
-// swap writes what change makes of the DaemonSet, provided that its canary,
+// swap writes what change makes of the workload, provided that its canary,
 // template and strategy are still as in s. Otherwise it is errStale.
 func (d *driver) swap(ctx context.Context, s *Snapshot, change func(tree.Object) tree.Object) error {
-	essence := func(ds tree.Object) [3]string {
-		return [3]string{canary.Text(ds), canary.TemplateOf(ds), tree.String(ds, "spec", "updateStrategy", "type")}
+	essence := func(workload tree.Object) [3]string {
+		return [3]string{canary.Text(workload), canary.TemplateOf(workload), tree.String(workload, "spec", "updateStrategy", "type")}
 	}
 	before, after := essence(s.raw), essence(change(s.raw))
 	_, err := d.edit(ctx, d.id, func(live tree.Object) (tree.Object, error) {
@@ -247,8 +288,9 @@ func inPhase(state canary.State, phase canary.Phase) canary.State {
 }
 
 func (d *driver) paused(state canary.State, reason, message string) canary.State {
+	promoting := state.HasUnits() && state.Phase == canary.Promoting
 	state = inPhase(state, canary.Paused)
-	state.Pause = &canary.Pause{Reason: oneLine(reason), Message: oneLine(message), Since: d.now().UTC()}
+	state.Pause = &canary.Pause{Reason: oneLine(reason), Message: oneLine(message), Since: d.now().UTC(), Promoting: promoting}
 	return state
 }
 

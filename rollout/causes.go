@@ -36,60 +36,62 @@ func (c *call) withEvents(ctx context.Context) explainer {
 			if n.Object != nil {
 				related.Nodes = append(related.Nodes, n.Object)
 			}
-			for _, p := range n.Pods {
+		}
+		for _, sl := range s.slots {
+			for _, p := range sl.pods {
 				if related.Pods = append(related.Pods, p.Object); p.Current {
 					current = append(current, p.Object)
 				}
-				if p.Current && !p.Ready && n.isUp() && len(subjects) <= podsExplained {
+				if p.Current && !p.Ready && sl.isUp() && len(subjects) <= podsExplained {
 					subjects = append(subjects, p.Name)
 				}
 			}
 		}
 		related.Events = c.eventsAbout(ctx, s.ID.Namespace, subjects)
-		refusals := filter(status.Compute(s.DaemonSet, related, s.at).Causes, func(c status.Cause) bool { return c.Reason == "FailedCreate" })
+		refusals := filter(status.Compute(s.facts.object, related, s.at).Causes, func(c status.Cause) bool { return c.Reason == "FailedCreate" })
 		return append(refusals, status.PodCauses(current, related, s.at)...)
 	}
 }
 
-// whyNot says why some nodes do not run the current revision well. causes are those of an explainer.
-func (s *Snapshot) whyNot(nodes []Node, causes []status.Cause) []status.Cause {
-	if len(nodes) == 0 {
+// whyNot says why some slots do not run the current revision well. causes are those of an explainer.
+func (s *Snapshot) whyNot(slots []slot, causes []status.Cause) []status.Cause {
+	if len(slots) == 0 {
 		return nil
 	}
-	why := restrict(causes, nodes)
+	why := restrict(causes, slots)
 	explained := map[string]bool{}
 	for _, c := range why {
-		for _, node := range c.Nodes {
-			explained[node] = true
+		for _, name := range *s.workload.slotsIn(&c) {
+			explained[name] = true
 		}
 	}
-	for _, n := range nodes {
-		if explained[n.Name] {
+	for _, sl := range slots {
+		if explained[sl.name] {
 			continue
 		}
-		cause := s.plainCause(n)
-		i := slices.IndexFunc(why, func(c status.Cause) bool { return c.Reason == cause.Reason })
+		cause := s.plainCause(sl)
+		i := slices.IndexFunc(why, func(c status.Cause) bool { return c.Reason == cause.Reason && c.Message == cause.Message })
 		if i < 0 {
 			i, why = len(why), append(why, cause)
 		}
-		why[i].Nodes = append(why[i].Nodes, n.Name)
+		names := s.workload.slotsIn(&why[i])
+		*names = append(*names, sl.name)
 	}
 	return why
 }
 
-// restrict keeps of the causes what concerns the nodes, or no node in particular.
-func restrict(causes []status.Cause, nodes []Node) []status.Cause {
-	wanted, pods := make(map[string]bool, len(nodes)), make(map[string]bool, len(nodes))
-	for _, n := range nodes {
-		wanted[n.Name] = true
-		for _, p := range n.Pods {
-			pods[p.Name] = !p.Terminating
+// restrict keeps of the causes what concerns the slots, or no pod in particular.
+func restrict(causes []status.Cause, slots []slot) []status.Cause {
+	nodes, pods := make(map[string]bool, len(slots)), make(map[string]bool, len(slots))
+	for _, sl := range slots {
+		for _, p := range sl.pods {
+			nodes[status.NodeOf(p.Object)], pods[p.Name] = true, !p.Terminating
 		}
 	}
 	var kept []status.Cause
 	for _, c := range causes {
-		general := len(c.Nodes) == 0
-		c.Nodes = filter(c.Nodes, func(name string) bool { return wanted[name] })
+		general := len(c.Nodes)+len(c.Pods) == 0
+		c.Nodes = filter(c.Nodes, func(name string) bool { return nodes[name] })
 		c.Pods = filter(c.Pods, func(name string) bool { return pods[name] })
 		if general || len(c.Pods) > 0 {
 			kept = append(kept, c)
@@ -98,16 +100,20 @@ func restrict(causes []status.Cause, nodes []Node) []status.Cause {
 	return kept
 }
 
-// plainCause is for a node on which no pod of the current revision has a complaint.
-func (s *Snapshot) plainCause(n Node) status.Cause {
+// plainCause is for a slot in which no pod of the current revision has a complaint.
+func (s *Snapshot) plainCause(sl slot) status.Cause {
 	cause := status.Cause{Status: status.Waiting}
-	switch pod := n.Pod(); {
-	case n.State == NodeNotReady:
+	switch pod := sl.pod(); {
+	case sl.down:
 		cause = status.Cause{Status: status.Blocked, Class: status.ClassCapacity, Reason: reasonNodeNotReady, Message: "the node is not ready"}
 	case pod == nil:
 		cause.Reason, cause.Message = reasonNoPod, "there is no pod yet"
 	case pod.Terminating:
 		cause.Reason, cause.Message = "Terminating", cmp.Or(pod.Message, "the pod is shutting down")
+	case !sl.wanted:
+		cause.Reason, cause.Message = "Unwanted", "the controller has yet to remove the pod"
+	case !pod.Current && !pod.Available && pod.Reason != "":
+		cause.Reason, cause.Message = reasonOutdated, "the pod is of an older revision, and is not ready: "+pod.Message
 	case !pod.Current && heldByOnDelete(s.raw):
 		cause.Reason, cause.Message = reasonOutdated, "the pod is of an older revision, and under OnDelete stays until it is deleted"
 	case !pod.Current:
@@ -115,7 +121,7 @@ func (s *Snapshot) plainCause(n Node) status.Cause {
 	case pod.Reason == wait.ReasonUnsteady:
 		cause.Reason, cause.Message = pod.Reason, pod.Message
 	default:
-		cause.Reason, cause.Message = reasonMinReady, fmt.Sprintf("the pod has not been ready for %ds yet", s.DaemonSet.Spec.MinReadySeconds)
+		cause.Reason, cause.Message = reasonMinReady, fmt.Sprintf("the pod has not been ready for %ds yet", s.facts.minReadySeconds)
 	}
 	return cause
 }
@@ -126,9 +132,9 @@ func (s *Snapshot) plainCause(n Node) status.Cause {
 func (s *Snapshot) failures() []status.Cause {
 	type complaint struct{ pod, reason string }
 	certain := map[complaint]bool{}
-	live := s.where(Node.isUp)
-	for _, n := range live {
-		for _, p := range n.Pods {
+	live := s.slotsWhere(slot.isUp)
+	for _, sl := range live {
+		for _, p := range sl.pods {
 			certain[complaint{p.Name, p.Reason}] = p.Object.Status.Phase == corev1.PodFailed
 			for _, c := range p.Containers {
 				if c.State == "waiting" {

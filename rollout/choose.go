@@ -35,7 +35,10 @@ func (o options) chooseNodes(s *Snapshot) ([]string, error) {
 	// A node whose pod fails already says little about the next, but where all do, the canary may be the fix.
 	well := filter(candidates, func(n Node) bool { return n.Pod().Ready })
 	ailing := filter(candidates, func(n Node) bool { return !n.Pod().Ready })
-	chosen := namesOf(slices.Concat(inTurns(well, o.spread), inTurns(ailing, o.spread))[:count])
+	var chosen []string
+	for _, n := range slices.Concat(inTurns(well, o.spread), inTurns(ailing, o.spread))[:count] {
+		chosen = append(chosen, n.Name)
+	}
 	slices.Sort(chosen)
 	return chosen, nil
 }

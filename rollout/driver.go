@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/davit-k8s/davit/internal/canary"
@@ -38,6 +37,7 @@ type memory struct {
 	lasting  []status.Cause
 	verdict  *PausedError    // a failure stands although the next look may miss it
 	touched  map[string]bool // nodes whose pod an abort has deleted
+	prepared *canary.Turn    // the turn for which BeforeUnit has just succeeded
 }
 
 func newDriver(c *call, id resources.ID) *driver {
@@ -47,7 +47,7 @@ func newDriver(c *call, id resources.ID) *driver {
 // adopt takes note of the stored state.
 func (d *driver) adopt(state canary.State) {
 	moved := state.Phase != d.state.Phase || !state.Same(d.state)
-	if d.state = state; !moved {
+	if d.state, d.result.Unit = state, state.Units.Canary; !moved {
 		return
 	}
 	d.memory = memory{since: d.now(), touched: map[string]bool{}}
@@ -91,13 +91,13 @@ func (d *driver) drive(ctx context.Context, err error) (Canary, error) {
 }
 
 func (d *driver) next(ctx context.Context, s *Snapshot) step {
-	if s == nil || s.DaemonSet.DeletionTimestamp != nil {
+	if s == nil || s.facts.object.GetDeletionTimestamp() != nil {
 		return finish(errDeleted())
 	}
 	if canary.Text(s.raw) == "" {
 		return d.endedElsewhere(s)
 	}
-	state, err := canary.Decode(canary.Text(s.raw))
+	state, err := s.storedState()
 	if err != nil {
 		return finish(err)
 	}
@@ -108,14 +108,16 @@ func (d *driver) next(ctx context.Context, s *Snapshot) step {
 	switch d.adopt(state); {
 	case state.Phase == canary.Aborting && was != canary.Aborting:
 		return finish(conflict("someone else is aborting the canary"))
-	case state.Phase == canary.Aborting:
-		return d.aborting(ctx, s)
-	case state.Phase == canary.Promoting:
-		return d.promoting(ctx, s)
 	case state.Phase == canary.Paused:
 		return finish(pausedError(d.id, state))
 	case state.Phase == canary.Passed:
 		return finish(nil)
+	case d.checkHooks(state) != nil: // Another process has given the canary a hook meanwhile.
+		return finish(d.checkHooks(state))
+	case state.Phase == canary.Aborting:
+		return d.aborting(ctx, s)
+	case state.Phase == canary.Promoting:
+		return s.workload.promote(ctx, d, s)
 	}
 	return d.trial(ctx, s)
 }
@@ -161,21 +163,21 @@ func (d *driver) overdue(progress int) bool {
 	return d.now().Sub(d.since) >= d.timeout
 }
 
-// lastingTroubles returns what has kept pods on some nodes from starting for
+// lastingTroubles returns what has kept pods in some slots from starting for
 // grace. Many such causes pass at once: the scheduler, for one, may not know
 // yet that the old pod has freed its host port.
-func (d *driver) lastingTroubles(ctx context.Context, s *Snapshot, nodes []Node, grace time.Duration) []status.Cause {
+func (d *driver) lastingTroubles(ctx context.Context, s *Snapshot, slots []slot, grace time.Duration) []status.Cause {
 	now := d.now()
 	switch {
-	case len(nodes) == 0:
+	case len(slots) == 0:
 		d.troubles, d.lasting, d.probed = wait.Troubles{}, nil, now
 	case d.probed.IsZero():
 		d.probed = now
 	case now.Sub(d.probed) >= probeInterval:
-		preempting := func(n Node) bool { return n.Pod() != nil && n.Pod().Object.Status.NominatedNodeName != "" }
-		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return !n.isUp() || preempting(n) })
+		preempting := func(sl slot) bool { return sl.pod() != nil && sl.pod().Object.Status.NominatedNodeName != "" }
+		slots = filter(slots, func(sl slot) bool { return sl.isUp() && !preempting(sl) })
 		d.probed = now
-		causes := filter(restrict(d.withEvents(ctx)(s), nodes), func(c status.Cause) bool { return d.isTrouble(s, c) })
+		causes := filter(restrict(d.withEvents(ctx)(s), slots), func(c status.Cause) bool { return d.isTrouble(s, c) })
 		d.troubles.ByClass = true
 		d.lasting = d.troubles.Lasting(causes, func(status.Class) time.Duration { return grace }, now)
 	}

@@ -13,13 +13,16 @@ import (
 const (
 	// ErrPaused is a canary that has paused, or was paused already. See [PausedError].
 	ErrPaused = jujuerrors.ConstError("paused")
-	// ErrNoCanary is a DaemonSet with no canary in progress. It is not NotFound,
-	// which means that the DaemonSet is absent.
+	// ErrNoCanary is a workload with no canary in progress. It is not NotFound,
+	// which means that the workload is absent.
 	ErrNoCanary = jujuerrors.ConstError("no canary is in progress")
-	// ErrNotContained is a change that would reach more than a canary's nodes. It is NotValid as well.
+	// ErrNotContained is a change that would reach more than a canary's nodes or unit. It is NotValid as well.
 	ErrNotContained = jujuerrors.ConstError("a canary cannot contain this change")
 	// ErrOthersDiffer is the [ErrNotContained] that [ApplyOthers] would get past.
 	ErrOthersDiffer = jujuerrors.ConstError("other objects differ too")
+	// ErrNeedsHooks is a canary that has had a [BeforeUnit] or an [AfterUnit] which this call lacks.
+	// Give it the hook, or [SkipHooks]. It is NotValid as well.
+	ErrNeedsHooks = jujuerrors.ConstError("the canary has hooks that were not given")
 )
 
 // PausedError is the detail of [ErrPaused].
@@ -52,7 +55,7 @@ func notContained(format string, args ...any) error {
 	return notValid("%w: %w", ErrNotContained, fmt.Errorf(format, args...))
 }
 
-// named puts the DaemonSet before an error that does not name it yet.
+// named puts the workload before an error that does not name it yet.
 func named(id resources.ID, err error) error {
 	if err == nil || strings.Contains(err.Error(), id.String()+": ") {
 		return err

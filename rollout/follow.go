@@ -24,7 +24,7 @@ func finish(err error) step {
 	return func(context.Context) (bool, error) { return true, err }
 }
 
-// follower is one wait on some DaemonSets.
+// follower is one wait on some workloads.
 type follower struct {
 	*call
 	ids        []resources.ID
@@ -86,9 +86,9 @@ func (f *follower) peek(context.Context, bool) (bool, error) {
 // discountUnsteady makes a pod of the current revision unavailable while one of its containers has yet to stay up.
 func (f *follower) discountUnsteady(snapshots []*Snapshot, unwatched bool) {
 	for _, s := range filter(snapshots, func(s *Snapshot) bool { return s != nil }) {
-		for _, n := range s.Nodes {
-			for i := range n.Pods {
-				p := &n.Pods[i]
+		for _, sl := range s.slots {
+			for i := range sl.pods {
+				p := &sl.pods[i]
 				if causes := f.steadiness.Causes([]*corev1.Pod{p.Object}, s.at, unwatched); len(causes) > 0 && p.Current && p.Available {
 					p.Available, p.Reason, p.Message = false, causes[0].Reason, causes[0].Message
 				}
@@ -101,5 +101,6 @@ func sameSpec(a, b *Snapshot) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
-	return a.DaemonSet.UID == b.DaemonSet.UID && a.DaemonSet.Generation == b.DaemonSet.Generation && canary.Text(a.raw) == canary.Text(b.raw)
+	was, is := a.facts.object, b.facts.object
+	return was.GetUID() == is.GetUID() && was.GetGeneration() == is.GetGeneration() && canary.Text(a.raw) == canary.Text(b.raw)
 }

@@ -16,21 +16,21 @@ import (
 	"github.com/davit-k8s/davit/status"
 )
 
-// Gate says whether some DaemonSets are ready.
+// Gate says whether some DaemonSets or StatefulSets are ready.
 type Gate struct {
 	// Ready is true when each of them is.
 	Ready bool
 	// Message has a line for each that is not, with the reason.
 	Message string
-	// DaemonSets is in the order asked for.
+	// DaemonSets is in the order asked for, and has the StatefulSets too.
 	DaemonSets []Readiness
 }
 
-// Readiness is one DaemonSet's part in a [Gate].
+// Readiness is one workload's part in a [Gate].
 type Readiness struct {
 	ID    resources.ID
 	Ready bool
-	// Nodes counts those that should run a pod, less any that were left out.
+	// Nodes counts those that should run a pod, less any that were left out, or a StatefulSet's units.
 	// Available of them run the current revision well, and Required must.
 	Nodes, Available, Required int
 	// Message is one line for a person.
@@ -39,9 +39,9 @@ type Readiness struct {
 	Causes []status.Cause
 }
 
-// Ready asks once whether each DaemonSet is available at its current revision,
-// on all its nodes or on [AtLeast] some. "Not yet" is no error, and neither is
-// an absent DaemonSet, which is not ready.
+// Ready asks once whether each workload is available at its current revision,
+// on all its nodes or units, or on [AtLeast] some. "Not yet" is no error, and neither is
+// an absent workload, which is not ready.
 //
 // A NotReady node that has a pod counts as not ready, unless [SkipNotReadyNodes]
 // leaves it out. A DaemonSet for which no node is eligible is ready, unless
@@ -114,53 +114,53 @@ func (c *call) gate(ids []resources.ID, snapshots []*Snapshot, explain explainer
 }
 
 func (c *call) readiness(s *Snapshot, explain explainer) Readiness {
-	eligible := s.where(func(n Node) bool { return n.Eligible })
-	counted := filter(eligible, func(n Node) bool { return !c.skip || n.isUp() })
-	behind, skipped := filter(counted, func(n Node) bool { return !n.isUpToDate() }), len(eligible)-len(counted)
+	eligible := s.slotsWhere(func(sl slot) bool { return sl.wanted })
+	counted := filter(eligible, func(sl slot) bool { return !c.skip || sl.isUp() })
+	behind, skipped := filter(counted, func(sl slot) bool { return !sl.isUpToDate() }), len(eligible)-len(counted)
 	// The controller's own count covers nodes that could not be read.
-	total := max(len(eligible), int(s.DaemonSet.Status.DesiredNumberScheduled)) - skipped
+	total := max(len(eligible), s.facts.desired) - skipped
 	r := Readiness{ID: s.ID, Nodes: total, Available: len(counted) - len(behind), Required: share(c.atLeast, total)}
-	r.Message = fmt.Sprintf("available on %d of %s", r.Available, plural(total, "node"))
+	r.Message = fmt.Sprintf("available on %d of %s", r.Available, s.count(total))
 	if skipped > 0 {
 		r.Message += fmt.Sprintf(" (%s left out)", plural(skipped, "NotReady node"))
 	}
 	switch {
-	case s.DaemonSet.DeletionTimestamp != nil:
+	case s.facts.object.GetDeletionTimestamp() != nil:
 		r.Message = "it is being deleted"
-	case s.DaemonSet.Status.ObservedGeneration < s.DaemonSet.Generation:
+	case !s.facts.isObserved:
 		r.Message = notObserved
 	case r.Available >= r.Required && (total > 0 || skipped == 0):
 		r.Ready, r.Causes = true, s.whyNot(behind, s.causes)
 	default:
 		r.Causes = s.whyNot(behind, explain(s))
-		r.Message = because(fmt.Sprintf("%s, and %d must be", r.Message, max(r.Required, 1)), r.Causes)
+		r.Message = s.because(fmt.Sprintf("%s, and %d must be", r.Message, max(r.Required, 1)), r.Causes)
 	}
 	return r
 }
 
-// Apply applies a DaemonSet and waits for its rollout. The wait is that of
+// Apply applies a DaemonSet or a StatefulSet and waits for its rollout. The wait is that of
 // [resources.WaitActive]: it ends early, with the cause, on a failure that time
 // will not mend, and without an error when only OnDelete holds the rest back,
 // which the report then says. A failed rollout is not taken back; the Change can do that.
-func Apply(ctx context.Context, client kubernetes.Interface, ds resources.Resource, opts ...Option) (resources.Change, status.Report, error) {
-	if ds == nil {
-		return resources.Change{}, status.Report{}, notValid("there is no DaemonSet to apply")
+func Apply(ctx context.Context, client kubernetes.Interface, subject resources.Resource, opts ...Option) (resources.Change, status.Report, error) {
+	if subject == nil {
+		return resources.Change{}, status.Report{}, notValid("there is no DaemonSet or StatefulSet to apply")
 	}
-	c, id, err := callOn(ctx, client, ds.ID(), opts, "WithApplyOption", "SkipNotReadyNodes")
+	c, id, err := callOn(ctx, client, subject.ID(), opts, "WithApplyOption", "SkipNotReadyNodes")
 	if err != nil {
 		return resources.Change{}, status.Report{}, err
 	}
-	change, err := ds.Apply(ctx, client, c.applyOptions()...)
+	change, err := subject.Apply(ctx, client, c.applyOptions()...)
 	applied := resources.ResolveApply(c.applyOptions()...)
 	if err != nil || applied.DryRun {
 		return change, status.Report{}, err
 	}
-	report, err := c.waitActive(ctx, ds, cmp.Or(applied.Namespace, id.Namespace), c.skip)
+	report, err := c.waitActive(ctx, subject, cmp.Or(applied.Namespace, id.Namespace), c.skip)
 	return change, report, err
 }
 
-func (c *call) waitActive(ctx context.Context, ds resources.Resource, namespace string, skipNotReady bool) (status.Report, error) {
-	reports, err := resources.WaitActive(run.With(ctx, run.Run{Began: c.began}), c.client, []resources.Resource{ds}, resources.Namespace(namespace),
+func (c *call) waitActive(ctx context.Context, subject resources.Resource, namespace string, skipNotReady bool) (status.Report, error) {
+	reports, err := resources.WaitActive(run.With(ctx, run.Run{Began: c.began}), c.client, []resources.Resource{subject}, resources.Namespace(namespace),
 		resources.WithClock(c.clock), resources.Timeout(c.timeout), resources.Steady(c.steady), resources.SkipNotReadyNodes(skipNotReady))
 	if len(reports) == 0 {
 		return status.Report{}, err

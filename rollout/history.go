@@ -18,7 +18,6 @@ import (
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
-	"github.com/davit-k8s/davit/status"
 )
 
 const (
@@ -27,7 +26,7 @@ const (
 	observeTimeout = 30 * time.Second
 )
 
-// Revision is one template that a DaemonSet has had.
+// Revision is one template that a workload has had.
 type Revision struct {
 	// Number rises with each change. A template that comes back gets a new one.
 	Number int64 `json:"number"`
@@ -38,24 +37,24 @@ type Revision struct {
 	Current bool   `json:"current"`
 	// Created is when the template was first seen.
 	Created time.Time `json:"created"`
-	// ChangeCause is the kubernetes.io/change-cause annotation that the DaemonSet had then.
+	// ChangeCause is the kubernetes.io/change-cause annotation that the workload had then.
 	ChangeCause string                 `json:"changeCause,omitempty"`
 	Template    corev1.PodTemplateSpec `json:"-"`
 }
 
-func newRevision(r *appsv1.ControllerRevision, current bool) Revision {
-	var stored appsv1.DaemonSet
+func newRevision(w workload, r *appsv1.ControllerRevision, current bool) Revision {
+	var stored appsv1.DaemonSet             // A StatefulSet has its template in the same place.
 	_ = json.Unmarshal(r.Data.Raw, &stored) // the number is of use without the template
 	return Revision{
-		Number: r.Revision, Name: r.Name, Hash: r.Labels[hashLabel], Current: current, Created: r.CreationTimestamp.Time,
+		Number: r.Revision, Name: r.Name, Hash: w.hashOf(r), Current: current, Created: r.CreationTimestamp.Time,
 		ChangeCause: r.Annotations[changeCauseAnnotation], Template: stored.Spec.Template,
 	}
 }
 
-// currentRevision is nil also when the revisions were read at another moment than ds.
-func currentRevision(ds *appsv1.DaemonSet, revisions []*appsv1.ControllerRevision) *appsv1.ControllerRevision {
-	r := status.CurrentRevision(ds, revisions)
-	if r == nil || len(r.Data.Raw) > 0 && !equality.Semantic.DeepEqual(newRevision(r, true).Template, ds.Spec.Template) {
+// currentRevision is nil also when the revisions were read at another moment than the workload.
+func currentRevision(w workload, revisions []*appsv1.ControllerRevision) *appsv1.ControllerRevision {
+	r := w.latestRevision(revisions)
+	if r == nil || len(r.Data.Raw) > 0 && !equality.Semantic.DeepEqual(newRevision(w, r, true).Template, *w.facts().template) {
 		return nil
 	}
 	return r
@@ -71,7 +70,7 @@ func templateIn(r *appsv1.ControllerRevision) (tree.Object, error) {
 	return template, nil
 }
 
-// History returns the revisions that the cluster keeps of a DaemonSet, oldest
+// History returns the revisions that the cluster keeps of a workload, oldest
 // first, numbered as `kubectl rollout history` numbers them.
 func History(ctx context.Context, client kubernetes.Interface, id resources.ID, opts ...Option) ([]Revision, error) {
 	c, id, err := callOn(ctx, client, id, opts)
@@ -82,15 +81,15 @@ func History(ctx context.Context, client kubernetes.Interface, id resources.ID, 
 	if err != nil {
 		return nil, named(id, err)
 	}
-	current := currentRevision(r.ds, r.revisions)
+	current := currentRevision(r.workload, r.revisions)
 	history := make([]Revision, len(r.revisions))
 	for i, revision := range r.revisions {
-		history[i] = newRevision(revision, revision == current)
+		history[i] = newRevision(r.workload, revision, revision == current)
 	}
 	return history, nil
 }
 
-// readHistory reads the DaemonSet and its own revisions, oldest first.
+// readHistory reads the workload and its own revisions, oldest first.
 func (c *call) readHistory(ctx context.Context, id resources.ID) (reading, error) {
 	raw, err := c.api.Get(ctx, refOf(id))
 	if err != nil {
@@ -101,7 +100,7 @@ func (c *call) readHistory(ctx context.Context, id resources.ID) (reading, error
 		return reading{}, err
 	}
 	all := observe.NewServer(ctx, c.api).List(revisionsOf(id, selector))[0]
-	r.revisions = ownedBy(r.ds, observe.OfType[*appsv1.ControllerRevision](all))
+	r.revisions = ownedBy(r.workload.facts().object, observe.OfType[*appsv1.ControllerRevision](all))
 	slices.SortFunc(r.revisions, func(a, b *appsv1.ControllerRevision) int { return cmp.Compare(a.Revision, b.Revision) })
 	return r, all.Err
 }
@@ -110,7 +109,7 @@ func (c *call) readHistory(ctx context.Context, id resources.ID) (reading, error
 func (c *call) awaitHistory(ctx context.Context, id resources.ID) (r reading, err error) {
 	observed, err := c.api.Poll(ctx, min(c.timeout, observeTimeout), func() (bool, error) {
 		r, err = c.readHistory(ctx, id)
-		return err == nil && (currentRevision(r.ds, r.revisions) != nil || !c.api.Real()), err
+		return err == nil && (currentRevision(r.workload, r.revisions) != nil || !c.api.Real()), err
 	})
 	if err == nil && !observed {
 		err = ofKind(jujuerrors.Timeout, "%s", notObserved)
@@ -118,9 +117,9 @@ func (c *call) awaitHistory(ctx context.Context, id resources.ID) (r reading, er
 	return r, err
 }
 
-const notObserved = "the DaemonSet controller has not seen the latest spec"
+const notObserved = "its controller has not seen the latest spec"
 
-// Undo gives a DaemonSet the template of a revision in its [History], or with 0
+// Undo gives a workload the template of a revision in its [History], or with 0
 // that of the one before the current, as `kubectl rollout undo` does. It does
 // not wait for the pods. An unknown revision is NotFound. During a canary it is
 // [resources.ErrConflict]: use [Abort].
@@ -177,8 +176,8 @@ func pickRevision(history []*appsv1.ControllerRevision, number int64) (*appsv1.C
 	return nil, ofKind(jujuerrors.NotFound, "there is no revision %d; the history has %s", number, cmp.Or(some(kept), "none"))
 }
 
-func heldByOnDelete(ds tree.Object) bool {
-	return tree.String(ds, "spec", "updateStrategy", "type") == string(appsv1.OnDeleteDaemonSetStrategyType)
+func heldByOnDelete(workload tree.Object) bool {
+	return tree.String(workload, "spec", "updateStrategy", "type") == string(appsv1.OnDeleteDaemonSetStrategyType)
 }
 
 func refuseInCanary(live tree.Object) error {

@@ -15,9 +15,9 @@ import (
 	"github.com/davit-k8s/davit/status"
 )
 
-// Inspect reads a DaemonSet node by node, in four requests however large the
-// cluster is. An absent DaemonSet is NotFound. Without permission to list nodes
-// it shows those that have a pod, and says so in [Snapshot.Warnings].
+// Inspect reads a DaemonSet node by node or a StatefulSet unit by unit, in at most four
+// requests however large the cluster is. An absent one is NotFound. Without permission to
+// list nodes it shows those that have a DaemonSet's pod, and says so in [Snapshot.Warnings].
 func Inspect(ctx context.Context, client kubernetes.Interface, id resources.ID, opts ...Option) (*Snapshot, error) {
 	c, id, err := callOn(ctx, client, id, opts)
 	if err != nil {
@@ -26,14 +26,18 @@ func Inspect(ctx context.Context, client kubernetes.Interface, id resources.ID, 
 	return c.snapshot(ctx, id)
 }
 
-// Snapshot is a DaemonSet at one moment.
+// Snapshot is a DaemonSet or a StatefulSet at one moment.
 type Snapshot struct {
-	ID        resources.ID
-	DaemonSet *appsv1.DaemonSet
+	ID resources.ID
+	// One of DaemonSet and StatefulSet is nil.
+	DaemonSet   *appsv1.DaemonSet
+	StatefulSet *appsv1.StatefulSet
 	// Revision is the current one. It is nil until the controller has seen the latest spec.
 	Revision *Revision
-	// Nodes has each node that has a pod or should have one, in the order of their names.
+	// Nodes has each node that has a DaemonSet's pod or should have one, in the order of their names.
 	Nodes []Node
+	// Units has each ordinal of a StatefulSet that has a pod or should have one, the lowest first.
+	Units []Unit
 	// Canary is nil when none is in progress.
 	Canary *Canary
 	// Warnings say what the snapshot lacks.
@@ -41,6 +45,9 @@ type Snapshot struct {
 
 	at        time.Time
 	raw       tree.Object
+	workload  workload
+	facts     facts
+	slots     []slot                       // They share their pods with Nodes or Units.
 	revisions []*appsv1.ControllerRevision // its own
 	causes    []status.Cause               // of the current pods
 	nodesErr  error
@@ -71,7 +78,18 @@ type Node struct {
 	Object *corev1.Node `json:"-"`
 }
 
-// Pod is a pod that the DaemonSet controls.
+// Unit is one ordinal of a StatefulSet.
+type Unit struct {
+	// Name is that of its pod, such as "db-2".
+	Name    string `json:"name"`
+	Ordinal int    `json:"ordinal"`
+	// Wanted is false for a unit that is being scaled away.
+	Wanted bool `json:"wanted"`
+	// Pod is nil while it has none. A hook is always given one.
+	Pod *Pod `json:"pod,omitempty"`
+}
+
+// Pod is a pod that the workload controls.
 type Pod struct {
 	Name string `json:"name"`
 	// Revision is the number of its revision, or 0 if that is no longer kept.
@@ -112,12 +130,12 @@ func (n Node) Pod() *Pod {
 	return &n.Pods[0]
 }
 
-// Pods returns the pods that the DaemonSet controls, by node. Pods of another
+// Pods returns the pods that the workload controls, by node or ordinal. Pods of another
 // owner are left out although its selector may match them.
 func (s *Snapshot) Pods() []Pod {
-	pods := make([]Pod, 0, len(s.Nodes))
-	for _, n := range s.Nodes {
-		pods = append(pods, n.Pods...)
+	pods := make([]Pod, 0, len(s.slots))
+	for _, sl := range s.slots {
+		pods = append(pods, sl.pods...)
 	}
 	return pods
 }
@@ -158,20 +176,6 @@ func (s *Snapshot) NotReady() []Node {
 func (s *Snapshot) Cordoned() []Node { return s.where(func(n Node) bool { return n.Cordoned }) }
 
 func (s *Snapshot) where(match func(Node) bool) []Node { return filter(s.Nodes, match) }
-
-// isUpToDate reports whether the node runs the current revision well.
-func (n Node) isUpToDate() bool { return n.Pod() != nil && n.Pod().Current && n.Pod().Available }
-
-// isUp reports whether the node should run a pod, and is not known to be down.
-func (n Node) isUp() bool { return n.Eligible && n.State != NodeNotReady }
-
-func namesOf(nodes []Node) []string {
-	names := make([]string, len(nodes))
-	for i, n := range nodes {
-		names[i] = n.Name
-	}
-	return names
-}
 
 func filter[T any](items []T, keep func(T) bool) []T {
 	var kept []T

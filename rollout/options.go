@@ -45,7 +45,14 @@ type values struct {
 	force       bool
 	check       *func(context.Context, *Snapshot) error
 	progress    *func(Canary)
+	last        string
+	beforeUnit  *unitHook
+	afterUnit   *unitHook
+	skipHooks   bool
 }
+
+// unitHook is the function of [BeforeUnit] or [AfterUnit].
+type unitHook = func(context.Context, Unit) error
 
 const (
 	defaultTimeout     = 5 * time.Minute
@@ -63,7 +70,7 @@ func WithClock(c clock.Clock) Option { return Option{"WithClock", values{clock: 
 func FieldManager(name string) Option { return Option{"FieldManager", values{manager: name}} }
 
 // Timeout bounds a wait. Without it, or at zero, that is five minutes. A soak
-// does not count, and in a promotion or an abort each node that is done starts it anew.
+// does not count, and in a promotion or an abort each node or unit that is done starts it anew.
 func Timeout(d time.Duration) Option { return Option{"Timeout", values{timeout: d}} }
 
 // Steady sets how long a container with no probe must stay up before a wait counts
@@ -77,10 +84,10 @@ func WithApplyOption(opt resources.ApplyOption) Option {
 }
 
 // AtLeast makes [Ready] and [WaitReady] content with a number of each
-// DaemonSet's nodes, or a percentage such as "90%", rounded up. The default is all.
+// workload's nodes or units, or a percentage such as "90%", rounded up. The default is all.
 func AtLeast(nodes intstr.IntOrString) Option { return Option{"AtLeast", values{atLeast: nodes}} }
 
-// SkipNotReadyNodes makes [Ready], [WaitReady] and [Apply] leave out the nodes that are NotReady.
+// SkipNotReadyNodes makes [Ready], [WaitReady] and [Apply] leave out a DaemonSet's nodes that are NotReady.
 func SkipNotReadyNodes(skip bool) Option { return Option{"SkipNotReadyNodes", values{skip: skip}} }
 
 // Nodes sets how many nodes [StartCanary] chooses: a number, or a percentage
@@ -106,7 +113,7 @@ func Manual(manual bool) Option { return Option{"Manual", values{manual: manual}
 func MaxRestarts(n int32) Option { return Option{"MaxRestarts", values{maxRestarts: n}} }
 
 // ApplyOthers lets [StartCanary] change the application's other objects first.
-// Such a change reaches all nodes at once, and [Abort] does not take it back.
+// Such a change reaches all pods at once, and [Abort] does not take it back.
 func ApplyOthers(apply bool) Option { return Option{"ApplyOthers", values{applyOthers: apply}} }
 
 // Force makes [Promote] end the canary at once, whatever its pods do.
@@ -133,6 +140,65 @@ func OnProgress(report func(Canary)) Option {
 	}
 	return Option{"OnProgress", values{progress: &report}}
 }
+
+// Last makes the units of a StatefulSet whose pods match a label selector go after
+// all others, as a leader should. The labels are read again before each pod is deleted.
+//
+// The selector is stored with the canary. [StartCanary], [Resume], [Promote] and
+// [Abort] take it, and keep the stored one if they are given none.
+func Last(selector string) Option { return Option{"Last", values{last: selector}} }
+
+// BeforeUnit gives [StartCanary], [Resume], [Promote] and [Abort] a hook that is called
+// before they delete the pod of a StatefulSet's unit, for example to drain it.
+// Its error pauses the canary, or stops an abort, and the pod stays.
+//
+// Hooks run on the caller's goroutine, outside the [Timeout]. They may be called
+// again for the same unit, so they must be idempotent. The text of an error is
+// stored on the StatefulSet. Once a canary has had a hook, a call without it is [ErrNeedsHooks].
+func BeforeUnit(hook func(context.Context, Unit) error) Option {
+	if hook == nil {
+		return Option{}
+	}
+	return Option{"BeforeUnit", values{beforeUnit: &hook}}
+}
+
+// AfterUnit is as [BeforeUnit], for a hook that is called once the unit's new pod is
+// available and before the next unit goes, for example to check a quorum.
+//
+// It is also called for a unit that [BeforeUnit] may have drained and that keeps its
+// pod after all, because the canary is aborted or the unit has come to match [Last].
+func AfterUnit(hook func(context.Context, Unit) error) Option {
+	if hook == nil {
+		return Option{}
+	}
+	return Option{"AfterUnit", values{afterUnit: &hook}}
+}
+
+// SkipHooks lets [StartCanary], [Resume], [Promote] and [Abort] carry a canary
+// on without the [BeforeUnit] or [AfterUnit] that it has had. The order stays.
+func SkipHooks(skip bool) Option { return Option{"SkipHooks", values{skipHooks: skip}} }
+
+// driving returns the options that each call takes which drives a canary, and some more.
+func driving(more ...string) []string {
+	return append(more, "OnProgress", "Last", "BeforeUnit", "AfterUnit", "SkipHooks")
+}
+
+// checkKind refuses the options that are for the other kind of workload.
+func (o options) checkKind(kind string) error {
+	switch {
+	case kind != daemonSetKind && o.choosesNodes():
+		return notValid("a number of nodes, a node selector and a spread are for a DaemonSet; a StatefulSet's canary is one unit")
+	case kind != statefulSetKind && o.ordersUnits():
+		return notValid("Last, BeforeUnit and AfterUnit are for a StatefulSet; a DaemonSet has no units")
+	}
+	return nil
+}
+
+func (o options) choosesNodes() bool {
+	return o.nodes != intstr.IntOrString{} || o.selector != "" || o.spread != ""
+}
+
+func (o options) ordersUnits() bool { return o.last != "" || o.beforeUnit != nil || o.afterUnit != nil }
 
 // options is what a list of Option resolves into.
 type options struct {
@@ -194,6 +260,14 @@ func (o *options) set(opt Option) {
 		o.check = v.check
 	case "OnProgress":
 		o.progress = v.progress
+	case "Last":
+		o.last = v.last
+	case "BeforeUnit":
+		o.beforeUnit = v.beforeUnit
+	case "AfterUnit":
+		o.afterUnit = v.afterUnit
+	case "SkipHooks":
+		o.skipHooks = v.skipHooks
 	}
 }
 
@@ -205,6 +279,8 @@ func (opt Option) Validate() error {
 		return checkAmount(v.nodes)
 	case opt.name == "AtLeast":
 		return checkAmount(v.atLeast)
+	case opt.name == "Last":
+		return checkLast(v.last)
 	case opt.name == "WithApplyOption" && v.applyWith == nil:
 		return notValid("WithApplyOption needs an option")
 	case v.timeout < 0 || v.steady < 0 || v.soak < 0 || v.maxRestarts < 0:
@@ -220,6 +296,16 @@ func parseSelector(text string) (labels.Selector, error) {
 		return nil, notValid("the node selector %q: %s", text, oneLine(err.Error()))
 	}
 	return selector, nil
+}
+
+func checkLast(text string) error {
+	switch selector, err := labels.Parse(text); {
+	case err != nil:
+		return notValid("the selector %q for the last units: %s", text, oneLine(err.Error()))
+	case text != "" && selector.Empty():
+		return notValid("the selector %q for the last units is blank", text)
+	}
+	return nil
 }
 
 func checkAmount(n intstr.IntOrString) error {

@@ -17,11 +17,11 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// reading is what was read of one DaemonSet. The lists may hold what others own.
+// reading is what was read of one workload. The lists may hold what others own.
 type reading struct {
 	id        resources.ID
-	raw       tree.Object // nil if the DaemonSet is absent
-	ds        *appsv1.DaemonSet
+	raw       tree.Object // nil if the workload is absent
+	workload  workload
 	revisions []*appsv1.ControllerRevision
 	pods      []*corev1.Pod
 	nodes     []*corev1.Node
@@ -29,15 +29,19 @@ type reading struct {
 }
 
 func newReading(id resources.ID, raw tree.Object) (r reading, selector string, err error) {
-	r = reading{id: id, raw: raw, ds: &appsv1.DaemonSet{}}
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(raw, r.ds); err != nil {
-		return r, "", fmt.Errorf("the server's answer is not a DaemonSet: %w", err)
+	r = reading{id: id, raw: raw, workload: daemonSet{&appsv1.DaemonSet{}}}
+	if id.Kind == statefulSetKind {
+		r.workload = statefulSet{&appsv1.StatefulSet{}}
 	}
-	selector, _ = observe.PodSelector(r.ds)
+	object := r.workload.facts().object
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(raw, object); err != nil {
+		return r, "", fmt.Errorf("the server's answer is not a %s: %w", id.Kind, err)
+	}
+	selector, _ = observe.PodSelector(object)
 	return r, selector, nil
 }
 
-// snapshot reads one DaemonSet that must exist.
+// snapshot reads one workload that must exist.
 func (c *call) snapshot(ctx context.Context, id resources.ID) (*Snapshot, error) {
 	raw, err := c.api.Get(ctx, refOf(id))
 	if err != nil {
@@ -47,7 +51,7 @@ func (c *call) snapshot(ctx context.Context, id resources.ID) (*Snapshot, error)
 	return s, named(id, err)
 }
 
-// snapshots reads several DaemonSets, and the nodes once. An absent one is nil.
+// snapshots reads several workloads, and the nodes once. An absent one is nil.
 func (c *call) snapshots(from observe.Lister, ids []resources.ID) ([]*Snapshot, error) {
 	found := make([]*Snapshot, len(ids))
 	for i, id := range ids {
@@ -67,17 +71,19 @@ func (c *call) readAround(id resources.ID, raw tree.Object, from observe.Lister)
 	if err != nil {
 		return nil, err
 	}
-	lists := from.List(
-		revisionsOf(id, selector),
-		observe.Scope{Collection: meta.MustBuiltin("", "Pod").Ref(id.Namespace, ""), Labels: selector},
-		observe.Scope{Collection: meta.MustBuiltin("", "Node").Ref("", "")},
-	)
-	revisions, pods, nodes := lists[0], lists[1], lists[2]
-	if err := cmp.Or(revisions.Err, pods.Err, unlessForbidden(nodes.Err)); err != nil {
+	scopes := []observe.Scope{revisionsOf(id, selector), {Collection: meta.MustBuiltin("", "Pod").Ref(id.Namespace, ""), Labels: selector}}
+	if id.Kind == daemonSetKind { // A StatefulSet needs no right outside its namespace.
+		scopes = append(scopes, observe.Scope{Collection: meta.MustBuiltin("", "Node").Ref("", "")})
+	}
+	lists := from.List(scopes...)
+	for _, nodes := range lists[2:] {
+		r.nodes, r.nodesErr = observe.OfType[*corev1.Node](nodes), nodes.Err
+	}
+	revisions, pods := lists[0], lists[1]
+	if err := cmp.Or(revisions.Err, pods.Err, unlessForbidden(r.nodesErr)); err != nil {
 		return nil, err
 	}
 	r.revisions, r.pods = observe.OfType[*appsv1.ControllerRevision](revisions), observe.OfType[*corev1.Pod](pods)
-	r.nodes, r.nodesErr = observe.OfType[*corev1.Node](nodes), nodes.Err
 	return r.snapshot(c.now()), nil
 }
 

@@ -80,6 +80,9 @@ func newResizer(ctx context.Context, client kubernetes.Interface, id resources.I
 	if err != nil {
 		return nil, err
 	}
+	if id.Kind != daemonSetKind {
+		return nil, named(id, ofKind(jujuerrors.NotSupported, "only a DaemonSet has resources per node"))
+	}
 	s, err := c.snapshot(ctx, id)
 	if err != nil {
 		return nil, err

@@ -50,7 +50,7 @@ func Restart(ctx context.Context, client kubernetes.Interface, id resources.ID, 
 // completeWorkload is complete for a call that takes any kind with a pod template and a rollout.
 func (c *call) completeWorkload(id resources.ID) (resources.ID, error) {
 	id = c.withDefaults(id)
-	if id.Group != appsv1.GroupName || !slices.Contains([]string{daemonSetKind, "Deployment", "StatefulSet"}, id.Kind) {
+	if id.Group != appsv1.GroupName || !slices.Contains([]string{daemonSetKind, "Deployment", statefulSetKind}, id.Kind) {
 		return id, named(id, ofKind(jujuerrors.NotSupported, "only a Deployment, a StatefulSet or a DaemonSet of the group apps can be restarted"))
 	}
 	return id, checkName(id)

@@ -42,16 +42,16 @@ func plural(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// describe words the first few causes, each with its reason and nodes.
-func describe(causes []status.Cause) string {
+// describe words the first few causes, each with its reason and slots.
+func (s *Snapshot) describe(causes []status.Cause) string {
 	var parts []string
 	for _, c := range causes[:min(len(causes), 3)] {
 		text := c.Message
 		if !strings.Contains(text, c.Reason) {
 			text = c.Reason + ": " + text
 		}
-		if len(c.Nodes) > 0 {
-			text += " (on " + some(c.Nodes) + ")"
+		if slots := *s.workload.slotsIn(&c); len(slots) > 0 {
+			text += " (on " + some(slots) + ")"
 		}
 		parts = append(parts, text)
 	}
@@ -59,9 +59,9 @@ func describe(causes []status.Cause) string {
 }
 
 // because appends the causes, if there are any, to a message.
-func because(message string, causes []status.Cause) string {
+func (s *Snapshot) because(message string, causes []status.Cause) string {
 	if len(causes) == 0 {
 		return message
 	}
-	return message + ": " + describe(causes)
+	return message + ": " + s.describe(causes)
 }

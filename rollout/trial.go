@@ -12,66 +12,62 @@ import (
 	"github.com/davit-k8s/davit/status"
 )
 
-// trialGrace is short, because a pause does no harm and the nodes are without their pod.
-const trialGrace = 2 * probeInterval
-
 // trial returns the next step of a running canary.
 func (d *driver) trial(ctx context.Context, s *Snapshot) step {
-	chosen := s.where(func(n Node) bool { return n.Eligible && slices.Contains(d.state.Nodes, n.Name) })
-	// Beside the chosen nodes, these have the new revision: those that joined, or whose pod was replaced.
-	awaited := s.where(func(n Node) bool { return n.isUp() && n.Pod() != nil && n.Pod().Current && !n.isUpToDate() })
-	behind := filter(chosen, func(n Node) bool { return !n.isUpToDate() })
-	for _, n := range behind {
-		if !n.isUp() || n.Pod() == nil || !n.Pod().Current {
-			awaited = append(awaited, n)
-		}
-	}
+	chosen := s.chosen(d.state)
+	// Beside the chosen slots, these have the new revision: those that are new, or whose pod was replaced.
+	awaited := s.slotsWhere(func(sl slot) bool { return sl.isUp() && sl.hasCurrentPod() && !sl.isUpToDate() })
+	behind := filter(chosen, func(sl slot) bool { return !sl.isUpToDate() })
+	awaited = append(awaited, filter(behind, func(sl slot) bool { return !sl.isUp() || !sl.hasCurrentPod() })...)
 	if d.verdict == nil {
-		d.verdict = d.judge(ctx, s, chosen, awaited)
+		d.verdict = d.judge(ctx, s, awaited)
 	}
 	if d.verdict != nil {
 		return d.pausing(s)
 	}
-	if old := outdated(chosen); len(old) > 0 && s.Revision != nil {
-		return d.writing(func(ctx context.Context) error { return d.deletePods(ctx, old) })
+	if s.Revision != nil { // Until then, a pod that is deleted could come back with the old template.
+		switch p := s.workload.try(d, s); {
+		case p.take != nil:
+			return p.take
+		case len(p.awaited) > 0:
+			d.say("the new revision is on trial on %s; waiting for %s", some(namesOf(chosen)), some(namesOf(p.awaited)))
+			return d.pausingIfLate(ctx, s, p.awaited)
+		case len(behind) == 0:
+			return d.soaking(ctx, s, chosen, awaited)
+		}
 	}
-	if s.Revision != nil && len(behind) == 0 {
-		return d.soaking(ctx, s, chosen, awaited)
-	}
-	d.say("the new revision is ready on %d of %s: %s", len(chosen)-len(behind), plural(len(chosen), "canary node"), some(namesOf(chosen)))
+	d.say("the new revision is ready on %d of %s: %s", len(chosen)-len(behind), plural(len(chosen), "canary "+s.facts.noun), some(namesOf(chosen)))
 	return d.pausingIfLate(ctx, s, awaited)
 }
 
-// outdated returns the pods to replace. On a node that is down there would be no replacement.
-func outdated(nodes []Node) []Pod {
-	var pods []Pod
-	for _, n := range filter(nodes, Node.isUp) {
-		pods = append(pods, filter(n.Pods, func(p Pod) bool { return !p.Current && !p.Terminating })...)
-	}
-	return pods
+// chosen returns those of the canary's slots that should still run a pod.
+func (s *Snapshot) chosen(state canary.State) []slot {
+	names := state.Chosen()
+	return s.slotsWhere(func(sl slot) bool { return sl.wanted && slices.Contains(names, sl.name) })
 }
 
 // judge returns why the canary must pause, or nil.
-func (d *driver) judge(ctx context.Context, s *Snapshot, chosen, awaited []Node) *PausedError {
+func (d *driver) judge(ctx context.Context, s *Snapshot, awaited []slot) *PausedError {
 	switch {
 	case !d.state.IsOnTrial(s.raw):
-		return &PausedError{Reason: ReasonSpecChanged, Message: "someone else has changed the template"}
+		return &PausedError{Reason: s.facts.changed, Message: "someone else has changed the template"}
 	case !heldByOnDelete(s.raw):
-		return &PausedError{Reason: ReasonSpecChanged, Message: "someone else changed the update strategy, so more nodes may have the new revision"}
-	case len(chosen) == 0 && s.nodesErr == nil:
-		return &PausedError{Reason: ReasonNodesGone, Message: "none of its nodes is left: " + some(d.state.Nodes)}
+		return &PausedError{Reason: s.facts.changed, Message: "someone else changed the update strategy, so more pods may have the new revision"}
+	}
+	if deserted := s.workload.deserted(s, d.state); deserted != nil {
+		return deserted
 	}
 	causes := d.failures(s)
 	if len(causes) == 0 {
 		causes = s.restartsOver(d.state.MaxRestarts, d.state.Forgiven)
 	}
 	if len(causes) == 0 {
-		causes = d.lastingTroubles(ctx, s, awaited, trialGrace)
+		causes = d.lastingTroubles(ctx, s, awaited, s.facts.trialGrace)
 	}
 	if len(causes) == 0 {
 		return nil
 	}
-	return &PausedError{Reason: causes[0].Reason, Message: describe(causes), Causes: causes}
+	return &PausedError{Reason: causes[0].Reason, Message: s.describe(causes), Causes: causes}
 }
 
 // pausing records the verdict.
@@ -98,7 +94,7 @@ func (d *driver) late() bool {
 	return waited >= d.timeout
 }
 
-func (d *driver) pausingIfLate(ctx context.Context, s *Snapshot, awaited []Node) step {
+func (d *driver) pausingIfLate(ctx context.Context, s *Snapshot, awaited []slot) step {
 	if !d.late() {
 		return nil
 	}
@@ -109,12 +105,12 @@ func (d *driver) pausingIfLate(ctx context.Context, s *Snapshot, awaited []Node)
 	} else {
 		causes = s.whyNot(awaited, d.withEvents(ctx)(s))
 	}
-	d.verdict = &PausedError{Reason: ReasonTimeout, Message: because(message, causes), Causes: causes}
+	d.verdict = &PausedError{Reason: ReasonTimeout, Message: s.because(message, causes), Causes: causes}
 	return d.pausing(s)
 }
 
-// soaking returns the next step once the pods on the chosen nodes are available.
-func (d *driver) soaking(ctx context.Context, s *Snapshot, chosen, awaited []Node) step {
+// soaking returns the next step once the pods in the chosen slots are available.
+func (d *driver) soaking(ctx context.Context, s *Snapshot, chosen, awaited []slot) step {
 	if !d.soaked {
 		d.soaked, d.since = true, d.now()
 	}
@@ -168,10 +164,10 @@ func (d *driver) passesCheck(ctx context.Context, s *Snapshot) bool {
 }
 
 // fingerprint changes when a pod is replaced, restarts or turns unready, also while nobody watches.
-func fingerprint(nodes []Node) string {
+func fingerprint(slots []slot) string {
 	var facts []string
-	for _, n := range nodes {
-		pod := n.Pod()
+	for _, sl := range slots {
+		pod := sl.pod()
 		facts = append(facts, fmt.Sprint(pod.Object.UID, " ", pod.Restarts, " ", readySince(pod.Object).Unix()))
 	}
 	return canary.Digest(facts)

@@ -16,9 +16,10 @@ import (
 func (a *app) rolloutCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rollout",
-		Short: "See and release a DaemonSet node by node",
-		Long: `Rollout shows a DaemonSet node by node, and tries a new release on a few nodes
-before all. It installs nothing: a canary's state is kept on the DaemonSet.`,
+		Short: "See and release a DaemonSet or a StatefulSet pod by pod",
+		Long: `Rollout shows a DaemonSet node by node or a StatefulSet unit by unit, and tries
+a new release on a few pods before all. It installs nothing: a canary's state is
+kept on the workload.`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return fmt.Errorf("unknown command %q for \"davit rollout\"", args[0])
@@ -34,11 +35,11 @@ before all. It installs nothing: a canary's state is kept on the DaemonSet.`,
 	return cmd
 }
 
-const daemonSetArgument = "daemonset/NAME"
+const rolloutArgument = "(daemonset|statefulset)/NAME"
 
-// onDaemonSet completes a command whose argument is one DaemonSet.
-func (a *app) onDaemonSet(cmd *cobra.Command, run func(context.Context, cluster, resources.ID) error) *cobra.Command {
-	return a.onWorkload(cmd, daemonSetArgument, func(ctx context.Context, c cluster, r resources.Resource) error { return run(ctx, c, r.ID()) })
+// onRollout completes a command whose argument is one DaemonSet or StatefulSet.
+func (a *app) onRollout(cmd *cobra.Command, run func(context.Context, cluster, resources.ID) error) *cobra.Command {
+	return a.onWorkload(cmd, rolloutArgument, func(ctx context.Context, c cluster, r resources.Resource) error { return run(ctx, c, r.ID()) })
 }
 
 // onWorkload completes a command whose argument is one object, in the form that argument shows.
@@ -75,7 +76,7 @@ func (a *app) undoCommand() *cobra.Command {
 		Use:     "undo",
 		Short:   "Go back to an earlier revision",
 		Example: "  davit rollout undo ds/agent --to-revision 3 --wait",
-	}, daemonSetArgument, func(ctx context.Context, c cluster, id resources.ID) (resources.Change, error) {
+	}, rolloutArgument, func(ctx context.Context, c cluster, id resources.ID) (resources.Change, error) {
 		return rollout.Undo(ctx, c.Client, id, revision)
 	})
 	cmd.Flags().Int64Var(&revision, "to-revision", 0, "`number` of the revision, in place of the one before the current")

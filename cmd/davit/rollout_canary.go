@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	jujuerrors "github.com/juju/errors"
@@ -35,7 +36,7 @@ func (f *canaryFlags) addFlags(cmd *cobra.Command) {
 	flags.Int32Var(&f.maxRestarts, "max-restarts", 1, "the most restarts of one container")
 	flags.BoolVar(&f.manual, "manual", false, "stop after the soak, and leave the rest to promote")
 	flags.BoolVar(&f.applyOthers, "apply-others", false, "first apply the other objects that differ; an abort does not take them back")
-	flags.BoolVar(&f.dryRun, "dry-run", false, "check, name the nodes and change nothing")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "check, name the nodes or the unit, and change nothing")
 	flags.StringVar(&f.manager, "field-manager", "davit", "`name` under which fields are declared")
 	_ = cmd.MarkFlagRequired("filename")
 }
@@ -51,11 +52,6 @@ func (f *canaryFlags) options(cmd *cobra.Command) ([]rollout.Option, error) {
 	if cmd.Flags().Changed("nodes") {
 		opts = append(opts, rollout.Nodes(intstr.Parse(f.nodes)))
 	}
-	for _, opt := range opts {
-		if err := opt.Validate(); err != nil {
-			return nil, usageError("%s", err)
-		}
-	}
 	return opts, nil
 }
 
@@ -63,19 +59,25 @@ func (a *app) canaryCommand() *cobra.Command {
 	var f canaryFlags
 	cmd := &cobra.Command{
 		Use:   "canary -f PATH",
-		Short: "Try a DaemonSet's new template on a few nodes, then on all",
+		Short: "Try a new template on a few pods, then on all",
 		Long: `Canary puts a DaemonSet's new template on a few healthy nodes, waits for their
 pods, lets them soak, and then promotes it to all nodes.
+
+Of a StatefulSet it tries the highest unit that does not match --last. The others
+follow one at a time, and those that match --last at the end.
 
 When a new pod fails, it pauses, prints the cause and exits with 3. Then abort
 it, or resume it. If the command is cut off, the canary stays as it is.
 
-A pod that is made during a canary gets the new template, on whatever node.`,
+A pod that is made during a canary gets the new template, wherever it runs.`,
 		Example: `  davit rollout canary -f agent.yaml --nodes 2 --soak 5m
 
   # A tenth of the nodes, over all zones, and promote by hand
   davit rollout canary -f agent.yaml --nodes 10% --spread-over topology.kubernetes.io/zone --manual
-  davit rollout promote ds/agent`,
+  davit rollout promote ds/agent
+
+  # A StatefulSet, with its leader at the end
+  davit rollout canary -f db.yaml --last role=leader`,
 		Args: cobra.NoArgs,
 	}
 	f.addFlags(cmd)
@@ -101,30 +103,44 @@ A pod that is made during a canary gets the new template, on whatever node.`,
 	return cmd
 }
 
-// drivingOptions adds --timeout and --steady to a command that waits on a canary. The function
-// that it returns adds those, and the display of progress, to other options.
+// drivingOptions adds its flags to a command that drives a canary. The function that it
+// returns adds those, and the display of progress, to other options, and checks them all.
 func (a *app) drivingOptions(cmd *cobra.Command) func(...rollout.Option) ([]rollout.Option, error) {
 	var w waitFlags
 	cmd.Flags().DurationVar(&w.timeout, "timeout", 5*time.Minute, "how long the pods may go without progress")
 	w.addSteadyFlag(cmd)
+	last := cmd.Flags().String("last", "", "a StatefulSet's units whose pods match this label `selector` go at the end; the canary remembers it")
+	skipHooks := cmd.Flags().Bool("skip-hooks", false, "go on without the hooks of the program that started a StatefulSet's canary")
 	show := func(c rollout.Canary) {
 		if c.Phase == rollout.Running || c.Phase == rollout.Promoting || c.Phase == rollout.Aborting {
 			a.progress.show(c.ID, status.Report{Status: status.Status(c.Phase), Message: c.Message}, false)
 		}
 	}
 	return func(opts ...rollout.Option) ([]rollout.Option, error) {
+		if *last == "" && cmd.Flags().Changed("last") {
+			return nil, usageError("the selector of --last is empty")
+		}
+		opts = append(opts, rollout.Last(*last), rollout.SkipHooks(*skipHooks))
+		for _, opt := range opts {
+			if err := opt.Validate(); err != nil {
+				return nil, usageError("%s", err)
+			}
+		}
 		return append(opts, rollout.Timeout(w.timeout), rollout.Steady(w.steady), rollout.OnProgress(show)), w.check()
 	}
 }
 
 // leftChanged gives a failure in the course of a canary its exit code and the ways on.
 func leftChanged(c rollout.Canary, err error) error {
+	if errors.Is(err, rollout.ErrNeedsHooks) {
+		err = fmt.Errorf("%w\nhint: let the program that started it go on, or pass --skip-hooks to replace the units without them", err)
+	}
 	refused := errors.Is(err, resources.ErrConflict) || errors.Is(err, jujuerrors.NotValid)
 	if err == nil || (c.Phase == "" || refused) && !(applier.Result{Items: c.Others}).Changed() {
 		return err
 	}
 	if errors.Is(err, rollout.ErrPaused) {
-		target := fmt.Sprintf("-n %s daemonset/%s", c.ID.Namespace, c.ID.Name)
+		target := fmt.Sprintf("-n %s %s/%s", c.ID.Namespace, strings.ToLower(c.ID.Kind), c.ID.Name)
 		err = fmt.Errorf("%w\nhint: davit rollout abort %s takes it back, and resume carries on", err, target)
 	}
 	return &exitError{exitPartial, err}
@@ -132,7 +148,7 @@ func leftChanged(c rollout.Canary, err error) error {
 
 func (a *app) pauseCommand() *cobra.Command {
 	var reason string
-	cmd := a.onDaemonSet(&cobra.Command{
+	cmd := a.onRollout(&cobra.Command{
 		Use:     "pause",
 		Short:   "Stop a canary where it is",
 		Example: `  davit rollout pause ds/agent --reason "latency is up"`,
@@ -153,7 +169,7 @@ type steering func(context.Context, cluster, resources.ID, []rollout.Option) (ro
 func (a *app) steeringCommand(cmd *cobra.Command, steer steering) *cobra.Command {
 	driving := a.drivingOptions(cmd)
 	cmd.Example = "  davit rollout " + cmd.Use + " ds/agent"
-	return a.onDaemonSet(cmd, func(ctx context.Context, c cluster, id resources.ID) error {
+	return a.onRollout(cmd, func(ctx context.Context, c cluster, id resources.ID) error {
 		opts, err := driving()
 		if err != nil {
 			return err
@@ -172,7 +188,7 @@ func (a *app) resumeCommand() *cobra.Command {
 
 func (a *app) promoteCommand() *cobra.Command {
 	var force bool
-	cmd := a.steeringCommand(&cobra.Command{Use: "promote", Short: "Roll a canary's template out to all nodes"},
+	cmd := a.steeringCommand(&cobra.Command{Use: "promote", Short: "Roll a canary's template out to all nodes or units"},
 		func(ctx context.Context, c cluster, id resources.ID, opts []rollout.Option) (rollout.Canary, error) {
 			return rollout.Promote(ctx, c.Client, id, append(opts, rollout.Force(force))...)
 		})
@@ -181,7 +197,7 @@ func (a *app) promoteCommand() *cobra.Command {
 }
 
 func (a *app) abortCommand() *cobra.Command {
-	return a.steeringCommand(&cobra.Command{Use: "abort", Short: "Return every node to the revision from before the canary"},
+	return a.steeringCommand(&cobra.Command{Use: "abort", Short: "Return every pod to the revision from before the canary"},
 		func(ctx context.Context, c cluster, id resources.ID, opts []rollout.Option) (rollout.Canary, error) {
 			return rollout.Abort(ctx, c.Client, id, opts...)
 		})
@@ -193,11 +209,12 @@ type canaryState struct {
 	Reason  string        `json:"reason,omitempty"`
 	Message string        `json:"message"`
 	Nodes   []string      `json:"nodes,omitempty"`
+	Unit    string        `json:"unit,omitempty"`
 	Started time.Time     `json:"started,omitzero"`
 }
 
 func stateOf(c rollout.Canary) *canaryState {
-	return &canaryState{Phase: c.Phase, Reason: c.Reason, Message: c.Message, Nodes: c.Nodes, Started: c.Started}
+	return &canaryState{Phase: c.Phase, Reason: c.Reason, Message: c.Message, Nodes: c.Nodes, Unit: c.Unit, Started: c.Started}
 }
 
 // printCanary prints what became of a canary and the other objects, and returns failure.
@@ -220,7 +237,7 @@ func (a *app) printCanary(c rollout.Canary, dryRun bool, failure error) error {
 	return failure
 }
 
-// canaryItem is the DaemonSet, whose action is its canary's phase, or another object of the application.
+// canaryItem is the workload, whose action is its canary's phase, or another object of the application.
 type canaryItem struct {
 	item
 	Canary *canaryState `json:"canary,omitempty"`
@@ -229,11 +246,11 @@ type canaryItem struct {
 func canaryItems(c rollout.Canary, failure error) []canaryItem {
 	var items []canaryItem
 	if c.Phase != "" {
-		ds := item{identity: identityOf(c.ID), Action: resources.Action(c.Phase), Message: c.Message, Warnings: c.Warnings}
+		subject := item{identity: identityOf(c.ID), Action: resources.Action(c.Phase), Message: c.Message, Warnings: c.Warnings}
 		if paused, ok := errors.AsType[*rollout.PausedError](failure); ok {
-			ds.Causes = paused.Causes
+			subject.Causes = paused.Causes
 		}
-		items = append(items, canaryItem{ds, stateOf(c)})
+		items = append(items, canaryItem{subject, stateOf(c)})
 	}
 	for _, other := range c.Others {
 		items = append(items, canaryItem{item: resultItem(other)})

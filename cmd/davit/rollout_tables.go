@@ -16,23 +16,26 @@ import (
 	"github.com/davit-k8s/davit/rollout"
 )
 
-// nodesItem is a DaemonSet in the JSON output of rollout nodes.
+// nodesItem is a workload in the JSON output of rollout nodes.
 type nodesItem struct {
 	identity
 	Revision   *rollout.Revision  `json:"revision,omitempty"`
 	Canary     *canaryState       `json:"canary,omitempty"`
-	Nodes      []rollout.Node     `json:"nodes"`
+	Nodes      []rollout.Node     `json:"nodes,omitzero"`
+	Units      []rollout.Unit     `json:"units,omitzero"`
 	Mismatches []rollout.Mismatch `json:"mismatches,omitempty"`
 	Warnings   []string           `json:"warnings,omitempty"`
 }
 
 func (a *app) nodesCommand() *cobra.Command {
-	return a.onDaemonSet(&cobra.Command{
-		Use:   "nodes",
-		Short: "Show what a DaemonSet runs on each node",
-		Long: `Nodes prints a row for each pod, and for each node that should have one and has
-none. Below come the canary, and the containers whose image differs between nodes.`,
-		Example: "  davit rollout nodes ds/agent",
+	return a.onRollout(&cobra.Command{
+		Use:     "nodes",
+		Aliases: []string{"units"},
+		Short:   "Show a DaemonSet's nodes or a StatefulSet's units",
+		Long: `Nodes prints a row for each pod, and for each node or unit that should have one
+and has none. Below come the canary, and a DaemonSet's containers whose image
+differs between nodes.`,
+		Example: "  davit rollout nodes ds/agent\n\n  davit rollout units sts/db",
 	}, func(ctx context.Context, c cluster, id resources.ID) error {
 		s, err := rollout.Inspect(ctx, c.Client, id)
 		if err != nil {
@@ -42,9 +45,9 @@ none. Below come the canary, and the containers whose image differs between node
 			a.warn(id.String() + ": " + warning)
 		}
 		if !a.wantsJSON() {
-			return a.printNodes(s)
+			return a.printSnapshot(s)
 		}
-		out := nodesItem{identity: identityOf(s.ID), Revision: s.Revision, Nodes: s.Nodes, Mismatches: s.Mismatches(), Warnings: s.Warnings}
+		out := nodesItem{identity: identityOf(s.ID), Revision: s.Revision, Nodes: s.Nodes, Units: s.Units, Mismatches: s.Mismatches(), Warnings: s.Warnings}
 		if s.Canary != nil {
 			out.Canary = stateOf(*s.Canary)
 		}
@@ -52,7 +55,19 @@ none. Below come the canary, and the containers whose image differs between node
 	})
 }
 
-func (a *app) printNodes(s *rollout.Snapshot) error {
+func (a *app) printSnapshot(s *rollout.Snapshot) error {
+	rowsOf := nodeRows
+	if s.StatefulSet != nil {
+		rowsOf = unitRows
+	}
+	err := a.printTable(rowsOf(s))
+	if notes := notesOn(s); err == nil && len(notes) > 0 {
+		_, err = fmt.Fprintf(a.out, "\n%s\n", strings.Join(notes, "\n"))
+	}
+	return err
+}
+
+func nodeRows(s *rollout.Snapshot) [][]string {
 	rows := [][]string{{"NODE", "STATE", "POD", "REVISION", "CURRENT", "READY", "RESTARTS", "DETAIL"}}
 	for _, n := range s.Nodes {
 		state := string(n.State)
@@ -66,18 +81,31 @@ func (a *app) printNodes(s *rollout.Snapshot) error {
 			rows = append(rows, []string{n.Name, state, "-", "-", "-", "-", "-", "no pod"})
 		}
 		for _, p := range n.Pods {
-			revision := "-"
-			if p.Revision > 0 {
-				revision = strconv.FormatInt(p.Revision, 10)
-			}
-			rows = append(rows, []string{n.Name, state, p.Name, revision, yesOrNo(p.Current), yesOrNo(p.Ready), fmt.Sprint(p.Restarts), detailOf(p)})
+			rows = append(rows, append([]string{n.Name, state, p.Name}, podCells(p)...))
 		}
 	}
-	err := a.printTable(rows)
-	if notes := notesOn(s); err == nil && len(notes) > 0 {
-		_, err = fmt.Fprintf(a.out, "\n%s\n", strings.Join(notes, "\n"))
+	return rows
+}
+
+func unitRows(s *rollout.Snapshot) [][]string {
+	rows := [][]string{{"UNIT", "NODE", "REVISION", "CURRENT", "READY", "RESTARTS", "DETAIL"}}
+	for _, u := range s.Units {
+		if u.Pod == nil {
+			rows = append(rows, []string{u.Name, "-", "-", "-", "-", "-", "no pod"})
+			continue
+		}
+		rows = append(rows, append([]string{u.Name, cmp.Or(u.Pod.Object.Spec.NodeName, "-")}, podCells(*u.Pod)...))
 	}
-	return err
+	return rows
+}
+
+// podCells returns the columns from REVISION on.
+func podCells(p rollout.Pod) []string {
+	revision := "-"
+	if p.Revision > 0 {
+		revision = strconv.FormatInt(p.Revision, 10)
+	}
+	return []string{revision, yesOrNo(p.Current), yesOrNo(p.Ready), fmt.Sprint(p.Restarts), detailOf(p)}
 }
 
 func yesOrNo(b bool) string {
@@ -151,9 +179,9 @@ type revisionItem struct {
 }
 
 func (a *app) historyCommand() *cobra.Command {
-	return a.onDaemonSet(&cobra.Command{
+	return a.onRollout(&cobra.Command{
 		Use:     "history",
-		Short:   "List a DaemonSet's revisions",
+		Short:   "List the revisions of a DaemonSet or a StatefulSet",
 		Example: "  davit rollout history ds/agent",
 	}, func(ctx context.Context, c cluster, id resources.ID) error {
 		history, err := rollout.History(ctx, c.Client, id)

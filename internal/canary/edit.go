@@ -25,6 +25,17 @@ func (s Settings) OnDelete() bool {
 	return s.Strategy["type"] == string(appsv1.OnDeleteDaemonSetStrategyType)
 }
 
+// Partition returns how many of a StatefulSet's lowest units the user's strategy holds back.
+func (s Settings) Partition() int {
+	switch n := tree.At(s.Strategy, "rollingUpdate", "partition").(type) {
+	case int64:
+		return int(n)
+	case float64: // as read from a stored state
+		return int(n)
+	}
+	return 0
+}
+
 // Edit is a label, an annotation or a whole field that the canary changed.
 type Edit struct {
 	Path []string `json:"path"`
@@ -54,7 +65,7 @@ func editable(path []string) bool {
 // keep is the revisionHistoryLimit that saves that revision from being pruned,
 // or 0 if the declared one does.
 func Between(before, after tree.Object, inUse int) (s State, keep int64) {
-	s = State{Template: TemplateOf(after), Old: settingsOf(before), New: settingsOf(after)}
+	s = State{Template: TemplateOf(after), Old: SettingsOf(before), New: SettingsOf(after)}
 	if declared := s.New.HistoryLimit; declared != nil && *declared < int64(inUse) {
 		keep = int64(inUse)
 	} else if tree.Int(before, "spec", "revisionHistoryLimit") == tree.Int(after, "spec", "revisionHistoryLimit") {
@@ -74,76 +85,77 @@ func Between(before, after tree.Object, inUse int) (s State, keep int64) {
 	return s, keep
 }
 
-func settingsOf(ds tree.Object) Settings {
-	s := Settings{Strategy: tree.Map(ds, "spec", "updateStrategy")}
+// SettingsOf returns the settings that a workload has.
+func SettingsOf(workload tree.Object) Settings {
+	s := Settings{Strategy: tree.Map(workload, "spec", "updateStrategy")}
 	if s.Strategy == nil { // only a server fills in the default
 		s.Strategy = tree.Object{}
 	}
-	if tree.At(ds, "spec", "revisionHistoryLimit") != nil {
-		s.HistoryLimit = new(tree.Int(ds, "spec", "revisionHistoryLimit"))
+	if tree.At(workload, "spec", "revisionHistoryLimit") != nil {
+		s.HistoryLimit = new(tree.Int(workload, "spec", "revisionHistoryLimit"))
 	}
 	return s
 }
 
-// Store returns ds with the state, and with the strategy that goes with its phase.
-func (s State) Store(ds tree.Object) tree.Object {
+// Store returns workload with the state, and with the strategy that goes with its phase. Only a DaemonSet is promoted by its controller.
+func (s State) Store(workload tree.Object) tree.Object {
 	strategy := tree.Object{"type": string(appsv1.OnDeleteDaemonSetStrategyType)}
-	if s.Phase == Promoting {
+	if s.Phase == Promoting && !s.HasUnits() {
 		strategy = s.New.Strategy
 	}
-	return tree.With(tree.With(ds, strategy, "spec", "updateStrategy"), s.Encode(), "metadata", "annotations", stored.CanaryAnnotation)
+	return tree.With(tree.With(workload, strategy, "spec", "updateStrategy"), s.Encode(), "metadata", "annotations", stored.CanaryAnnotation)
 }
 
-// Release returns ds without the state, and with the user's settings.
-func (s Settings) Release(ds tree.Object) tree.Object {
+// Release returns workload without the state, and with the user's settings.
+func (s Settings) Release(workload tree.Object) tree.Object {
 	if s.HistoryLimit != nil {
-		ds = tree.With(ds, *s.HistoryLimit, "spec", "revisionHistoryLimit")
+		workload = tree.With(workload, *s.HistoryLimit, "spec", "revisionHistoryLimit")
 	}
-	return tree.Without(tree.With(ds, s.Strategy, "spec", "updateStrategy"), "metadata", "annotations", stored.CanaryAnnotation)
+	return tree.Without(tree.With(workload, s.Strategy, "spec", "updateStrategy"), "metadata", "annotations", stored.CanaryAnnotation)
 }
 
-// Revert returns ds without the Edits. A value that someone has changed since stays theirs.
-func (s State) Revert(ds tree.Object) tree.Object {
+// Revert returns workload without the Edits. A value that someone has changed since stays theirs.
+func (s State) Revert(workload tree.Object) tree.Object {
 	for _, e := range s.Edits {
-		switch now := tree.At(ds, e.Path...); {
+		switch now := tree.At(workload, e.Path...); {
 		case Digest(now) == e.Written && e.Was == nil:
-			ds = tree.Without(ds, e.Path...)
+			workload = tree.Without(workload, e.Path...)
 		case Digest(now) == e.Written:
-			ds = tree.With(ds, e.Was, e.Path...)
+			workload = tree.With(workload, e.Was, e.Path...)
 		case record.IsKey(e.Path[len(e.Path)-1]):
-			ds = mergeRecords(ds, e)
+			workload = mergeRecords(workload, e)
 		}
 	}
-	return ds
+	return workload
 }
 
 // mergeRecords mends a record that an Apply has written during the canary. That
 // Apply's fields stay, while the template and the other Edits go back.
-func mergeRecords(ds tree.Object, e Edit) tree.Object {
+func mergeRecords(workload tree.Object, e Edit) tree.Object {
 	text, _ := e.Was.(string)
 	was, _ := record.Decode(text) // without one, nothing was declared
-	now, err := record.Decode(tree.String(ds, e.Path...))
+	now, err := record.Decode(tree.String(workload, e.Path...))
 	if err != nil {
-		return ds
+		return workload
 	}
-	return tree.With(ds, record.Encode(withTemplate(now.Union(was), was)), e.Path...)
+	return tree.With(workload, record.Encode(withTemplate(now.Union(was), was)), e.Path...)
 }
 
-// Rewind returns ds with the template of a revision. The controller gives a
-// revision the annotations that the DaemonSet had then, so the records go back
+// Rewind returns workload with the template of a revision. The controller gives a
+// revision the annotations that the workload had then, so the records go back
 // with the template, and the next Apply removes what only that template has.
-func Rewind(ds, template tree.Object, annotations map[string]string) tree.Object {
+func Rewind(workload, template tree.Object, annotations map[string]string) tree.Object {
 	for key, text := range annotations {
 		if !record.IsKey(key) {
 			continue
 		}
 		then, errThen := record.Decode(text)
-		now, errNow := record.Decode(tree.Annotation(ds, key))
+		now, errNow := record.Decode(tree.Annotation(workload, key))
 		if cmp.Or(errThen, errNow) == nil && !then["spec"]["template"].Equal(now["spec"]["template"]) {
-			ds = tree.With(ds, record.Encode(withTemplate(now, then)), "metadata", "annotations", key)
+			workload = tree.With(workload, record.Encode(withTemplate(now, then)), "metadata", "annotations", key)
 		}
 	}
-	return tree.With(ds, template, "spec", "template")
+	return tree.With(workload, template, "spec", "template")
 }
 
 // withTemplate returns fields with the template's part of another record.

@@ -1,5 +1,5 @@
 // Package canary is the stored format of a canary's state, and the edits of a
-// DaemonSet that begin and end one. It is pure.
+// DaemonSet or a StatefulSet that begin and end one. It is pure.
 //
 // The state is one JSON object in the annotation stored.CanaryAnnotation. A
 // reader ignores fields that it does not know, so a change that an older
@@ -20,8 +20,12 @@ import (
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// Version is the format that this release writes.
-const Version = 1
+// The versions of the format. A state has the lowest that can hold it, so that
+// a release that knows only DaemonSets still reads theirs.
+const (
+	nodesVersion = 1
+	unitsVersion = 2
+)
 
 // Phase is how far a canary has come.
 type Phase string
@@ -41,7 +45,9 @@ type State struct {
 	Version int       `json:"v"`
 	Phase   Phase     `json:"phase"`
 	Started time.Time `json:"started"`
-	Nodes   []string  `json:"nodes"`
+	// A DaemonSet's state has Nodes, and a StatefulSet's has Units.
+	Nodes []string `json:"nodes,omitempty"`
+	Units Units    `json:"units,omitzero"`
 	// Template is the [Digest] of the template on trial.
 	Template string `json:"template"`
 	// From is the ControllerRevision that an abort returns to.
@@ -83,6 +89,26 @@ type Pause struct {
 	Reason  string    `json:"reason"`
 	Message string    `json:"message"`
 	Since   time.Time `json:"since"`
+	// Promoting says that a StatefulSet was past its trial, so that a resume goes on with the promotion.
+	Promoting bool `json:"promoting,omitempty"`
+}
+
+// HasUnits reports whether the state is that of a StatefulSet.
+func (s State) HasUnits() bool { return s.Units.Canary != "" }
+
+// Chosen names the nodes, or the unit, on which the new revision is tried.
+func (s State) Chosen() []string {
+	if s.HasUnits() {
+		return []string{s.Units.Canary}
+	}
+	return s.Nodes
+}
+
+func (s State) version() int {
+	if s.HasUnits() {
+		return unitsVersion
+	}
+	return nodesVersion
 }
 
 // Soak returns how long the pods must stay ready.
@@ -101,13 +127,13 @@ func Digest(value any) string {
 
 // Encode returns the annotation's value.
 func (s State) Encode() string {
-	s.Version = Version
+	s.Version = s.version()
 	data, _ := json.Marshal(s) // it holds only trees and plain values
 	return string(data)
 }
 
-// Text returns the annotation's value on a DaemonSet, or "".
-func Text(ds tree.Object) string { return tree.Annotation(ds, stored.CanaryAnnotation) }
+// Text returns the annotation's value on a workload, or "".
+func Text(workload tree.Object) string { return tree.Annotation(workload, stored.CanaryAnnotation) }
 
 // Decode reads the annotation's value. A damaged state is NotValid and a newer
 // one NotSupported. The errors never quote the text.
@@ -115,10 +141,10 @@ func Decode(text string) (State, error) {
 	var head struct {
 		Version int `json:"v"`
 	}
-	if json.Unmarshal([]byte(text), &head) == nil && head.Version > Version {
+	if json.Unmarshal([]byte(text), &head) == nil && head.Version > unitsVersion {
 		return State{}, jujuerrors.WithType(fmt.Errorf(
 			"its canary was started by a newer davit (state version %d, and this release reads %d); use that release",
-			head.Version, Version), jujuerrors.NotSupported)
+			head.Version, unitsVersion), jujuerrors.NotSupported)
 	}
 	var s State
 	err := errors.New("it is not JSON of the expected shape")
@@ -126,11 +152,16 @@ func Decode(text string) (State, error) {
 		err = s.check()
 	}
 	if err != nil {
-		return State{}, jujuerrors.WithType(fmt.Errorf(
-			"the state of its canary is damaged: %w; remove the annotation %s and apply the release that you want, with its update strategy",
-			err, stored.CanaryAnnotation), jujuerrors.NotValid)
+		return State{}, Damaged(err)
 	}
 	return s, nil
+}
+
+// Damaged returns the error for a state that cannot be trusted, with the way past it.
+func Damaged(why error) error {
+	return jujuerrors.WithType(fmt.Errorf(
+		"the state of its canary is damaged: %w; remove the annotation %s and apply the release that you want, with its update strategy",
+		why, stored.CanaryAnnotation), jujuerrors.NotValid)
 }
 
 func (s State) check() error {
@@ -138,9 +169,10 @@ func (s State) check() error {
 		field string
 		valid bool
 	}{
-		{"v", s.Version == Version},
+		{"v", s.Version == s.version()},
 		{"phase", slices.Contains([]Phase{Running, Paused, Passed, Promoting, Aborting}, s.Phase)},
-		{"nodes", len(s.Nodes) > 0},
+		{"nodes", len(s.Nodes) > 0 != s.HasUnits()},
+		{"units", !s.HasUnits() || s.Units.isValid()},
 		{"template", s.Template != ""},
 		{"from", s.From.Name != "" && s.From.Number > 0},
 		{"soakMillis", s.SoakMillis >= 0 && s.Soak().Milliseconds() == s.SoakMillis},

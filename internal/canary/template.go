@@ -9,15 +9,17 @@ import (
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// TemplateOf returns the digest of a DaemonSet's pod template. It leaves out nulls, which
+// TemplateOf returns the digest of a workload's pod template. It leaves out nulls, which
 // depend on the server's version, and on whether the answer came as JSON or as protobuf.
-func TemplateOf(ds tree.Object) string { return Digest(withoutNulls(tree.At(ds, "spec", "template"))) }
+func TemplateOf(workload tree.Object) string {
+	return Digest(withoutNulls(tree.At(workload, "spec", "template")))
+}
 
-// IsOnTrial reports whether a DaemonSet has the template that the canary tries.
+// IsOnTrial reports whether a workload has the template that the canary tries.
 // A stored digest may also be that of the server's JSON with its nulls.
-func (s State) IsOnTrial(ds tree.Object) bool {
+func (s State) IsOnTrial(workload tree.Object) bool {
 	isStored := func(form tree.Object) bool { return Digest(form) == s.Template }
-	return TemplateOf(ds) == s.Template || slices.ContainsFunc(jsonForms(tree.Map(ds, "spec", "template")), isStored)
+	return TemplateOf(workload) == s.Template || slices.ContainsFunc(jsonForms(tree.Map(workload, "spec", "template")), isStored)
 }
 
 // jsonForms returns the ways in which servers write a template. Before Kubernetes 1.34, each metadata has a null creationTimestamp.

@@ -1,6 +1,8 @@
 package goal
 
 import (
+	"slices"
+
 	jujuerrors "github.com/juju/errors"
 
 	"github.com/davit-k8s/davit/internal/canary"
@@ -10,9 +12,9 @@ import (
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// Canary lets an Apply change a DaemonSet that has a canary, or start one.
+// Canary lets an Apply change a workload that has a canary, or start one.
 type Canary struct {
-	// Previewed is the DaemonSet that the canary was planned for. Any other is [ErrMovedOn]. It may be nil.
+	// Previewed is the workload that the canary was planned for. Any other is [ErrMovedOn]. It may be nil.
 	Previewed tree.Object
 	// State is stored in the same write. It may be nil.
 	State *canary.State
@@ -20,7 +22,7 @@ type Canary struct {
 	HistoryLimit int64
 }
 
-// ErrMovedOn means that a canary or its DaemonSet has changed since it was read.
+// ErrMovedOn means that a canary or its workload has changed since it was read.
 const ErrMovedOn = jujuerrors.ConstError("the canary's state has changed")
 
 // IsAsPreviewed reports whether live is what a preview was made from, its status aside.
@@ -43,13 +45,16 @@ func (c Canary) amend(live, target tree.Object) (tree.Object, error) {
 	return c.State.Store(target), nil
 }
 
+// heldFields must not change during a canary: the template, and what only a recreate could change, which would lose the state.
+var heldFields = []string{"spec.template", "spec.selector", "spec.serviceName", "spec.podManagementPolicy", "spec.volumeClaimTemplates"}
+
 // containCanary keeps an Apply from turning a canary that is in progress into a full rollout.
 func containCanary(id meta.ID, live, target tree.Object) (tree.Object, error) {
 	if canary.Text(live) == "" {
 		return target, nil
 	}
 	for _, field := range merge.Fields(merge.Effective(merge.Changes(live, target))) {
-		if merge.Within(field, "spec.template") {
+		if slices.ContainsFunc(heldFields, func(held string) bool { return merge.Within(field, held) }) {
 			return nil, &errkind.ConflictError{ID: id, Reason: "a canary is in progress and this would change " + field + "; promote or abort it first"}
 		}
 	}
