@@ -23,7 +23,8 @@ var errAborted = errors.New("it was aborted")
 // Abort undoes the open run of a set from its journal, as the run's own process would have. If that run had
 // replaced others that were open, it undoes those too. The Result lists what it has put back.
 //
-// If something cannot be put back, the error is [ErrPartial], and the run stays open. A set with no open run is NotFound.
+// If something cannot be put back, the error is [ErrPartial], and the run stays open unless all of that is forward-only.
+// A set with no open run is NotFound.
 // Abort waits for the Lease as a run does, and with [Wait] until what was active is active again. Options that shape
 // declarations are NotValid, and so are [DryRun], [Expect], [NoRollback] and [NoBlock].
 func Abort(ctx context.Context, client kubernetes.Interface, set string, opts ...Option) (Result, error) {
@@ -54,19 +55,25 @@ func (d *driver) abort(ctx context.Context) (result Result, err error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	defer d.letGo(ctx)
-	for first := true; err == nil && (first || d.shared.KeepsLease); first = false {
-		var items []Item
-		if items, err = d.abortLatest(ctx, stop); err != nil && !first && !errors.Is(err, ErrPartial) {
+	var left []execute.Left
+	for first := true; err == nil && !hasIncompleteUndo(left) && (first || d.shared.KeepsLease); first = false {
+		var more []execute.Left
+		if more, err = d.abortLatest(ctx, stop); err != nil && !first && !errors.Is(err, ErrPartial) {
 			err = errors.Join(err, d.stillOpen("only the later ones are undone"))
 		}
-		result.Items = withLater(result.Items, items)
+		left, result.Items = append(left, more...), withLater(result.Items, d.result().Items)
 	}
 	result.Warnings = d.shared.Reporter.Warnings()
-	return result, err
+	return result, errors.Join(partial(left), err)
+}
+
+// hasIncompleteUndo is false if all that is left changed was meant to be.
+func hasIncompleteUndo(left []execute.Left) bool {
+	return slices.ContainsFunc(left, func(l execute.Left) bool { return !l.IsForwardOnly() })
 }
 
 // abortLatest undoes the newest open run. It keeps the Lease if there is an earlier one.
-func (d *driver) abortLatest(ctx context.Context, stop context.CancelCauseFunc) ([]Item, error) {
+func (d *driver) abortLatest(ctx context.Context, stop context.CancelCauseFunc) ([]execute.Left, error) {
 	store := d.shared.Set.Store
 	open, isOpen, err := d.findOpenRunUnderLease(ctx, stop)
 	if err != nil || !isOpen {
@@ -89,10 +96,10 @@ func (d *driver) abortLatest(ctx context.Context, stop context.CancelCauseFunc) 
 	switch {
 	case whyNotUndone != nil:
 		err = d.stillOpen("that cannot be undone, since " + whyNotUndone.Error())
-	case len(left) == 0 && d.shared.Set.IsUnsure():
+	case !hasIncompleteUndo(left) && d.shared.Set.IsUnsure():
 		err = d.stillOpen("though its objects are as they were, it could not be closed")
 	}
-	return d.result().Items, errors.Join(partial(left), err)
+	return left, err
 }
 
 // findOpenRunUnderLease takes the Lease unless the run holds it, and reads the set's bookkeeping.

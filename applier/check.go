@@ -45,6 +45,7 @@ func (o Options) check() []error {
 	refuse(o.Timeout < 0 || o.UndoTimeout < 0 || o.LeaseTimeout != nil && *o.LeaseTimeout < 0, "a timeout is negative")
 	refuse(o.Expects && o.Expect == nil, "the option Expect has no plan; only a dry run that succeeds returns one")
 	refuse(o.DeleteSet && o.Set == "", "there is no set to delete: none is named")
+	refuse(o.DeleteSet && o.NoPrune, "the option NoPrune does not apply to a run that ends its set")
 	refuse(len(o.TakeFrom) > 0 && o.Set == "", "TakeFrom needs a set for the members to move to")
 	refuse((o.NoBlock || o.SuspendOnCancel) && o.Set == "", "NoBlock and SuspendOnCancel need a set, which keeps the run open")
 	for _, label := range o.Labels {

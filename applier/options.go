@@ -44,6 +44,7 @@ type Options struct {
 	LeaseTimeout    *time.Duration // nil without the option
 	Set             string
 	AllowEmpty      bool
+	NoPrune         bool
 	DeleteSet       bool
 	Teardown        bool
 	History         *int // nil without the option
@@ -120,8 +121,12 @@ type (
 	// those that the queue no longer applies. A set belongs to its [Namespace].
 	// Only the types of package resources, those that embed one, and a [resources.Wrapper] of one become members.
 	Set string
-	// AllowEmpty lets a [Set] run with nothing to apply, and so prune every member.
+	// AllowEmpty lets a run that declares nothing prune every other member of its [Set]. Without it a queue
+	// with nothing to apply is NotValid, and one with only observations or foreign resources runs as with [NoPrune].
 	AllowEmpty bool
+	// NoPrune makes the run of a [Set] apply and delete just what is queued. The other members stay, though a workload among them still
+	// restarts for its settings. The run's revision is the current one with these declarations in it. While another run is open it is [ErrBusy].
+	NoPrune bool
 	// DeleteSet makes a run with an empty queue delete its [Set]. Unlike a prune, it needs no [AllowDataLoss]
 	// for a claim that was never bound. A member that is kept loses the set's marks, so that any set may take it.
 	DeleteSet bool
@@ -154,6 +159,7 @@ func (v UndoTimeout) to(o *Options)   { o.UndoTimeout = time.Duration(v) }
 func (v LeaseTimeout) to(o *Options)  { o.LeaseTimeout = new(time.Duration(v)) }
 func (v Set) to(o *Options)           { o.Set = string(v) }
 func (v AllowEmpty) to(o *Options)    { o.AllowEmpty = bool(v) }
+func (v NoPrune) to(o *Options)       { o.NoPrune = bool(v) }
 func (v DeleteSet) to(o *Options)     { o.DeleteSet = bool(v) }
 func (v Teardown) to(o *Options)      { o.Teardown = bool(v) }
 func (v OnProgress) to(o *Options)    { o.OnProgress = v }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/execute"
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/meta"
@@ -92,6 +93,9 @@ func isSecretValue(id meta.ID, path string) bool {
 func shown(id meta.ID, path string, value any, s seal) json.RawMessage {
 	if value == nil {
 		return nil
+	}
+	if mark, isText := value.(string); isText && strings.Contains(path, stored.RestartMarkAnnotation) { // Its token is new after any change to the workload.
+		value = goal.CauseIn(mark)
 	}
 	text := encodeValue(value)
 	if isSecretValue(id, path) {

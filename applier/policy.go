@@ -3,12 +3,14 @@ package applier
 import "github.com/davit-k8s/davit/resources"
 
 // Policy says when one queued object is written and how it is updated. It is the Go form of the annotations step,
-// after, wait, update, ignore, shared and keep under davit-k8s.github.io/. Only the last two add their annotation
-// to the object, since later runs and other sets go by it. A Policy works for any [resources.Resource]. [resources.Health] is the Go form of the annotations ready and failed.
+// after, wait, update, ignore, shared, keep, restart and forward-only under davit-k8s.github.io/. Only the last four add
+// their annotation to the object, since later runs and other sets go by it.
+//
+// A Policy works for any [resources.Resource]. [resources.Health] is the Go form of the annotations ready and failed.
 //
 // A field that is zero leaves the annotation, or the default, in force. Several policies may name one object.
 // Their After and Ignore add to each other and to the annotations, and the last Step or Update wins. A Policy for
-// an object that is not queued is NotValid, unless the run applies nothing. It then holds for the member that is pruned.
+// an object that is not queued is NotValid, unless the run applies nothing or has [NoPrune]. It then holds for that member.
 type Policy struct {
 	// ID names the object, with its group. Without a namespace it is in that of the [Namespace] option.
 	ID resources.ID
@@ -33,7 +35,25 @@ type Policy struct {
 	Shared bool
 	// Keep lets only a queued Delete remove the object. No prune, recreate or undo does, and it gets no [Owner].
 	Keep bool
+	// Restart says for which changes to its ConfigMaps and Secrets a Deployment, a StatefulSet or a DaemonSet restarts.
+	Restart Restart
+	// ForwardOnly keeps every undo and [Rollback] from changing the object, pruning it or bringing it back, as a rotated
+	// password or a revoked right needs. No revision stores its content. A failed run that has changed it is [ErrPartial].
+	ForwardOnly bool
 }
+
+// Restart says when a run restarts a workload for its settings.
+type Restart string
+
+const (
+	// RestartAuto is for a key that reaches its containers only at their start: through env, envFrom or a subPath.
+	// That is the default, unless the workload has the annotations of Stakater's Reloader.
+	RestartAuto Restart = "auto"
+	// RestartAlways is also for a key of a mounted volume, for a program that reads its files only once.
+	RestartAlways Restart = "always"
+	// RestartNever leaves its pods alone.
+	RestartNever Restart = "never"
+)
 
 func (v Policy) to(o *Options) { o.Policies = append(o.Policies, v) }
 

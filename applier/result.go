@@ -21,7 +21,8 @@ import (
 const ErrPartial = jujuerrors.ConstError("the batch is partly applied")
 
 // ErrBusy means that another run of the set held its Lease for all of the [LeaseTimeout] or, without that option,
-// the [Timeout]. This run has not changed the set, so try again later. The error is juju's Timeout as well.
+// the [Timeout]. This run has not changed the set, so try again later. The error is then juju's Timeout as well.
+// A run with [NoPrune] also gets it while its set has another run open.
 const ErrBusy = jujuerrors.ConstError("another run of the set is under way")
 
 // What can become of an object in a batch, beside the actions of a single write.
@@ -44,7 +45,7 @@ const (
 // Result is what a run did. It can be encoded as JSON.
 type Result struct {
 	// Items has one entry for each queued write, in the order queued, and then one for each object that left the
-	// set, and for each hook that runs a second time. A Namespace that [CreateNamespace] made comes before them
+	// set, for each hook that runs a second time, and for each restart that is a write of its own. A Namespace that [CreateNamespace] made comes before them
 	// all.
 	Items []Item
 	// Warnings are about the run as a whole. Those about one object are in its Change.
@@ -70,7 +71,7 @@ type Item struct {
 	Action resources.Action
 	// Change is the write, also when it was undone. Its Undo is nil.
 	Change resources.Change
-	// Message says why the object was kept or skipped, or what its undo left out on purpose.
+	// Message says why the object was kept, skipped or restarted, or what its undo left out on purpose.
 	Message string
 	// Err is why its write failed.
 	Err error

@@ -92,6 +92,7 @@ func (o Options) refuseDeclaring(why string) error {
 		"FieldManager": o.FieldManager != "", "Label": len(o.Labels) > 0, "Owner": len(o.Owners) > 0, "Policy": len(o.Policies) > 0,
 		"RespectOwners": o.RespectOwners, "TakeOver": len(o.TakeOver) > 0, "Adopt": o.Adopt != "", "HelmHooks": o.HelmHooks,
 		"DeleteSet": o.DeleteSet, "InOrder": o.InOrder, "History": o.History != nil, "TakeFrom": len(o.TakeFrom) > 0, "Teardown": o.Teardown,
+		"NoPrune": o.NoPrune,
 	})
 }
 

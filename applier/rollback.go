@@ -43,6 +43,7 @@ type RollbackTarget struct {
 //
 // A revision cannot replay a resource that is no [resources.Inspector], an observation, or a wrapper that applied
 // something other than its Inspect showed. Such an object is left as it is, and is [Kept] in the Result.
+// So is one that is forward-only. The current revision's [Policy.Ignore] and [Policy.Keep] hold too.
 //
 // An unknown revision is NotFound, and a damaged one is NotValid. If another run changes the default target while
 // this one waits for the Lease, that is [resources.ErrConflict].
@@ -53,7 +54,7 @@ func Rollback(ctx context.Context, client kubernetes.Interface, set string, to i
 		return Result{}, err
 	}
 	o := Resolve(append(slices.Clone(opts), Set(set))...)
-	if err := refuseOptions("a rollback neither deletes its set nor runs a hook", map[string]bool{"DeleteSet": o.DeleteSet, "HelmHooks": o.HelmHooks}); err != nil {
+	if err := refuseOptions("a rollback declares all of its set, and runs no hook", map[string]bool{"DeleteSet": o.DeleteSet, "HelmHooks": o.HelmHooks, "NoPrune": o.NoPrune}); err != nil {
 		return Result{}, fmt.Errorf("set %s: %w", store, err)
 	}
 	return job{client: client, options: o}.rollBack(ctx, store, to)
@@ -61,7 +62,7 @@ func Rollback(ctx context.Context, client kubernetes.Interface, set string, to i
 
 // rollBack runs a job that has no entries yet with those of a revision.
 func (j job) rollBack(ctx context.Context, store *release.Store, to int) (Result, error) {
-	replay, err := store.Replay(ctx, to)
+	replay, err := store.ReplayForRollback(ctx, to)
 	if err != nil {
 		return Result{}, err
 	}

@@ -14,7 +14,7 @@ import (
 
 func (o Options) settings() openrun.Settings {
 	s := openrun.Settings{
-		Identity: openrun.Identity{Declaring: o.declaring(), HelmHooks: o.HelmHooks, DeleteSet: o.DeleteSet},
+		Identity: openrun.Identity{Declaring: o.declaring(), HelmHooks: o.HelmHooks, DeleteSet: o.DeleteSet, NoPrune: o.NoPrune},
 		InOrder:  o.InOrder, AllowEmpty: o.AllowEmpty, CreateNamespace: o.CreateNamespace, Recreate: o.Recreate, AllowDataLoss: o.AllowDataLoss,
 		TakeOver: o.TakeOver, TakeFrom: o.TakeFrom, Teardown: o.Teardown, Adopt: string(o.Adopt), Conflicts: string(o.Conflicts), Propagation: string(o.Propagation),
 		History: o.History, Author: o.Author, Message: o.Message, Timeout: o.Timeout, HasPlan: o.Expects,
@@ -45,7 +45,7 @@ func (o Options) withSettings(s openrun.Settings) Options {
 	o = o.withDeclaring(s.Declaring)
 	o.HelmHooks, o.DeleteSet, o.InOrder, o.AllowEmpty, o.CreateNamespace = s.HelmHooks, s.DeleteSet, s.InOrder, s.AllowEmpty, s.CreateNamespace
 	o.TakeOver, o.Adopt, o.History = s.TakeOver, resources.Adoption(s.Adopt), s.History
-	o.TakeFrom, o.Teardown = s.TakeFrom, s.Teardown
+	o.TakeFrom, o.Teardown, o.NoPrune = s.TakeFrom, s.Teardown, s.NoPrune
 	o.Recreate, o.AllowDataLoss = o.Recreate || s.Recreate, o.AllowDataLoss || s.AllowDataLoss
 	o.Conflicts, o.Propagation = cmp.Or(o.Conflicts, resources.ConflictPolicy(s.Conflicts)), cmp.Or(o.Propagation, resources.Propagation(s.Propagation))
 	o.Author, o.Message, o.Timeout = cmp.Or(o.Author, s.Author), cmp.Or(o.Message, s.Message), cmp.Or(o.Timeout, s.Timeout)

@@ -52,6 +52,7 @@ func (o Options) declaring() revision.Options {
 	for _, p := range o.Policies {
 		stored.Policies = append(stored.Policies, revision.Policy{
 			ID: revision.ObjectID(p.ID), Step: p.Step, After: revision.ObjectID(p.After), NoWait: p.NoWait, Update: string(p.Update), Ignore: p.Ignore, Shared: p.Shared, Keep: p.Keep,
+			Restart: string(p.Restart), ForwardOnly: p.ForwardOnly,
 		})
 	}
 	return stored
@@ -70,6 +71,7 @@ func (o Options) withDeclaring(stored revision.Options) Options {
 	for _, p := range stored.Policies {
 		o.Policies = append(o.Policies, Policy{
 			ID: resources.ID(p.ID), Step: p.Step, After: resources.ID(p.After), NoWait: p.NoWait, Update: Update(p.Update), Ignore: p.Ignore, Shared: p.Shared, Keep: p.Keep,
+			Restart: Restart(p.Restart), ForwardOnly: p.ForwardOnly,
 		})
 	}
 	return o
@@ -79,7 +81,7 @@ func (o Options) withDeclaring(stored revision.Options) Options {
 func (o Options) forPlanner(api *kube.API) plan.Request {
 	return plan.Request{
 		Declaring: o.declaring(), Settings: o.settings(), Namespace: o.Namespace, NoBlock: o.NoBlock, Retry: o.Retry,
-		AllowEmpty: o.AllowEmpty, DeleteSet: o.DeleteSet, Teardown: o.Teardown, History: o.History, HasMessage: o.Message != "",
+		AllowEmpty: o.AllowEmpty, NoPrune: o.NoPrune, DeleteSet: o.DeleteSet, Teardown: o.Teardown, History: o.History, HasMessage: o.Message != "",
 		TakeOver: o.TakeOver, Adopt: goal.Adoption(o.Adopt), HelmHooks: o.HelmHooks, CreateNamespace: o.CreateNamespace,
 		Recreate: o.Recreate, AllowDataLoss: o.AllowDataLoss, OrphansDependants: o.Propagation == resources.Orphan,
 		InOrder: o.InOrder, Wait: o.Wait, DryRun: o.DryRun, NoRollback: o.NoRollback,

@@ -21,7 +21,9 @@ Annotations under davit-k8s.github.io/ change how one object is treated:
   update: never             when it exists: never, recreate, recreate-orphan, once or always
   ignore: spec.replicas     declare these fields on create, then leave them to others
   shared: "true"            apply it without making it a member of the set
-  keep: "true"              let only a delete of its KIND/NAME remove it`,
+  keep: "true"              let only a delete of its KIND/NAME remove it
+  forward-only: "true"      let no undo or rollback take back a change to it
+  restart: always           restart its pods for changed settings: auto, always or never`,
 		Example: `  # Apply a folder, and wait until it runs
   davit apply -f deploy/ --wait
 

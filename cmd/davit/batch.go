@@ -27,7 +27,7 @@ type batchFlags struct {
 	manager, conflicts                                      string
 	concurrency                                             int
 	dryRun, noRollback, recreate, allowDataLoss, allowEmpty bool
-	noBlock, retry                                          bool
+	noBlock, retry, noPrune                                 bool
 }
 
 func newBatchFlags() *batchFlags {
@@ -50,6 +50,7 @@ func (f *batchFlags) addDeclaring(cmd *cobra.Command) {
 	f.addCommon(cmd, "run as the set `name`, and prune the members that have left")
 	f.addRecreateFlag(cmd)
 	cmd.Flags().BoolVar(&f.allowEmpty, "allow-empty", false, "let an input with no objects prune the whole set")
+	cmd.Flags().BoolVar(&f.noPrune, "no-prune", false, "apply a part of the set, and leave its other members")
 	cmd.Flags().StringVar(&f.manager, "field-manager", "davit", "`name` under which fields are declared")
 	f.addSharingFlags(cmd)
 	f.addHooksFlag(cmd)
@@ -84,6 +85,8 @@ func (f *batchFlags) check(cmd *cobra.Command) error {
 		return usageError("the set's name is empty")
 	case f.allowEmpty && f.set == "":
 		return usageError("--allow-empty needs --set")
+	case f.noPrune && f.allowEmpty:
+		return usageError("--allow-empty prunes, and --no-prune does not")
 	case cmd.Flags().Changed("take-from") && (f.set == "" || len(f.takeFrom) == 0):
 		return usageError("--take-from needs the name of a set, and --set for the objects to move to")
 	case f.noBlock && f.set == "":
@@ -101,6 +104,7 @@ func (a *app) run(ctx context.Context, c cluster, queue applier.Applier, f *batc
 func (a *app) runWith(c cluster, f *batchFlags, run func(...applier.Option) (applier.Result, error)) (applier.Result, error) {
 	opts := []applier.Option{
 		applier.Set(f.set), applier.FieldManager(f.manager), applier.Conflicts(f.conflicts), applier.AllowEmpty(f.allowEmpty), applier.Timeout(f.timeout),
+		applier.NoPrune(f.noPrune),
 	}
 	opts = slices.Concat(a.commonOptions(c, f), opts, f.sharingOptions(), f.historyOptions(), f.lifecycleOptions(), f.planOptions())
 	for _, opt := range a.waitOptions(&f.waitFlags) {
@@ -133,7 +137,7 @@ func (a *app) declare(cmd *cobra.Command, f *batchFlags) (applier.Result, error)
 		return applier.Result{}, err
 	}
 	declared, err := a.read(cmd.Context(), f.files)
-	if empty := errors.Is(err, manifest.ErrNoObjects); empty && f.set != "" && !f.allowEmpty && !errors.Is(err, errSubfoldersUnread) {
+	if empty := errors.Is(err, manifest.ErrNoObjects); empty && f.set != "" && !f.allowEmpty && !f.noPrune && !errors.Is(err, errSubfoldersUnread) {
 		return applier.Result{}, fmt.Errorf("%w\nhint: --allow-empty prunes the whole set", err)
 	} else if err != nil && (!empty || !f.allowEmpty) {
 		return applier.Result{}, err

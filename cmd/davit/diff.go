@@ -79,6 +79,8 @@ func (a *app) printDiffs(result applier.Result, failure error) (differs bool, er
 		differs = differs || items[i].Diff != ""
 		if from.Action == applier.Kept {
 			a.progress.note(from.ID.String() + " is kept: " + from.Message)
+		} else if items[i].Diff != "" && from.Message != "" {
+			a.progress.note(from.ID.String() + ": " + from.Message)
 		}
 	}
 	if a.wantsJSON() {

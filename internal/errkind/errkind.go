@@ -19,6 +19,7 @@ const (
 	ErrImmutable  = jujuerrors.ConstError("cannot be changed in place")
 	ErrHoldsData  = jujuerrors.ConstError("holds data")
 	ErrStale      = jujuerrors.ConstError("the plan is stale")
+	ErrBusy       = jujuerrors.ConstError("another run of the set is under way")
 	ErrInProgress = jujuerrors.ConstError("the run is in progress")
 )
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	jujuerrors "github.com/juju/errors"
@@ -31,8 +32,13 @@ func (u *undoer) abandon(ctx context.Context) {
 		failure.LosesNamespace = namespace.wasCalled() && namespace.written.whySpared == nil
 	}
 	failure.LeavesNothing = !root.continues() || root.hasOpened && !root.NoRollback && root.whyNotUndone == nil
-	for _, e := range append([]*Execution{root}, root.recalled...) {
-		failure.LeavesNothing = failure.LeavesNothing && !slices.ContainsFunc(e.items, func(it *item) bool { return it.IsChanged() && it != namespace })
+	isLeft := func(it *item) bool {
+		return it.IsChanged() && it != namespace && !errors.Is(it.UndoErr, errForwardOnly)
+	}
+	failure.Advanced = set.List{}
+	for _, e := range slices.Backward(append([]*Execution{root}, root.recalled...)) {
+		failure.LeavesNothing = failure.LeavesNothing && !slices.ContainsFunc(e.items, isLeft)
+		maps.Copy(failure.Advanced, e.plan.Advanced(outcomesOf(e.items), root.Set.Store.Set))
 		gone, successes := e.plan.FinishedAndGone(outcomesOf(e.items))
 		if !root.NoRollback {
 			failure.Gone, failure.Successes = append(failure.Gone, gone...), append(failure.Successes, successes...)

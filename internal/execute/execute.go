@@ -143,6 +143,8 @@ func (e *Execution) runHandlers() handlers {
 		plan.AwaitStopped:    waiter.awaitStopped,
 		plan.Write:           onItem(writer.write),
 		plan.Edit:            onItem(writer.edit),
+		plan.MarkRestart:     onItem(writer.restart),
+		plan.AwaitRestarted:  waiter.awaitActive,
 		plan.CleanUp:         onItem(writer.cleanUp),
 		plan.AwaitServed:     onItem(waiter.awaitServed),
 		plan.AwaitVacant:     onItem(waiter.awaitVacant),
@@ -170,7 +172,7 @@ func (e *Execution) runHandlers() handlers {
 
 func (e *Execution) dryRunHandlers() handlers {
 	dry := newDryWriter(e)
-	return handlers{plan.Write: onItem(dry.write), plan.Edit: onItem(writer{e}.edit)}
+	return handlers{plan.Write: onItem(dry.write), plan.Edit: onItem(writer{e}.edit), plan.MarkRestart: onItem(writer{e}.restart)}
 }
 
 // Run carries out the plan. Where that ends at a kind which is still to be installed, it goes on with the next.

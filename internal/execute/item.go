@@ -2,6 +2,7 @@ package execute
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -72,6 +73,11 @@ type item struct {
 	// staysAMember is true for a prune that was judged again, and kept.
 	staysAMember bool
 
+	// mayBeReverted is true for a recalled object that shows no write of the run, and has been written since.
+	mayBeReverted bool
+	// stalePods are those of a workload that have started on settings which the undo has restored, unless arePodsUnknown.
+	stalePods      []plan.Pod
+	arePodsUnknown bool
 	// edited is what a wrapper has made of its declaration in a dry run that no server could check, or nil.
 	edited tree.Object
 	// preview is what a dry run has shown, and approved what holds a real run to that.
@@ -146,8 +152,8 @@ func (it *item) stored() tree.Object { return treeOf(it.Change.After) }
 
 // outcome is what the planner has to know of the item.
 func (it *item) outcome() plan.Outcome {
-	outcome := plan.Outcome{IsWritten: it.mayHaveWritten(), Stored: it.stored(), MadeWayFor: it.madeWayFor, StaysAMember: it.staysAMember}
-	if outcome.IsWritten {
+	outcome := plan.Outcome{IsWritten: it.mayHaveWritten(), MayBeReverted: it.mayBeReverted, Stored: it.stored(), MadeWayFor: it.madeWayFor, StaysAMember: it.staysAMember}
+	if outcome.StaysAdvanced = errors.Is(it.UndoErr, errForwardOnly); outcome.IsWritten {
 		if at := slices.IndexFunc(it.written.entries, journal.Entry.IsDelete); at >= 0 {
 			outcome.Deleted = it.written.entries[at].Before
 		}

@@ -106,7 +106,7 @@ func (e *Execution) recallItem(ctx context.Context, it *item, in goal.Intended, 
 	}
 	entries, unrestored := write.Recall(ctx, e.API, it.planned.Ref(), in, found.Object)
 	if len(entries) == 0 {
-		it.UndoErr = unrestored
+		it.UndoErr, it.mayBeReverted = unrestored, tree.Version(found.Object) != tree.Version(in.Before) && !it.planned.IsForwardOnly
 		return
 	}
 	it.Change = changeOf(entries, actionOf(entries), e.API.Clock())
@@ -136,7 +136,7 @@ func (e *Execution) withRecalled(items []Item) []Item {
 		places[item.ID] = i
 	}
 	for _, recalled := range e.recalled {
-		for _, it := range where(recalled.items, func(it *item) bool { return it.Action != Skipped || it.UndoErr != nil }) {
+		for _, it := range where(recalled.items, func(it *item) bool { return it.Action != Skipped || it.UndoErr != nil || it.Message != "" }) {
 			at, isListed := places[it.ID]
 			if !isListed {
 				places[it.ID], items = len(items), append(items, it.Item)

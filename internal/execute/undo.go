@@ -12,8 +12,10 @@ import (
 	jujuerrors "github.com/juju/errors"
 
 	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
@@ -32,6 +34,8 @@ type undoer struct {
 	scope   run.Run
 	// cause is why the run is being undone.
 	cause error
+	// keepsRestart holds the workloads whose settings stay changed.
+	keepsRestart []meta.ID
 	// undos counts the objects that have been undone.
 	undos  *atomic.Int64
 	panics *parallel.Panics
@@ -87,6 +91,9 @@ type Left struct {
 	WasWritten bool
 }
 
+// IsForwardOnly reports whether the undo was meant to leave it changed.
+func (l Left) IsForwardOnly() bool { return errors.Is(l.UndoErr, errForwardOnly) }
+
 // tidy does what comes before an undo, and also where that is turned off.
 func (u *undoer) tidy(ctx context.Context) {
 	e, panics := u.run, u.panics
@@ -133,14 +140,20 @@ func (u *undoer) undo(ctx context.Context) {
 	for _, i := range e.plan.Collected(outcomes) {
 		e.journal.Replace(e.plan.Objects[i].ID, tree.UID(e.plan.Objects[i].Live), "")
 	}
+	for _, i := range e.plan.Restarted(outcomes, true) {
+		u.keepsRestart = append(slices.Clip(u.keepsRestart), e.plan.Objects[i].ID)
+	}
 	table := handlers{
-		plan.UndoAdmission:   onItem(u.undoAdmission),
-		plan.AwaitAdmission:  u.awaitAdmission,
-		plan.Revert:          onItem(u.revert),
-		plan.RetryRefused:    u.retryRefused,
-		plan.Rescue:          onItem(u.rescue),
-		plan.UndoSideEffects: onItem(u.undoSideEffects),
-		plan.Abandon:         u.undoEarlierOrAbandon,
+		plan.UndoAdmission:    onItem(u.undoAdmission),
+		plan.AwaitAdmission:   u.awaitAdmission,
+		plan.Revert:           onItem(u.revert),
+		plan.RetryRefused:     u.retryRefused,
+		plan.Rescue:           onItem(u.rescue),
+		plan.UndoSideEffects:  onItem(u.undoSideEffects),
+		plan.FindStalePods:    onItem(u.findStalePods),
+		plan.KeepRestart:      onItem(u.keepRestart),
+		plan.ReplaceStalePods: onItem(u.replaceStalePods),
+		plan.Abandon:          u.undoEarlierOrAbandon,
 	}
 	isOldest := len(u.earlier) == 0
 	e.walk(e.plan.Undo(outcomes), table, func(_ int, handle func(context.Context) error) bool {
@@ -194,6 +207,9 @@ func (u *undoer) revertIn(ctx context.Context, scope run.Run, it *item) error {
 		return nil
 	}
 	it.written.undosBefore, scope.Notes = u.undos.Load(), &journal.Notes{}
+	if slices.Contains(u.keepsRestart, it.planned.ID) {
+		scope.Directive = &goal.Directive{ID: it.planned.ID, KeepsRestart: true}
+	}
 	ctx = run.With(ctx, scope)
 	err := ErrPanicked // unless the call returns
 	defer func() { u.finish(ctx, it, scope.Notes, err) }()
@@ -202,8 +218,19 @@ func (u *undoer) revertIn(ctx context.Context, scope run.Run, it *item) error {
 	return err
 }
 
+var errForwardOnly = errors.New("it is forward-only")
+
+// staysAdvanced is true for the write of a forward-only object, unless that has only deleted it to make it again.
+func (it *item) staysAdvanced() bool {
+	entries := it.written.entries
+	isHalfRecreated := it.planned.IsReplaced || !it.planned.IsDelete() && len(entries) > 0 && entries[len(entries)-1].IsDelete()
+	return it.planned.IsForwardOnly && !isHalfRecreated
+}
+
 func (u *undoer) callUndo(ctx context.Context, it *item) error {
 	switch {
+	case it.staysAdvanced():
+		return errForwardOnly
 	case it.written.undo == nil:
 		return errors.New("it has no undo")
 	case it.written.whySpared != nil:
@@ -286,6 +313,9 @@ func (u *undoer) finish(ctx context.Context, it *item, notes *journal.Notes, err
 		}
 		if err == nil && it.Action != Failed {
 			it.Action = Undone
+		}
+		if err == nil && it.planned.Restarting != nil {
+			it.Message = ""
 		}
 		it.Message = cmp.Or(notes.String(), it.Message)
 	})

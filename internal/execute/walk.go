@@ -67,7 +67,7 @@ func (e *Execution) walkUntilFailure(ctx context.Context, g plan.Graph, table ha
 		switch t, err := g[node].Type, run.Interruption(ctx); {
 		case err != nil:
 			errs[node] = err
-		case t == plan.Write || t == plan.Edit:
+		case t.Writes():
 			errs[node] = handle(writeCtx)
 		case !t.IsWait():
 			errs[node] = handle(ctx)

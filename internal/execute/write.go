@@ -192,6 +192,9 @@ func (w writer) knownLive(it *item) *resources.Live {
 func (w writer) directed(ctx context.Context, it *item) context.Context {
 	e, r, directive := w.run, run.From(ctx), it.planned.Directive
 	directive.NotesAttempts = (directive.NotesAttempts || e.DryRun) && !e.isTrial
+	if directive.RestartMark = w.restartMark(it); directive.RestartMark != "" {
+		directive.Unchanged = nil
+	}
 	directive.MayBeOutdated = e.hasWaited.Load()
 	if it.approved != nil && !it.approved.IsUnknown {
 		directive.Approved = &goal.Approval{Attempts: it.approved.Attempts}

@@ -3,12 +3,14 @@ package goal
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/internal/marks"
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -43,9 +45,7 @@ func (g *Goal) decorate(intent tree.Object) tree.Object {
 	for key, value := range g.Labels {
 		intent = tree.With(intent, value, "metadata", "labels", key)
 	}
-	if g.Policy.Keep && marks.WhyKept(intent) == "" { // It has to outlast the option that asks for it.
-		intent = tree.With(intent, "true", "metadata", "annotations", stored.KeepAnnotation)
-	}
+	intent = g.withLastingPolicy(intent)
 	if g.Policy.Shared || g.Policy.Keep { // It must not go with any one of those who apply it.
 		return intent
 	}
@@ -58,6 +58,20 @@ func (g *Goal) decorate(intent tree.Object) tree.Object {
 		}
 	}
 	return intent
+}
+
+// withLastingPolicy adds the annotations that have to outlast the option which asks for them.
+func (g *Goal) withLastingPolicy(obj tree.Object) tree.Object {
+	annotate := func(isLacking bool, key, value string) {
+		if isLacking {
+			obj = tree.With(obj, value, "metadata", "annotations", key)
+		}
+	}
+	restart := string(g.Policy.Restart)
+	annotate(g.Policy.Keep && marks.WhyKept(obj) == "", stored.KeepAnnotation, "true")
+	annotate(g.Policy.ForwardOnly && !policy.IsForwardOnly(obj), policy.ForwardOnlyAnnotation, "true")
+	annotate(restart != "" && strings.TrimSpace(tree.Annotation(obj, policy.RestartAnnotation)) != restart, policy.RestartAnnotation, restart)
+	return obj
 }
 
 // addTo declares the owner in an intent. A reference that the intent has already gains the owner's flags.

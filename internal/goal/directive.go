@@ -46,6 +46,10 @@ type Directive struct {
 	KeepsGrowth bool
 	// IsAutoscaled is true if an autoscaler in the batch targets the object.
 	IsAutoscaled bool
+	// RestartMark restarts the pods of a workload. It is empty to leave them alone.
+	RestartMark string
+	// KeepsRestart makes the undo of a workload's write leave its mark.
+	KeepsRestart bool
 	// Canary is nil unless the Apply is a canary's own.
 	Canary *Canary
 
@@ -101,7 +105,7 @@ func (d Directive) policyFor(intent tree.Object) (policy.Policy, []string, error
 		return *d.Policy, warnings, nil
 	case d.Policy != nil:
 		p.Update, p.Shared, p.Ignore = cmp.Or(d.Policy.Update, p.Update), p.Shared || d.Policy.Shared, slices.Concat(p.Ignore, d.Policy.Ignore)
-		p.Keep = p.Keep || d.Policy.Keep
+		p.Keep, p.ForwardOnly, p.Restart = p.Keep || d.Policy.Keep, p.ForwardOnly || d.Policy.ForwardOnly, cmp.Or(d.Policy.Restart, p.Restart)
 	}
 	if p.Update == policy.Once {
 		return p, nil, errkind.NotValid("it can run once only in a set, which remembers that it has")
@@ -119,7 +123,7 @@ func (d Directive) amend(id meta.ID, live, target tree.Object) (tree.Object, err
 	if err := d.CheckRival(live); err != nil {
 		return nil, err
 	}
-	switch target = d.amendJob(target); {
+	switch target = WithRestartMark(d.amendJob(target), d.RestartMark); {
 	case d.Membership == Join && !policy.IsShared(target):
 		if target = d.Set.Mark(target); d.TakesFrom != "" && d.Set.Rival(live) != "" {
 			target = tree.With(target, d.TakesFrom, "metadata", "annotations", stored.TakenFromAnnotation)

@@ -53,7 +53,7 @@ func New(id meta.ID, intent, base tree.Object, o Options) (g Goal, err error) {
 	if base == nil { // The edits of an observation are meant as they are.
 		g.Policy, g.Warnings, err = o.Directive.policyFor(intent)
 	} else if o.Directive.Policy != nil {
-		g.Policy.Keep = o.Directive.Policy.Keep
+		g.Policy.Keep, g.Policy.ForwardOnly, g.Policy.Restart = o.Directive.Policy.Keep, o.Directive.Policy.ForwardOnly, o.Directive.Policy.Restart
 	}
 	if err = cmp.Or(err, o.Adopt.Check()); err != nil {
 		return Goal{}, err
@@ -178,7 +178,7 @@ func (g Goal) withOthersFields(live, target tree.Object, facts Facts) tree.Objec
 		target = g.Policy.KeepIgnored(target, from, g.withIgnored)
 	}
 	if g.Base == nil {
-		target = withKappLabels(live, target)
+		target = WithRestartMark(withKappLabels(live, target), RestartMark(from))
 	}
 	replicas := tree.At(from, "spec", "replicas")
 	if live == nil && facts.AdoptsPods && replicas != nil && tree.At(target, "spec", "replicas") == nil {

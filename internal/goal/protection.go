@@ -31,12 +31,12 @@ func WhyProtected(own set.Set, live tree.Object) string {
 // the rest of the object alone. An object with such a mark gets no owner from the options, since it would go with that.
 func (g Goal) protected(live, target tree.Object) tree.Object {
 	annotated := func(key, value string) tree.Object { return tree.With(target, value, "metadata", "annotations", key) }
-	switch declared := tree.Annotation(g.withIgnored, stored.KeepAnnotation); {
-	case g.Policy.Keep && marks.WhyKept(target) == "":
-		target = annotated(stored.KeepAnnotation, "true")
-	case !g.Policy.Keep && declared != "" && tree.Annotation(target, stored.KeepAnnotation) != declared:
-		target = annotated(stored.KeepAnnotation, declared)
+	for _, key := range []string{stored.KeepAnnotation, policy.ForwardOnlyAnnotation} {
+		if declared := tree.Annotation(g.withIgnored, key); declared != "" && tree.Annotation(target, key) != declared {
+			target = annotated(key, declared)
+		}
 	}
+	target = g.withLastingPolicy(target)
 	if isShared := g.Policy.Shares(live); g.Base == nil && isShared != policy.IsShared(target) {
 		target = annotated(policy.SharedAnnotation, strconv.FormatBool(isShared))
 	}

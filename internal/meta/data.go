@@ -24,3 +24,8 @@ var permanent = map[string][]string{
 
 // IsPermanent is true for an object that cannot be deleted.
 func (id ID) IsPermanent() bool { return slices.Contains(permanent[id.GroupKind().String()], id.Name) }
+
+// RollsOut is true for a workload that replaces its pods when its template changes.
+func (id ID) RollsOut() bool {
+	return id.Is("Deployment.apps") || id.Is(StatefulSetKind) || id.Is("DaemonSet.apps")
+}

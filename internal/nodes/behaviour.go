@@ -52,6 +52,8 @@ const (
 	// LogVariable holds the lines that the container prints last in a run that fails. It may come from a
 	// Secret's key. The container then leaves no termination message, as most programs leave none.
 	LogVariable = "DAVIT_TEST_LOG"
+	// BehaviourVariable holds a [Behaviour] of a container that runs, such as "crash". It may come from a ConfigMap or a Secret.
+	BehaviourVariable = "DAVIT_TEST_BEHAVIOUR"
 )
 
 type nodeImage struct{ node, image string }
@@ -85,6 +87,9 @@ func (s *Simulator) behaviourOf(pod *corev1.Pod, c container) Behaviour {
 	defer s.mu.Unlock()
 	if b, ok := s.byPod[pod.UID]; ok && (!c.init || b == Healthy) {
 		return b
+	}
+	if b := s.environments[pod.UID][c.Name][BehaviourVariable]; b != "" {
+		return Behaviour(b)
 	}
 	if b, ok := s.byImage[c.Image]; ok {
 		return b

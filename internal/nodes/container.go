@@ -89,6 +89,10 @@ func (p *podSync) start(ctx context.Context, c container) error {
 		p.enter(c, waiting("CreateContainerConfigError", problem), p.moment())
 		return nil
 	}
+	if err := p.fillEnvironment(ctx, c); err != nil {
+		return err
+	}
+	c.behaviour = p.simulator.behaviourOf(p.pod, c)
 	p.normal(c.fieldPath(), "Created", "Created container: "+c.Name)
 	p.normal(c.fieldPath(), "Started", "Started container "+c.Name)
 	if c.hasRun() {

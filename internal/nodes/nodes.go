@@ -51,13 +51,15 @@ type Simulator struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	mu      sync.Mutex
-	pods    map[types.NamespacedName]*corev1.Pod
-	nodes   map[string]node
-	byPod   map[types.UID]Behaviour
-	byImage map[string]Behaviour
-	digests map[nodeImage]string
-	retries map[types.UID]retries
+	mu    sync.Mutex
+	pods  map[types.NamespacedName]*corev1.Pod
+	nodes map[string]node
+	byPod map[types.UID]Behaviour
+	// environments holds, by pod and container, the variables of the latest start.
+	environments map[types.UID]map[string]map[string]string
+	byImage      map[string]Behaviour
+	digests      map[nodeImage]string
+	retries      map[types.UID]retries
 }
 
 // Name returns the name of the i-th node that [Start] adds, counting from 1.
@@ -101,14 +103,15 @@ func newSimulator(client kubernetes.Interface, options Options) *Simulator {
 		options.Backoff = kubeletBackoff
 	}
 	return &Simulator{
-		client:  client,
-		backoff: options.Backoff,
-		pods:    map[types.NamespacedName]*corev1.Pod{},
-		nodes:   map[string]node{},
-		byPod:   map[types.UID]Behaviour{},
-		byImage: map[string]Behaviour{},
-		digests: map[nodeImage]string{},
-		retries: map[types.UID]retries{},
+		client:       client,
+		backoff:      options.Backoff,
+		pods:         map[types.NamespacedName]*corev1.Pod{},
+		nodes:        map[string]node{},
+		byPod:        map[types.UID]Behaviour{},
+		environments: map[types.UID]map[string]map[string]string{},
+		byImage:      map[string]Behaviour{},
+		digests:      map[nodeImage]string{},
+		retries:      map[types.UID]retries{},
 	}
 }
 

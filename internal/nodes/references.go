@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -57,7 +56,7 @@ func (p *podSync) firstProblem(ctx context.Context, references []reference, noKe
 		if r.optional != nil && *r.optional || r.kind == configMap && r.name == controlplane.RootCAConfigMap {
 			continue
 		}
-		keys, err := p.readKeys(ctx, r)
+		data, err := p.readData(ctx, r)
 		switch {
 		case apierrors.IsNotFound(err) && r.kind == secret:
 			return fmt.Sprintf("secret %q not found", r.name), nil
@@ -67,7 +66,7 @@ func (p *podSync) firstProblem(ctx context.Context, references []reference, noKe
 			return "", err
 		}
 		for _, key := range r.keys {
-			if !slices.Contains(keys, key) {
+			if _, hasKey := data[key]; !hasKey {
 				return noKey(r, key), nil
 			}
 		}
@@ -75,21 +74,28 @@ func (p *podSync) firstProblem(ctx context.Context, references []reference, noKe
 	return "", nil
 }
 
-// readKeys asks the server each time. A watch on all Secrets and ConfigMaps would weigh on benchmarks.
-func (p *podSync) readKeys(ctx context.Context, r reference) ([]string, error) {
-	core := p.simulator.client.CoreV1()
+// readData asks the server each time. A watch on all Secrets and ConfigMaps would weigh on benchmarks.
+func (p *podSync) readData(ctx context.Context, r reference) (map[string]string, error) {
+	core, data := p.simulator.client.CoreV1(), map[string]string{}
+	var binary map[string][]byte
 	if r.kind == secret {
 		object, err := core.Secrets(p.pod.Namespace).Get(ctx, r.name, metav1.GetOptions{})
 		if err != nil {
 			return nil, err
 		}
-		return slices.Collect(maps.Keys(object.Data)), nil
+		binary = object.Data
+	} else {
+		object, err := core.ConfigMaps(p.pod.Namespace).Get(ctx, r.name, metav1.GetOptions{})
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(data, object.Data)
+		binary = object.BinaryData
 	}
-	object, err := core.ConfigMaps(p.pod.Namespace).Get(ctx, r.name, metav1.GetOptions{})
-	if err != nil {
-		return nil, err
+	for key, value := range binary {
+		data[key] = string(value)
 	}
-	return slices.AppendSeq(slices.Collect(maps.Keys(object.Data)), maps.Keys(object.BinaryData)), nil
+	return data, nil
 }
 
 func volumeReferences(volume corev1.Volume) []reference {

@@ -82,6 +82,7 @@ func (s *Simulator) forget(pod *corev1.Pod) {
 	defer s.mu.Unlock()
 	delete(s.pods, nameOf(pod))
 	delete(s.byPod, pod.UID)
+	delete(s.environments, pod.UID)
 	delete(s.retries, pod.UID)
 }
 

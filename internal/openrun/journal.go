@@ -58,6 +58,7 @@ type Identity struct {
 	Declaring  revision.Options `json:"declaring"`
 	HelmHooks  bool             `json:"helmHooks,omitempty"`
 	DeleteSet  bool             `json:"deleteSet,omitempty"`
+	NoPrune    bool             `json:"noPrune,omitempty"`
 	Heir       *string          `json:"heir,omitempty"`
 	RollbackTo int              `json:"rollbackTo,omitempty"`
 }
@@ -134,6 +135,18 @@ type Change struct {
 	HeldNothing bool `json:"heldNothing,omitempty"`
 	// Outlives is true if it is to stay when its owner goes.
 	Outlives bool `json:"outlives,omitempty"`
+	// IsForwardOnly is true if no undo takes the change back.
+	IsForwardOnly bool `json:"forwardOnly,omitempty"`
+	// Restart is nil unless the run may restart its pods for their settings.
+	Restart *Restart `json:"restart,omitempty"`
+}
+
+// Restart is what the undo of a restart needs.
+type Restart struct {
+	Mark     string              `json:"mark"`
+	Settings []revision.ObjectID `json:"settings,omitempty"`
+	// Starts holds how often the containers of each pod had started, by its UID. It is nil if the pods could not be listed.
+	Starts map[string]int64 `json:"starts,omitzero"`
 }
 
 // Apply is what it takes to work out again what an apply makes of [Change.Before].

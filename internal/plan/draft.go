@@ -31,6 +31,9 @@ type Draft struct {
 	helm        helmTakeOver
 	open        openRuns
 	installed   set.Installed
+	// isPart is true if the run declares only a part of its set, and rest then holds the other members.
+	isPart bool
+	rest   []*subject
 	// ownSet is the set whose members the run may delete. It is zero if there is none.
 	ownSet set.Set
 	// departed holds the workloads that the continued run has deleted, and whose pods it still has to wait for.

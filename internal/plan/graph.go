@@ -20,6 +20,10 @@ const (
 	Write Type = "write"
 	// Edit makes a change to its object that no resource declares.
 	Edit Type = "edit"
+	// MarkRestart gives the template of its workload a new mark.
+	MarkRestart Type = "mark-restart"
+	// AwaitRestarted is AwaitActive for the workloads that are restarted after the deletes.
+	AwaitRestarted Type = "await-restarted"
 	// AwaitServed waits until the server serves the kind of its CRD.
 	AwaitServed Type = "await-served"
 	// AwaitVacant waits until its object has gone, so that a new one can take the name.
@@ -63,13 +67,19 @@ const (
 	Rescue Type = "rescue"
 	// UndoSideEffects takes back what a new schema did to its object when its owners were edited, or someone else wrote it.
 	UndoSideEffects Type = "undo-side-effects"
+	// FindStalePods notes the pods of its workload that have started on settings which have just been restored.
+	FindStalePods Type = "find-stale-pods"
+	// ReplaceStalePods deletes those of them that their controller would leave.
+	ReplaceStalePods Type = "replace-stale-pods"
+	// KeepRestart makes sure that its workload is restarted for settings which stay changed.
+	KeepRestart Type = "keep-restart"
 	// Abandon puts the set's parent back and releases its Lease.
 	Abandon Type = "abandon"
 )
 
 // IsLongWait reports whether an operation may wait for what others write. It must not keep them from starting.
 func (t Type) IsLongWait() bool {
-	return slices.Contains([]Type{AwaitActive, AwaitOpen, AwaitOutside, AwaitSuccess, AwaitKind, AwaitGone, AwaitUnused, AwaitStopped}, t)
+	return slices.Contains([]Type{AwaitActive, AwaitRestarted, AwaitOpen, AwaitOutside, AwaitSuccess, AwaitKind, AwaitGone, AwaitUnused, AwaitStopped}, t)
 }
 
 // IsWait reports whether an operation of a run only waits.
@@ -78,10 +88,12 @@ func (t Type) IsWait() bool {
 }
 
 // IsPassedForGood reports whether a wait that has ended is not judged again in a later call of its run.
-func (t Type) IsPassedForGood() bool { return t == AwaitOpen || t == AwaitOutside || t == AwaitActive }
+func (t Type) IsPassedForGood() bool {
+	return t == AwaitOpen || t == AwaitOutside || t == AwaitActive || t == AwaitRestarted
+}
 
-// writes reports whether an operation is the one that changes its object.
-func (t Type) writes() bool { return t == Write || t == Edit }
+// Writes reports whether an operation is the one that changes its object.
+func (t Type) Writes() bool { return t == Write || t == Edit || t == MarkRestart }
 
 // Operation is one write or one wait. Its objects hold its reason, and what it expects to find.
 type Operation struct {

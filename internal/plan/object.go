@@ -30,6 +30,8 @@ const (
 	RunHook Verb = "hook"
 	// Disown frees a member of its set or of its owners, and leaves it running.
 	Disown Verb = "disown"
+	// Restart replaces the pods of a workload for their settings, where no apply of it does.
+	Restart Verb = "restart"
 )
 
 // NotQueued is the Entry of an object that a rule has added.
@@ -81,6 +83,10 @@ type Object struct {
 	Applying
 	Once
 	Custom
+	// Restarting is nil unless the run may restart the object's pods for their settings.
+	Restarting *Restarting
+	// IsForwardOnly is true if no undo takes its write back.
+	IsForwardOnly bool
 	// Disowning is nil unless the verb is Disown.
 	Disowning *goal.Disowning
 	// GivesBack holds what open runs were to do to an object that one of them has adopted, newest first. It is undone before the object is disowned.
@@ -231,7 +237,7 @@ func rolesOf(objects []Object) []role {
 	roles, latest := make([]role, len(objects)), make(map[meta.ID]int, len(objects))
 	for i := range objects {
 		o := &objects[i]
-		if roles[i] = (role{Previous: -1, Last: true}); o.IsLeftAlone() || o.Verb == RunHook {
+		if roles[i] = (role{Previous: -1, Last: true}); o.IsLeftAlone() || o.Verb == RunHook || o.Verb == Restart {
 			continue
 		}
 		if previous, ok := latest[o.ID]; ok {

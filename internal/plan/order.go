@@ -97,15 +97,17 @@ func (p *planner) arrange() {
 	}
 	end = p.runHooks(p.PreHooks, end)
 	end = p.applyInSteps(steps, end)
-	end = p.edit(where(all, func(i int) bool { return p.objects[i].Verb == Disown && !p.objects[i].IsReleased() }), end)
-	end = p.await(AwaitActive, where(early, p.isAwaited), end)
+	end = p.edit(Edit, where(all, func(i int) bool { return p.objects[i].Verb == Disown && !p.objects[i].IsReleased() }), end)
+	end = p.edit(MarkRestart, p.restarts(false), end)
+	end = p.await(AwaitActive, append(where(early, p.isAwaited), where(p.restarts(false), p.isAwaitedRestart)...), end)
 	end = p.awaitPods(all, end)
 	end = p.deleteInSteps(where(all, func(i int) bool { return p.comesAfterTheWait(i) && !outlastsSet(i) }), end)
 	end = p.await(AwaitGone, where(all, func(i int) bool { return p.isAwaitedGone(i) && !outlastsSet(i) }), end)
+	end = p.await(AwaitRestarted, where(p.restarts(true), p.isAwaitedRestart), p.edit(MarkRestart, p.restarts(true), end))
 	end = p.runHooks(p.PostHooks, end)
 	// What an object is kept for stays a member until last, so that the next run still knows why after a kill.
 	for _, released := range group(where(all, func(i int) bool { return p.objects[i].IsReleased() }), func(i int) int { return -p.objects[i].Holds }) {
-		end = p.edit(released, end)
+		end = p.edit(Edit, released, end)
 	}
 	if p.SetNamespace == "" {
 		return
@@ -119,16 +121,25 @@ func (p *planner) arrange() {
 }
 
 // edit adds the edits of some objects, and returns the node to go on from.
-func (p *planner) edit(objects []int, start int) int {
+func (p *planner) edit(t Type, objects []int, start int) int {
 	var ends []int
 	for _, i := range objects {
-		p.writes[i] = p.graph.add(Edit, []int{i}, start)
+		p.writes[i] = p.graph.add(t, []int{i}, start)
 		if ends = append(ends, p.writes[i]); p.InOrder {
 			start = p.writes[i]
 		}
 	}
 	return p.graph.join(start, ends)
 }
+
+// restarts returns those that come after the deletes, or else the others.
+func (p *planner) restarts(afterDeletes bool) []int {
+	return where(indexesOf(p.objects), func(i int) bool {
+		return p.objects[i].Verb == Restart && p.objects[i].Restarting.FollowsDeletes == afterDeletes
+	})
+}
+
+func (p *planner) isAwaitedRestart(i int) bool { return !p.objects[i].NoWait }
 
 // stepsOf splits the writes that come before the wait into steps. A delete that is queued
 // in order has no step. It follows the hooks, and all that is queued before it.

@@ -60,6 +60,8 @@ func (d *Draft) isUnchanged(s *subject) bool {
 	switch {
 	case s.IsSuperseded:
 		return false
+	case s.Verb == Restart:
+		return s.Directive.RestartMark == ""
 	case s.IsLeftAlone() || s.HasRunBefore():
 		return true
 	case !s.WasRead || s.isForeign():

@@ -29,6 +29,12 @@ func Recall(s set.Set, j *openrun.Journal, waits bool, kinds map[schema.GroupVer
 		if c.Apply != nil {
 			o.Intent, o.SpecDigest, o.Directive.Policy = j.IntentOf(c.Apply), c.Apply.OnceDigest, new(policyIn(s, j, c))
 		}
+		if o.IsForwardOnly = c.IsForwardOnly; c.Restart != nil {
+			o.Restarting, o.Directive.RestartMark = &Restarting{Starts: c.Restart.Starts}, c.Restart.Mark
+			for _, id := range c.Restart.Settings {
+				o.Restarting.Settings = append(o.Restarting.Settings, meta.ID(id))
+			}
+		}
 		p.Objects[i], isDefined[o.ID] = o, c.Apply != nil
 	}
 	end := p.Operations.add(Join, nil)
@@ -75,7 +81,7 @@ func Intended(s set.Set, j *openrun.Journal, c openrun.Change) goal.Intended {
 	r := Request{Declaring: j.Settings.Declaring}
 	in := goal.Intended{
 		Manager: r.manager(), Before: c.Before, IsUnknown: c.IsUnread || c.Existed && c.Before == nil,
-		Writes: c.Apply != nil || c.Disown != nil, IsWrapped: c.Origin == revision.Wrapped,
+		Writes: c.Apply != nil || c.Disown != nil || c.Restart != nil, IsWrapped: c.Origin == revision.Wrapped,
 		MayDelete: c.MayDelete(), Orphans: c.Orphans, HeldNothing: c.HeldNothing, IsOfNewKind: c.IsOfNewKind, Set: s, Outlives: c.Outlives,
 	}
 	switch {
@@ -89,6 +95,11 @@ func Intended(s set.Set, j *openrun.Journal, c openrun.Change) goal.Intended {
 		if in.Target = c.Apply.Target; in.Target == nil {
 			in.Target = targetIn(s, j, c)
 		}
+	case c.Restart != nil:
+		in.Target = c.Before
+	}
+	if c.Restart != nil {
+		in.Target = goal.WithRestartMark(in.Target, c.Restart.Mark)
 	}
 	return in
 }

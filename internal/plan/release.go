@@ -16,6 +16,8 @@ type Release struct {
 	// IsDeleted is true if the run was asked to delete or disown the set. IsEnding is also
 	// true if it prunes the set's namespace. The history then goes, and all else that the set remembers.
 	IsDeleted, IsEnding, PrunesNamespace bool
+	// IsPart is true if the run declares only a part, so that the other members stay listed.
+	IsPart bool
 	// Unread is where members may be that could not be listed.
 	Unread set.Scope
 	// Owners are the owner references of the parent and the revisions.
@@ -66,11 +68,10 @@ func (p Plan) Parent(notes set.Notes, outcomes []Outcome) set.State {
 	r := p.Release
 	state := set.State{Scope: set.NewScope().Union(r.Unread), List: set.List{}, Owners: r.Owners}
 	for id, standing := range r.List {
-		if r.Set.IsWithin(r.Unread, id) {
+		if r.IsPart || r.Set.IsWithin(r.Unread, id) {
 			state.List[id] = standing
 		}
 	}
-	hasMembers := false
 	for i := range p.Objects {
 		o := &p.Objects[i]
 		standing := o.Standing
@@ -80,14 +81,19 @@ func (p Plan) Parent(notes set.Notes, outcomes []Outcome) set.State {
 				standing = set.StandingOf(o.ID, stored)
 			}
 		}
-		if standing.IsMember() {
-			r.Set.Add(state.Scope, o.ID.GroupKind(), o.ID.Namespace)
+		if o.IsDelete() && !o.IsReplaced {
 			state.List.Remove(o.ID)
-			state.List[o.ID], hasMembers = standing, true
+		}
+		if standing.IsMember() {
+			state.List.Remove(o.ID)
+			state.List[o.ID] = standing
 		}
 	}
+	for id := range state.List {
+		r.Set.Add(state.Scope, id.GroupKind(), id.Namespace)
+	}
 	state.Installed = set.IsNotInstalled
-	if keepsGoing := hasMembers || r.History > 0; keepsGoing && !r.IsEnding {
+	if keepsGoing := len(state.List) > 0 || r.History > 0; keepsGoing && !r.IsEnding {
 		state.Notes = set.Notes{History: r.History, Succeeded: notes.Succeeded, Installed: set.IsInstalled}
 		if r.History > 0 {
 			state.LatestRevision = notes.LatestRevision

@@ -23,6 +23,7 @@ type Request struct {
 	// Set is zero without one.
 	Set                   set.Set
 	AllowEmpty, DeleteSet bool
+	NoPrune               bool
 	// OnlyIfEmptied refuses the delete of a set, with [ErrNotEmptied], if it has a member left that no Policy keeps.
 	OnlyIfEmptied bool
 	// Teardown judges each queued delete as if it were the prune of a set that is deleted.

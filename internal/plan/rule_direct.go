@@ -20,7 +20,7 @@ func direct(d *Draft) {
 		s.MayEndUnseen = goal.OnceDigest(s.Live) != "" && !meta.HasSucceeded(s.Live) && !meta.HasFailed(s.Live)
 		s.PassesFieldsOn = s.MayRecreate && (s.OrphansPods || d.OrphansDependants || len(s.policy.Ignore) > 0)
 		s.MakesNamespace = s.ID.Is(meta.NamespaceKind) && s.isApply() && s.Live == nil
-		s.IsSecret = s.ID.Is("Secret")
+		s.IsSecret, s.IsForwardOnly = s.ID.Is("Secret"), s.isForwardOnly()
 		if crd := d.definitions[s.ID.GroupKind()]; crd != nil {
 			s.Definition = crd.ID
 		}
@@ -35,7 +35,7 @@ func (d *Draft) directiveFor(s *subject) goal.Directive {
 		ID: s.ID, IsUnseen: s.isForeign(), RunsHooks: d.HelmHooks, Set: d.Set,
 		MustExist: s.HasSucceeded, IsAutoscaled: s.Directive.IsAutoscaled, AllowsDataLoss: d.AllowDataLoss,
 		Predecessor: s.Directive.Predecessor, AdoptsPods: s.Directive.AdoptsPods, AwaitsVacancy: s.Directive.AwaitsVacancy, KeepsGrowth: d.Replay != nil,
-		TakesFrom: s.Directive.TakesFrom, IsGuarded: s.Directive.IsGuarded || s.Verb == RunHook || s.IsSuperseded,
+		RestartMark: s.Directive.RestartMark, TakesFrom: s.Directive.TakesFrom, IsGuarded: s.Directive.IsGuarded || s.Verb == RunHook || s.IsSuperseded,
 	}
 	if !s.HasSucceeded {
 		directive.OnceDigest, directive.WithholdsTimeToLive = s.SpecDigest, s.TimeToLive != nil
@@ -48,12 +48,18 @@ func (d *Draft) directiveFor(s *subject) goal.Directive {
 		directive.Membership = goal.Join
 	}
 	// Otherwise the annotations hold as they are when the object is applied, which a wrapper may have changed.
-	if s.isForeign() || s.policy.Update != "" || s.Update != "" || len(s.policy.Ignore) > 0 || s.isOutsideSet() || s.policy.Keep != s.declared.Policy.Keep {
+	if s.isForeign() || s.policy.Update != "" || s.Update != "" || len(s.policy.Ignore) > 0 || s.isOutsideSet() || s.gainsAnnotations() {
 		decided := s.policy
 		decided.Update = s.Update
 		directive.Policy = &decided
 	}
 	return directive
+}
+
+// gainsAnnotations reports whether a Policy option says something that is stored on the object.
+func (s *subject) gainsAnnotations() bool {
+	declared := s.declared.Policy
+	return s.policy.Keep != declared.Keep || s.policy.ForwardOnly != declared.ForwardOnly || s.policy.Restart != declared.Restart
 }
 
 // passOnPredictions spares the write engine a second merge of each object that is known to be as declared.

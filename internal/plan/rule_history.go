@@ -8,6 +8,7 @@ import (
 	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -28,7 +29,7 @@ func askForRevisions(d *Draft) Question {
 	return AskRevisions{IsOptional: !isOn}
 }
 
-// limitHistory decides how many revisions the set keeps, and what the run would store in one.
+// limitHistory decides how many revisions the set keeps.
 func limitHistory(d *Draft) {
 	r := d.plan.Release
 	if r == nil {
@@ -45,8 +46,16 @@ func limitHistory(d *Draft) {
 		d.warn("set %s keeps no history, so the message is not stored", d.Set)
 	}
 	r.Trims = len(d.revisions().Excess(r.History)) > 0
-	if r.History > 0 && !d.DryRun {
-		r.Revision = newRevision(d)
+}
+
+func storesRevision(d *Draft) bool {
+	return d.plan.Release != nil && d.plan.Release.History > 0 && !d.DryRun
+}
+
+// makeRevision decides what the run would store in a revision.
+func makeRevision(d *Draft) {
+	if storesRevision(d) {
+		d.plan.Release.Revision = newRevision(d)
 	}
 }
 
@@ -112,16 +121,20 @@ func noteHealth(d *Draft) {
 
 // newRevision returns what the run declares. A rollback declares all that its target did, also what it cannot replay.
 func newRevision(d *Draft) *Revision {
-	r := &Revision{FieldManager: d.Declaring.FieldManager}
+	r := &Revision{}
 	var content revision.Content
 	if d.Replay == nil {
-		content, r.Wrapped = declaredContent(d)
+		if content, r.Wrapped = declaredContent(d); d.isPart {
+			content, r.Altered, r.Wrapped = partContent(d, content, r.Wrapped)
+		}
 	} else {
 		content, r.RollbackTo = d.Replay.Content, d.Replay.Number
+		content.Options, content.Entries = content.Options.Sorted(), withoutForwardOnly(d, content.Entries)
 		r.Altered = where(indexesOf(content.Entries), func(i int) bool {
 			return content.Entries[i].Origin == revision.Wrapped && d.Replay.Spared[content.Entries[i].ID] != ""
 		})
 	}
+	r.FieldManager = content.Options.FieldManager
 	var err error
 	if r.Encoded, err = content.Encode(d.Set.Namespace); err != nil {
 		d.halt(nil, errkind.NotValid("set %s cannot keep a revision: %w", d.Set, err))
@@ -150,6 +163,9 @@ func declaredContent(d *Draft) (content revision.Content, wrapped []WrappedEntry
 
 func (s *subject) revisionEntry() revision.Entry {
 	e := revision.Entry{ID: s.ID, Origin: s.storedOrigin()}
+	if s.policy.ForwardOnly || s.Observation && policy.IsForwardOnly(s.Live) {
+		return revision.Entry{ID: s.ID, Origin: revision.ForwardOnly}
+	}
 	if !s.isDeclaration() {
 		return e
 	}

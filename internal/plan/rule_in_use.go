@@ -134,12 +134,7 @@ func mayGo(d *Draft, pod Pod) bool {
 func replacesAllPods(workload tree.Object) bool {
 	strategy := tree.Map(workload, "spec", "updateStrategy")
 	isHeld := strategy["type"] == "OnDelete" || tree.Int(strategy, "rollingUpdate", "partition") > 0 || tree.At(workload, "spec", "paused") == true
-	return rollsOut(meta.IDOf(workload)) && !isHeld
-}
-
-// rollsOut is true for a workload that replaces its pods when its template changes.
-func rollsOut(id meta.ID) bool {
-	return slices.ContainsFunc([]string{"Deployment.apps", meta.StatefulSetKind, "DaemonSet.apps"}, id.Is)
+	return meta.IDOf(workload).RollsOut() && !isHeld
 }
 
 // awaitPodsOfDeleted makes a run that waits see the pods of each deleted workload stop. They outlast their workload.

@@ -50,6 +50,7 @@ func openRun(d *Draft) {
 	o.Head = openrun.Head{Settings: d.Settings, Seal: o.Declared.Seal, Parent: d.facts.Set.Object}
 	o.Run, o.Changes = runOf(d), changesToRecord(d, changed)
 	noteFacts(&o.Run, changed)
+	noteRestarts(d, &o.Run)
 	if continued != nil {
 		for _, address := range continued.Journals {
 			o.Earlier = append(o.Earlier, d.facts.Journals[address.Name])
@@ -84,7 +85,7 @@ func changedSubjects(d *Draft) []*subject {
 	mayChange := make([]bool, len(d.subjects))
 	parallel.Each(d.subjects, runtime.GOMAXPROCS(0), func(i int, s *subject) {
 		_, hasAnswered := d.facts.Wrappers[s.Entry]
-		mayChange[i] = !d.isUnchanged(s) || s.Origin == Wrapped && s.isApply() && !hasAnswered
+		mayChange[i] = !d.isUnchanged(s) || s.Origin == Wrapped && s.isApply() && !hasAnswered || s.Restarting != nil
 	})
 	var changed []*subject
 	for i, s := range d.subjects {
@@ -165,7 +166,16 @@ func changeOf(d *Draft, s *subject) openrun.Change {
 // addWrite adds to a change what one entry of the run does to its object.
 func addWrite(d *Draft, c *openrun.Change, s *subject) {
 	c.Lost, c.Outlives = cmp.Or(c.Lost, s.Lost), c.Outlives || s.outlivesRun()
+	c.IsForwardOnly = c.IsForwardOnly || s.IsForwardOnly
+	if r := s.Restarting; r != nil {
+		c.Restart = &openrun.Restart{Mark: s.ForeseenMark(), Starts: r.Starts}
+		for _, id := range r.Settings {
+			c.Restart.Settings = append(c.Restart.Settings, revision.ObjectID(id))
+		}
+	}
 	switch {
+	case s.Verb == Restart:
+		return
 	case s.Verb == Disown:
 		c.Disown = &openrun.Disown{Manager: s.Disowning.Manager, Heir: s.Disowning.Heir, IsKept: s.Disowning.IsKept, StaysAMember: s.Disowning.StaysAMember}
 		for _, owner := range s.Disowning.Owners {
@@ -201,14 +211,15 @@ func isCovered(c openrun.Change, earlier []recorded, isRemade bool) bool {
 		return isRemade && c.Apply != nil && !c.Apply.Adopts
 	}
 	appliesAlike := c.Apply == nil || latest.Apply != nil && slices.Equal(c.Apply.TakeOver, latest.Apply.TakeOver)
-	return appliesAlike && (latest.MayDelete() || !c.MayDelete()) && len(merge.Changes(latest.Before, c.Before)) == 0
+	restartsAlike := c.Restart == nil || latest.Restart != nil
+	return appliesAlike && restartsAlike && (latest.MayDelete() || !c.MayDelete()) && len(merge.Changes(latest.Before, c.Before)) == 0
 }
 
 // RankedChanges returns the changes of the run's journal with their ranks, which only its graph can give.
 func (p Plan) RankedChanges() []openrun.Change {
 	depths, ranks := p.Operations.depths(), map[meta.ID]int{}
 	for node, op := range slices.Backward(p.Operations) {
-		if op.Type.writes() {
+		if op.Type.Writes() {
 			ranks[p.Objects[op.Objects[0]].ID] = depths[node]
 		}
 	}

@@ -24,6 +24,12 @@ func planParent(d *Draft) {
 	if r.IsEnding = r.IsDeleted || r.PrunesNamespace; !r.IsDeleted {
 		r.Unread = d.facts.Set.Unread()
 	}
+	if d.isPart {
+		r.IsPart, r.Owners = true, parentOwnersOfPart(d)
+		if r.List == nil {
+			r.List = d.facts.Set.Members()
+		}
+	}
 	d.plan.Release = r
 }
 
@@ -59,6 +65,19 @@ func parentOwners(d *Draft) []tree.Object {
 		return nil
 	}
 	return []tree.Object{tree.Without(tree.Without(controller, "controller"), "blockOwnerDeletion")}
+}
+
+// parentOwnersOfPart keeps the owners that the whole set has given its parent, unless the part has a member that would outlive them.
+func parentOwnersOfPart(d *Draft) []tree.Object {
+	found, wanted := d.facts.Set.Owners, parentOwners(d)
+	isNew := func(s *subject) bool { return s.isKnownMember() && !s.isMember }
+	switch {
+	case len(d.rest) == 0 && !d.facts.Set.Exists():
+		return wanted
+	case d.has(isNew) && !slices.EqualFunc(found, wanted, func(a, b tree.Object) bool { return a["uid"] == b["uid"] }):
+		return nil
+	}
+	return found
 }
 
 // askForControllerKind asks whether the members' controller is cluster-scoped, where that decides

@@ -23,7 +23,7 @@ func applyPolicyOptions(d *Draft) {
 	}
 	// The options of an Applier may outlast its queue, as when it deletes its set. They then hold for the prunes.
 	unused := slices.IndexFunc(d.Declaring.Policies, func(option revision.Policy) bool { return !isUsed[option] })
-	if unused >= 0 && d.Replay == nil && d.has((*subject).isApply) {
+	if unused >= 0 && d.Replay == nil && !d.isPart && d.has((*subject).isApply) {
 		d.refuse(nil, errkind.NotValid("a Policy names %s, which is not queued", meta.ID(d.Declaring.Policies[unused].ID)))
 	}
 }
@@ -66,7 +66,7 @@ func withOption(p policy.Policy, option revision.Policy, id meta.ID) (policy.Pol
 		p.After = append(slices.Clone(p.After), policy.Reference{Kind: after.GroupKind().String(), Namespace: after.Namespace, Name: after.Name})
 	}
 	p.NoWait, p.Shared, p.Update = p.NoWait || option.NoWait, p.Shared || option.Shared, cmp.Or(policy.Update(option.Update), p.Update)
-	p.Keep = p.Keep || option.Keep
+	p.Keep, p.ForwardOnly, p.Restart = p.Keep || option.Keep, p.ForwardOnly || option.ForwardOnly, cmp.Or(policy.Restart(option.Restart), p.Restart)
 	if option.Ignore != "" {
 		paths, err := policy.ParsePaths(option.Ignore, id)
 		if err != nil {
@@ -74,7 +74,7 @@ func withOption(p policy.Policy, option revision.Policy, id meta.ID) (policy.Pol
 		}
 		p.Ignore = slices.Concat(p.Ignore, paths)
 	}
-	return p, p.Update.Check(id)
+	return p, cmp.Or(p.Update.Check(id), p.Restart.Check(id))
 }
 
 func checkUpdate(d *Draft, s *subject) {

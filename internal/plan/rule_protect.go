@@ -39,6 +39,8 @@ func whyKept(d *Draft, judge Pruning, s *subject) string {
 		return reasonPermanent
 	case s.Verb == Prune && s.isMember && d.whySpared(s.ID) != "":
 		return d.whySpared(s.ID)
+	case s.Verb == Prune && s.isMember && d.Replay != nil && s.isForwardOnly():
+		return reasonForwardOnly
 	case s.Verb == Prune:
 		return cmp.Or(judge.WhyKept(s.Live), s.whyDeclaredKept())
 	}
@@ -103,7 +105,7 @@ func dropAliases(d *Draft) {
 // releaseKept frees what is kept of whatever would still take it along, or keep its set from going: the
 // owners that the options name, and the set itself if that is deleted or can never delete it.
 func releaseKept(d *Draft) {
-	for _, s := range d.where(func(s *subject) bool { return s.Verb == Keep && s.isMember }) {
+	for _, s := range d.where(func(s *subject) bool { return s.Verb == Keep && s.isMember && s.Reason != reasonNotQueued }) {
 		disowning := goal.Disowning{Set: d.Set, Manager: cmp.Or(managerOfMember(s.Live), d.manager()), IsKept: true}
 		if s.whyNeverDeleted() != "" {
 			disowning.Owners = d.owners()

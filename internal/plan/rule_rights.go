@@ -41,7 +41,7 @@ func verbsOf(s *subject) (write, undo []string) {
 	switch {
 	case s.IsLeftAlone() || s.HasRunBefore() || s.isForeign() || s.Kind.Resource == "":
 		return nil, nil
-	case s.IsDelete() && (meta.HasSucceeded(s.Live) || meta.HasFailed(s.Live)), s.IsSuperseded:
+	case s.IsDelete() && (meta.HasSucceeded(s.Live) || meta.HasFailed(s.Live) || s.IsForwardOnly), s.IsSuperseded:
 		return []string{"delete"}, nil
 	case s.IsDelete():
 		return []string{"delete"}, []string{"create"}
@@ -51,7 +51,7 @@ func verbsOf(s *subject) (write, undo []string) {
 		return []string{"patch"}, nil
 	case !s.WasRead && !s.Replaces:
 		return nil, nil
-	case s.policy.Shared || s.policy.Keep:
+	case s.policy.Shared || s.policy.Keep || s.IsForwardOnly:
 		return []string{"create"}, nil
 	}
 	return []string{"create"}, []string{"delete"}

@@ -17,7 +17,7 @@ func checkSet(d *Draft) {
 		return
 	case d.DeleteSet && len(d.subjects) > 0:
 		d.halt(nil, errkind.NotValid("set %s: a run that deletes the set needs an empty queue", d.Set))
-	case len(d.applied) == 0 && !d.DeleteSet && !d.AllowEmpty:
+	case len(d.applied) == 0 && !d.DeleteSet && !d.AllowEmpty && !d.isPart:
 		d.halt(nil, errkind.NotValid("set %s: there is nothing to apply, and an empty run would prune every member", d.Set))
 	}
 	for _, s := range d.subjects {

@@ -58,7 +58,7 @@ func chooseHelmRelease(d *Draft) {
 			}
 		}
 	}
-	if !d.hasSet() {
+	if !d.hasSet() || d.isPart {
 		return
 	}
 	if d.helm.sizes[d.namesake()] > 0 || slices.ContainsFunc(d.facts.HelmRecords, d.sharesObjectWith) {

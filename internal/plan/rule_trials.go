@@ -57,12 +57,14 @@ func isFirstInstall(d *Draft) bool {
 // canBeTried is false where the server's answer now says nothing of the write, and for a CRD that is too large to send twice.
 func canBeTried(s *subject) bool {
 	const mostValues = 500
-	isPlain := s.Verb != Disown && !s.isForeign() && !s.IsRepeat && s.role.Previous < 0 && s.WasRead && !s.IsUnserved && !tree.Terminating(s.Live)
+	isPlain := s.Verb != Disown && s.Verb != Restart && !s.isForeign() && !s.IsRepeat && s.role.Previous < 0 && s.WasRead && !s.IsUnserved && !tree.Terminating(s.Live)
 	return isPlain && (s.IsDelete() || !s.ID.Is(meta.CRDKind) || !tree.HasMoreValuesThan(s.Intent, mostValues))
 }
 
 func disrupts(d *Draft, s *subject) bool {
 	switch {
+	case s.Verb == Restart || s.IsForwardOnly:
+		return !d.isUnchanged(s)
 	case s.IsDelete():
 		hasFinalizer := !s.ID.IsBuiltin() && len(tree.List(s.Live, "metadata", "finalizers")) > 0
 		return s.deletesSomething() && (uses.RunsPods(s.ID) || s.ID.Data() != "" || s.Lost != "" || s.IsReplaced || hasFinalizer)

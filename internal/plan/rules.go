@@ -10,6 +10,7 @@ type rule struct {
 var rules = []rule{
 	// Which objects are meant.
 	{nil, setHooksAside},
+	{nil, findPart},
 	{askForNamespace, createNamespace},
 	{askForKinds, identify},
 	{nil, applyPolicyOptions},
@@ -24,6 +25,7 @@ var rules = []rule{
 	{askForBatch, takeLiveObjects},
 	{nil, findMembers},
 	{askForSeals, findContinuedRun},
+	{nil, refusePartBesideOpenRun},
 	{nil, holdOff},
 	{askForJournals, carryOver},
 	{nil, skipDoneReplacements},
@@ -35,6 +37,7 @@ var rules = []rule{
 	// What each apply does.
 	{nil, explainSkippedHooks},
 	{nil, honourSharing},
+	{nil, spareForwardOnly},
 	{nil, noteAutoscalers},
 	{askForHelmRecords, chooseHelmRelease},
 	{askForHelmObjects, skip},
@@ -51,6 +54,7 @@ var rules = []rule{
 	// What is deleted.
 	{nil, disown},
 	{nil, prune},
+	{nil, keepRest},
 	{nil, checkEmptied},
 	{nil, dropAliases},
 	{nil, findSetOfTeardown},
@@ -65,12 +69,14 @@ var rules = []rule{
 	{askForPods, keepWhatPodsUse},
 	{nil, deleteBeforeOperators},
 	{nil, awaitPodsOfDeleted},
+	{nil, setRestAside},
 	{nil, releaseKept},
 
 	// What depends on whether anything changes.
 	{nil, scheduleHooks},
 	{nil, resolveAfterHooks},
 	{nil, followProgress},
+	{nil, restartForSettings},
 	{nil, refuseToRecreateKept},
 	{nil, checkAdoptions},
 	{nil, checkRivals},
@@ -80,12 +86,14 @@ var rules = []rule{
 	{nil, haltIfRefused},
 
 	// What the set remembers, and what the executor needs.
+	{askForRestartedPods, countStarts},
 	{nil, direct},
 	{nil, explainTurns},
 	{askForControllerKind, planParent},
 	{askForLeftovers, warnOfLeftovers},
 	{askForStrays, refuseToForgetStrays},
 	{askForRevisions, limitHistory},
+	{askForCurrentRevision, makeRevision},
 	{askForDamage, addRevision},
 	{askForHealth, noteHealth},
 	{nil, checkRollbackTarget},

@@ -64,31 +64,34 @@ type (
 	AskJournals []parcel.Address
 	// AskHealth fills in IsFailing, for some workloads.
 	AskHealth []tree.Object
+	// AskCurrentRevision fills in Current.
+	AskCurrentRevision struct{}
 	// AskDamage fills in IsDamaged, for the revision with this number.
 	AskDamage int
 )
 
-func (AskKinds) isQuestion()         {}
-func (AskKindNames) isQuestion()     {}
-func (AskBatch) isQuestion()         {}
-func (AskObjects) isQuestion()       {}
-func (AskPatches) isQuestion()       {}
-func (AskUnknownFields) isQuestion() {}
-func (AskWrappers) isQuestion()      {}
-func (AskContents) isQuestion()      {}
-func (AskLists) isQuestion()         {}
-func (AskRights) isQuestion()        {}
-func (AskDenials) isQuestion()       {}
-func (AskLosses) isQuestion()        {}
-func (AskHelmRecords) isQuestion()   {}
-func (AskHelmObjects) isQuestion()   {}
-func (AskLeftovers) isQuestion()     {}
-func (AskRevisions) isQuestion()     {}
-func (AskStrays) isQuestion()        {}
-func (AskSeals) isQuestion()         {}
-func (AskJournals) isQuestion()      {}
-func (AskHealth) isQuestion()        {}
-func (AskDamage) isQuestion()        {}
+func (AskKinds) isQuestion()           {}
+func (AskKindNames) isQuestion()       {}
+func (AskBatch) isQuestion()           {}
+func (AskObjects) isQuestion()         {}
+func (AskPatches) isQuestion()         {}
+func (AskUnknownFields) isQuestion()   {}
+func (AskWrappers) isQuestion()        {}
+func (AskContents) isQuestion()        {}
+func (AskLists) isQuestion()           {}
+func (AskRights) isQuestion()          {}
+func (AskDenials) isQuestion()         {}
+func (AskLosses) isQuestion()          {}
+func (AskHelmRecords) isQuestion()     {}
+func (AskHelmObjects) isQuestion()     {}
+func (AskLeftovers) isQuestion()       {}
+func (AskRevisions) isQuestion()       {}
+func (AskStrays) isQuestion()          {}
+func (AskSeals) isQuestion()           {}
+func (AskJournals) isQuestion()        {}
+func (AskHealth) isQuestion()          {}
+func (AskCurrentRevision) isQuestion() {}
+func (AskDamage) isQuestion()          {}
 
 // unlessEmpty returns a question that lists something, or else nil.
 func unlessEmpty[Q interface {
@@ -156,6 +159,8 @@ type Snapshot struct {
 	// Revisions holds only their metadata.
 	Revisions revision.History
 	IsDamaged bool
+	// Current is nil if there is no such revision, or if it is damaged.
+	Current *revision.Replay
 	// IsFailing is true if one of the workloads has an error, or is blocked.
 	IsFailing bool
 

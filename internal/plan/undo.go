@@ -13,20 +13,25 @@ import (
 type Outcome struct {
 	// IsWritten is true if a write has landed, or may have.
 	IsWritten bool
+	// MayBeReverted is true if an earlier undo may have taken back a write, and been killed.
+	MayBeReverted bool
 	// Stored is the object after an apply, or nil.
 	Stored tree.Object
 	// Deleted is the object as it was when the run deleted it, or nil.
 	Deleted tree.Object
 	// MadeWayFor is, for a delete that came ahead of its turn, the applied object that could not be written before it.
 	MadeWayFor meta.ID
+	// StaysAdvanced is true once an undo has left its write, since it is forward-only.
+	StaysAdvanced bool
 	// StaysAMember is true for a prune that was judged again, and kept.
 	StaysAMember bool
 }
 
-// Undo plans the undo of a run from the outcome of each of its objects. It is the run's own graph backwards, with three exceptions:
+// Undo plans the undo of a run from the outcome of each of its objects. It is the run's own graph backwards, with four exceptions:
 //
 //   - The run's webhooks and policies go first, since they may refuse everything else.
 //     Those that it deleted come back last.
+//   - The settings of pods come next, and the pods that have started on the run's settings are replaced.
 //   - An owner comes back before its dependants, which need its new UID.
 //   - The set's Namespace, which was made before the set's parent and Lease, goes after them.
 func (p Plan) Undo(outcomes []Outcome) Graph {
@@ -34,6 +39,7 @@ func (p Plan) Undo(outcomes []Outcome) Graph {
 	u := &undoPlanner{objects: objects, roles: rolesOf(objects), outcomes: outcomes, reverts: map[int]int{}}
 	u.written = where(indexesOf(objects), func(i int) bool { return outcomes[i].IsWritten })
 	var first, last, afterSet []int
+	settings := u.usedSettings()
 	for _, i := range u.written {
 		switch obj := objects[i]; {
 		case obj.ID.Group == meta.AdmissionGroup && !obj.IsDelete() && u.isNewestWrite(i):
@@ -42,19 +48,21 @@ func (p Plan) Undo(outcomes []Outcome) Graph {
 			last = append(last, i)
 		case o.isSetNamespace(obj.ID) && obj.Verb == Apply && obj.Live == nil && u.roles[i].Previous < 0:
 			afterSet = append(afterSet, i)
-		default:
+		case !slices.Contains(settings, i):
 			u.reverts[i] = 0
 		}
 	}
-	start := u.undoAdmission(first)
-	u.reverse(p.asItRan(outcomes), start)
+	start := u.restoreSettings(settings, u.undoAdmission(first))
+	u.reverse(p.asItRan(outcomes), u.sideBySide(FindStalePods, p.Restarted(outcomes, false), start))
 	u.ownersFirst()
-	end := u.graph.add(RetryRefused, u.retriable(first), indexesOf(u.graph)...)
+	end := u.graph.add(RetryRefused, u.retriable(slices.Concat(first, settings)), indexesOf(u.graph)...)
 	endangered := u.endangered()
 	for _, generation := range group(endangered, ownerDepths(objects, endangered)) {
 		end = u.sideBySide(Rescue, generation, end)
 	}
 	end = u.sideBySide(UndoSideEffects, u.bystandersOfAChangedKind(), end)
+	end = u.sideBySide(KeepRestart, p.Restarted(outcomes, true), end)
+	end = u.sideBySide(ReplaceStalePods, p.Restarted(outcomes, false), end)
 	end = u.sideBySide(Revert, last, end)
 	if o.SetNamespace != "" {
 		u.sideBySide(Revert, afterSet, u.graph.add(Abandon, nil, end))
@@ -124,7 +132,7 @@ func (u *undoPlanner) reverse(forward Graph, start int) {
 	mirror := func(node int) int { return base + len(forward) - 1 - node }
 	for _, node := range slices.Backward(forward) {
 		added := u.graph.add(Join, nil, start)
-		if !node.Type.writes() {
+		if !node.Type.Writes() {
 			continue
 		}
 		if _, reverted := u.reverts[node.Objects[0]]; reverted {
@@ -192,8 +200,8 @@ func (u *undoPlanner) move(i int) bool {
 }
 
 // retriable returns the objects whose undo can be tried again later, because no earlier write of theirs is undone in between.
-func (u *undoPlanner) retriable(admission []int) []int {
-	objects := slices.AppendSeq(slices.Clone(admission), maps.Keys(u.reverts))
+func (u *undoPlanner) retriable(early []int) []int {
+	objects := slices.AppendSeq(slices.Clone(early), maps.Keys(u.reverts))
 	slices.Sort(objects)
 	return where(objects, func(i int) bool { return u.roles[i].Previous < 0 && u.objects[i].Kind.Resource != "" })
 }

@@ -32,7 +32,30 @@ type Policy struct {
 	// EndsSharing is true if it says that it is not shared, whatever the live object says.
 	EndsSharing bool
 	// Keep is true if it has the mark of any tool against being deleted.
-	Keep bool
+	Keep        bool
+	Restart     Restart
+	ForwardOnly bool
+}
+
+// Restart says for which changes to its settings a workload's pods are restarted.
+type Restart string
+
+// The values of the annotation restart. The default is RestartAuto.
+const (
+	RestartAuto   Restart = "auto"
+	RestartAlways Restart = "always"
+	RestartNever  Restart = "never"
+)
+
+// Check refuses a value that does not exist, or that does not suit an object.
+func (r Restart) Check(id meta.ID) error {
+	switch {
+	case !slices.Contains([]Restart{"", RestartAuto, RestartAlways, RestartNever}, r):
+		return fmt.Errorf("%q is not auto, always or never", r)
+	case r != "" && !id.RollsOut():
+		return errors.New("only a Deployment, a StatefulSet or a DaemonSet can be restarted")
+	}
+	return nil
 }
 
 // Update says what an apply does to an object that exists.
@@ -76,8 +99,13 @@ func (r Reference) String() string {
 // Prefix starts the key of each annotation.
 const Prefix = stored.Domain + "/"
 
-// SharedAnnotation keeps an object out of every set.
-const SharedAnnotation = Prefix + "shared"
+// The annotations that are also read on their own.
+const (
+	IgnoreAnnotation      = Prefix + "ignore"
+	SharedAnnotation      = Prefix + "shared"
+	RestartAnnotation     = Prefix + "restart"
+	ForwardOnlyAnnotation = Prefix + "forward-only"
+)
 
 // readers holds how each annotation is read, by the rest of its key.
 var readers = map[string]func(p *Policy, value string, id meta.ID) error{
@@ -108,6 +136,16 @@ var readers = map[string]func(p *Policy, value string, id meta.ID) error{
 	},
 	"shared": func(p *Policy, value string, _ meta.ID) error {
 		p.Shared, p.EndsSharing = value == "true", value == "false"
+		return checkBoolean(value)
+	},
+	"restart": func(p *Policy, value string, id meta.ID) error {
+		if p.Restart = Restart(value); value == "" {
+			return errors.New("it is empty")
+		}
+		return p.Restart.Check(id)
+	},
+	"forward-only": func(p *Policy, value string, _ meta.ID) error {
+		p.ForwardOnly = value == "true"
 		return checkBoolean(value)
 	},
 	"keep": func(*Policy, string, meta.ID) error { return nil }, // It is read with the marks of other tools.
@@ -195,6 +233,11 @@ func splitList(text string) []string {
 // IsShared reports whether an object has the annotation shared.
 func IsShared(obj tree.Object) bool {
 	return strings.TrimSpace(tree.Annotation(obj, SharedAnnotation)) == "true"
+}
+
+// IsForwardOnly reports whether an object has the annotation forward-only.
+func IsForwardOnly(obj tree.Object) bool {
+	return strings.TrimSpace(tree.Annotation(obj, ForwardOnlyAnnotation)) == "true"
 }
 
 // Shares reports whether an object is shared once the policy has been applied to live, which may be nil.

@@ -121,6 +121,7 @@ func (h *History) store(ctx context.Context, outcome revision.Outcome, altered [
 		Number: cmp.Or(h.own, revisions.Next()), Time: s.api.Clock().Now().UTC().Truncate(time.Second),
 		Author: cmp.Or(a.Author, h.author), Message: a.Message, Holder: s.lease.Identity(), Limit: h.limit,
 		FieldManager: a.FieldManager, Previous: revisions.Previous(), PreviousHealth: a.PreviousHealth, RollbackTo: a.RollbackTo,
+		ForwardOnly: a.Content.ForwardOnly,
 	}.Ended(outcome, "", altered)
 	elsewhere := revision.ParcelOf(s.Set, header, a.Content)
 	if len(elsewhere.Parts) > 0 {
@@ -236,7 +237,7 @@ func (h *History) abandon(ctx context.Context, f Failure, isCreatedInVain bool) 
 		return h.forgetOwn(ctx)
 	}
 	outcome := revision.Failed
-	if f.WasUndone {
+	if f.WasUndone && len(f.Advanced) == 0 {
 		outcome = revision.Undone
 	}
 	err := h.writer.putHeader(ctx, own, own.Ended(outcome, f.Cause, nil))

@@ -75,6 +75,8 @@ type Failure struct {
 	Cause string
 	// LeavesNothing is true if no member is left changed, and WasUndone if that is also thanks to an undo.
 	LeavesNothing, WasUndone bool
+	// Advanced holds the forward-only objects that stay changed, and that do not count as left. No later undo could do more for them.
+	Advanced set.List
 	// LosesNamespace is true if the undo goes on to delete the set's namespace.
 	LosesNamespace bool
 	// Opening is the head of the run's first journal, if another process or call has opened it.
@@ -100,7 +102,7 @@ func (r *Run) Abandon(ctx context.Context, f Failure) {
 	}
 	state, existed := r.stateAfter(f)
 	// Such a set has no reason to stay, or no namespace to stay in.
-	isCreatedInVain := !existed && f.LeavesNothing && (len(state.Succeeded) == 0 && f.HoldOff == nil || f.LosesNamespace)
+	isCreatedInVain := !existed && f.LeavesNothing && (len(state.Succeeded) == 0 && len(f.Advanced) == 0 && f.HoldOff == nil || f.LosesNamespace)
 	r.warn(r.History.abandon(ctx, f, isCreatedInVain))
 	if state.LatestRevision = cmp.Or(r.History.own, state.LatestRevision); isCreatedInVain {
 		state.Notes = set.Notes{}
@@ -130,6 +132,7 @@ func (r *Run) stateAfter(f Failure) (state set.State, existed bool) {
 		state.List.Remove(id)
 		state.List[id] = set.Optional
 	}
+	state = r.withAdvanced(state, f.Advanced)
 	if run, hasOpenRun := state.Runs.Latest(); hasOpenRun && r.IsOpen() {
 		run.State, run.Cause, run.Awaiting, run.Waits = set.Failed, revision.Cut(f.Cause), "", nil
 		if state.Runs = state.Runs.WithoutLatest(); !f.LeavesNothing {
@@ -137,6 +140,20 @@ func (r *Run) stateAfter(f Failure) (state set.State, existed bool) {
 		}
 	}
 	return state, existed
+}
+
+// withAdvanced makes a state list those of some objects that are members, and no longer the others. It changes the state's list.
+func (r *Run) withAdvanced(state set.State, advanced set.List) set.State {
+	state.Scope = state.Scope.Union(set.NewScope())
+	for id, standing := range advanced {
+		if state.List.Remove(id); !standing.IsMember() {
+			continue
+		}
+		if r.Store.Set.Add(state.Scope, id.GroupKind(), id.Namespace); state.List != nil {
+			state.List[id] = standing
+		}
+	}
+	return state
 }
 
 // sealed returns a failure with the seal of its declarations, if that can be stored.

@@ -3,9 +3,11 @@ package release
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
+	jujuerrors "github.com/juju/errors"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/davit-k8s/davit/internal/errkind"
@@ -24,17 +26,58 @@ const (
 
 // Replay chooses a revision and reads it. asked is as [revision.Choice.Asked].
 func (s *Store) Replay(ctx context.Context, asked int) (*revision.Replay, error) {
-	all, runs, err := s.readHistory(ctx, s.api.OnlyMetadata())
+	replay, _, err := s.replayWithHistory(ctx, asked)
+	return replay, err
+}
+
+// ReplayForRollback is Replay, with the policies of later revisions that hold in a rollback.
+func (s *Store) ReplayForRollback(ctx context.Context, asked int) (*revision.Replay, error) {
+	replay, all, err := s.replayWithHistory(ctx, asked)
 	if err != nil {
 		return nil, err
 	}
+	var content revision.Content
+	if current, _ := all.Current(); current.Number == replay.Number {
+		content = replay.Content
+	} else if whole, err := s.ReadCurrent(ctx, all); err != nil {
+		return nil, err
+	} else if whole != nil {
+		content = whole.Content
+	}
+	replay.HoldPolicies(all, content)
+	return replay, nil
+}
+
+// ReadCurrent reads the current one of the set's revisions. It is nil if there is none, or if that is damaged.
+func (s *Store) ReadCurrent(ctx context.Context, all revision.History) (*revision.Replay, error) {
+	current, hasCurrent := all.Current()
+	if !hasCurrent || all.CheckCurrent() != nil {
+		return nil, nil
+	}
+	replay, err := s.open(ctx, all, revision.Choice{Number: current.Number})
+	if errors.Is(err, jujuerrors.NotValid) || errors.Is(err, jujuerrors.NotFound) {
+		return nil, nil
+	}
+	return replay, err
+}
+
+func (s *Store) replayWithHistory(ctx context.Context, asked int) (*revision.Replay, revision.History, error) {
+	all, runs, err := s.readHistory(ctx, s.api.OnlyMetadata())
+	if err != nil {
+		return nil, nil, err
+	}
 	if len(all) == 0 {
-		return nil, cmp.Or(s.CheckExists(ctx), errkind.NotFound("set %s keeps no history", s))
+		return nil, nil, cmp.Or(s.CheckExists(ctx), errkind.NotFound("set %s keeps no history", s))
 	}
 	choice, err := s.choose(ctx, all, runs, asked)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	replay, err := s.open(ctx, all, choice)
+	return replay, all, err
+}
+
+func (s *Store) open(ctx context.Context, all revision.History, choice revision.Choice) (*revision.Replay, error) {
 	whole, err := s.listRevisions(ctx, s.api, revision.SelectorOf(s.Set, choice.Number))
 	if err != nil {
 		return nil, err

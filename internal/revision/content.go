@@ -20,6 +20,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/record"
+	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -67,6 +68,9 @@ type Policy struct {
 	Ignore string   `json:"ignore,omitempty"`
 	Shared bool     `json:"shared,omitempty"`
 	Keep   bool     `json:"keep,omitempty"`
+
+	Restart     string `json:"restart,omitempty"`
+	ForwardOnly bool   `json:"forwardOnly,omitempty"`
 }
 
 // ObjectID is the stored form of an object's ID.
@@ -101,7 +105,18 @@ const (
 	Observed Origin = "observed"
 	// Foreign is a resource that shows nothing. It has no intent.
 	Foreign Origin = "foreign"
+	// ForwardOnly is an object that no rollback may touch. It has no intent.
+	ForwardOnly Origin = "forward-only"
+	// Undeclared is a member of which a run that declared only a part did not have the whole declaration. It has no intent.
+	Undeclared Origin = "undeclared"
 )
+
+var whyWithoutIntent = map[Origin]string{
+	Foreign:     "it was a resource that shows no declaration",
+	Observed:    "it was an observation, which declares nothing",
+	ForwardOnly: "it is forward-only",
+	Undeclared:  "its run declared only a part of the set",
+}
 
 // Entry is one applied object.
 type Entry struct {
@@ -136,6 +151,8 @@ type Encoded struct {
 	Plain  []byte
 	// Elsewhere holds the content of each other namespace that has a Secret.
 	Elsewhere map[string][]byte
+	// ForwardOnly is as in the [Header].
+	ForwardOnly []string
 }
 
 // Encode serialises the content of a set whose namespace is home. Its errors never quote a value.
@@ -171,6 +188,11 @@ func (c Content) Encode(home string) (Encoded, error) {
 		digest.Write(sum[:])
 	}
 	encoded := Encoded{Digest: hex.EncodeToString(digest.Sum(nil)), Plain: plain, Elsewhere: map[string][]byte{}}
+	for _, e := range c.Entries {
+		if e.Origin == ForwardOnly {
+			encoded.ForwardOnly = append(encoded.ForwardOnly, set.KeyOf(e.ID, ""))
+		}
+	}
 	for namespace, entries := range elsewhere {
 		encoded.Elsewhere[namespace], _ = json.Marshal(storedContent{Entries: entries}) // They are JSON already.
 	}
@@ -225,7 +247,7 @@ func decodeEntry(data []byte) (Entry, error) {
 		if e.ID.Kind == "" || e.ID.Name == "" {
 			return Entry{}, errNotContent
 		}
-	case hasObject || in.Origin == Observed || in.Origin == Foreign:
+	case hasObject || whyWithoutIntent[in.Origin] != "":
 		if in.ID == nil {
 			return Entry{}, errNotContent
 		}

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// version 2 has added Elsewhere and PreviousHealth. A revision of version 1 is one without them.
+	// version 2 has added Elsewhere, PreviousHealth and ForwardOnly. A revision of version 1 is one without them.
 	version, firstVersion = 2, 1
 
 	// LongestText bounds, in bytes, an author, a message and a cause.
@@ -70,6 +70,8 @@ type Header struct {
 	Checksum string `json:"checksum"`
 	// Elsewhere is nil unless it declares a Secret outside the namespace of its set.
 	Elsewhere *parcel.Address `json:"elsewhere,omitempty"`
+	// ForwardOnly holds the keys of those entries, so that a rollback past this revision need not read the content.
+	ForwardOnly []string `json:"forwardOnly,omitempty"`
 	// Altered has a bit for each entry, which is set if its wrapper applied something other than it showed.
 	Altered []byte `json:"altered,omitempty"`
 }
@@ -98,10 +100,8 @@ func Cut(text string) string {
 // WhyNotReplayed says why a rollback cannot apply the entry with this index. It is "" if it can.
 func (h Header) WhyNotReplayed(index int, e Entry) string {
 	switch {
-	case e.Origin == Foreign:
-		return "it was a resource that shows no declaration"
-	case e.Origin == Observed:
-		return "it was an observation, which declares nothing"
+	case whyWithoutIntent[e.Origin] != "":
+		return whyWithoutIntent[e.Origin]
 	case e.Origin == Declared:
 		return ""
 	case h.Outcome != Succeeded:

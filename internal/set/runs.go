@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -71,11 +72,21 @@ type Run struct {
 	// Replicas holds, by key, those of the workloads that it may recreate around their pods.
 	Replicas map[string]int64 `json:"replicas,omitempty"`
 
+	// Restarts holds, by key, the workloads that it is to restart for their settings.
+	Restarts map[string]Restart `json:"restarts,omitempty"`
 	// Waits holds what the waits of a run that does not block have seen, by their keys.
 	Waits map[string]Wait `json:"waits,omitempty"`
 	// Awaiting names what it was last waiting for, and Cause is why it has failed.
 	Awaiting string `json:"awaiting,omitempty"`
 	Cause    string `json:"cause,omitempty"`
+}
+
+// Restart lets a later run tell whether a workload still has to be restarted.
+type Restart struct {
+	Cause string `json:"cause"`
+	// Mark is the one that the workload had, and Versions holds the resource versions that its settings had, by their keys.
+	Mark     string            `json:"mark,omitempty"`
+	Versions map[string]string `json:"versions,omitempty"`
 }
 
 // Wait is one wait that lasts for several calls.
@@ -132,6 +143,10 @@ func (r Runs) With(run Run) Runs {
 		merged := r.Open[1]
 		merged.Began, merged.Journals, merged.IsUnrecorded = r.Open[0].Began, nil, true
 		merged.Adopted = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Open[0].Adopted, merged.Adopted))))
+		restarts := map[string]Restart{}
+		maps.Copy(restarts, r.Open[0].Restarts)
+		maps.Copy(restarts, merged.Restarts)
+		merged.Restarts = restarts
 		r.Open = slices.Replace(r.Open, 0, 2, merged)
 	}
 	return r

@@ -20,6 +20,9 @@ const (
 	// KeepAnnotation stops a set from deleting a member on which it is "true".
 	KeepAnnotation = Domain + "/keep"
 
+	// RestartMarkAnnotation is in the template of a workload whose pods were restarted for their settings.
+	RestartMarkAnnotation = Domain + "/restarted-for"
+
 	// OnceAnnotation holds the digest of the declaration that a Job was started to run once.
 	OnceAnnotation = Domain + "/ran-for"
 

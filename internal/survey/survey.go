@@ -107,6 +107,8 @@ func (v *surveyor) answer(ctx context.Context, question plan.Question) (err erro
 		v.facts.Journals, err = ReadJournals(ctx, v.Set, q)
 	case plan.AskHealth:
 		v.facts.IsFailing = v.isAnyFailing(ctx, q)
+	case plan.AskCurrentRevision:
+		v.facts.Current, err = v.Set.ReadCurrent(ctx, v.facts.Revisions.WithDeleted(v.facts.Set.LatestRevision))
 	case plan.AskDamage:
 		v.facts.IsDamaged, err = v.Set.IsDamaged(ctx, int(q))
 	default:

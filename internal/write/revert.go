@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/merge"
@@ -21,9 +22,12 @@ import (
 func (w *writer) revert(ctx context.Context, e journal.Entry) error {
 	before := w.withLivingOwners(e.Before)
 	after, _ := w.withSuccessors(e.After)
+	if w.run.DirectiveFor(w.ref.ID()).KeepsRestart {
+		before = goal.WithRestartMark(before, goal.RestartMark(after))
+	}
 	var oneWay []string // the fields that the server will not take back
 	var unrestored error
-	goal := func(live tree.Object) (tree.Object, error) {
+	reverted := func(live tree.Object) (tree.Object, error) {
 		if !w.isSameObject(live, e.Before) {
 			return nil, nil // someone else has deleted it, and that stands
 		}
@@ -34,8 +38,8 @@ func (w *writer) revert(ctx context.Context, e journal.Entry) error {
 		}
 		return target, w.guardEarlierSchema(ctx, live, target)
 	}
-	refusal := w.converge(ctx, nil, goal)
-	for err := refusal; err != nil; err = w.converge(ctx, nil, goal) {
+	refusal := w.converge(ctx, nil, reverted)
+	for err := refusal; err != nil; err = w.converge(ctx, nil, reverted) {
 		more := slices.DeleteFunc(blamedFields(err), func(field string) bool { return slices.Contains(oneWay, field) })
 		if len(more) == 0 {
 			return refusal

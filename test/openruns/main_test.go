@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -119,29 +118,10 @@ func isWork(r proxy.Request) bool {
 	return IsRealWrite(r) && (r.Resource != "leases" || r.Verb != "patch")
 }
 
-// killedAt runs do in a process that dies just before the first request that matches, and reports whether there was one.
-// Nothing of it reaches the server from then on. Its Lease is cut short, so that the next run need not wait for long.
+// killedAt is [Story.KillAt] for a process.
 func killedAt(t *testing.T, s *Story, match func(proxy.Request) bool, do func(victim process)) (isKilled bool) {
 	t.Helper()
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	victim := process{s.As(s.Access), ctx}
-	var mu sync.Mutex
-	victim.Via.SetHook(func(r proxy.Request) proxy.Action {
-		mu.Lock()
-		defer mu.Unlock()
-		if isKilled = isKilled || match(r); !isKilled {
-			return proxy.Pass()
-		}
-		stop()
-		return proxy.Fail(http.StatusForbidden)
-	})
-	do(victim)
-	victim.Via.Close()
-	for _, lease := range s.List("leases") {
-		s.Edit("lease/"+lease.GetName(), "{spec: {leaseDurationSeconds: 1}}")
-	}
-	return isKilled
+	return s.KillAt(match, func(ctx context.Context, victim *Story) { do(process{victim, ctx}) })
 }
 
 // kill is killedAt for a request that must come.
