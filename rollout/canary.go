@@ -68,7 +68,7 @@ type Canary struct {
 	Message string
 	// Others is what [StartCanary] did to the application's other objects.
 	Others []applier.Item
-	// Warnings are those of the Apply in [StartCanary].
+	// Warnings are those of [StartCanary] and of its Apply.
 	Warnings []string
 }
 

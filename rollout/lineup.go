@@ -111,21 +111,25 @@ func (l lineup) replace(unit slot) move {
 	return move{action: beginTurn, unit: unit}
 }
 
-// endTurns ends the turn of any unit but one, or awaits those that cannot end yet.
-// A unit that keeps its pod after all is not waited for: it may be unready only because it was drained.
+// endTurns ends the turn of any unit but one. Where an abort has replaced several at once, it awaits them all, as a check of
+// their quorum would. A unit that keeps its pod after all is not waited for: it may be unready only because it was drained.
 func (l lineup) endTurns(except string) move {
-	var awaited []slot
+	var replaced []slot
 	for _, turn := range l.stored.Turns {
 		i := slices.IndexFunc(l.units, func(unit slot) bool { return unit.wanted && unit.name == turn.Unit })
 		switch {
 		case turn.Unit == except:
 		case i < 0:
 			return move{action: dropTurn, unit: slot{name: turn.Unit}}
-		case l.isInTurn(l.units[i]) || l.units[i].isAvailable():
+		case l.isInTurn(l.units[i]):
 			return move{action: endTurn, unit: l.units[i]}
 		default:
-			awaited = append(awaited, l.units[i])
+			replaced = append(replaced, l.units[i])
 		}
+	}
+	awaited := filter(replaced, func(unit slot) bool { return !unit.isAvailable() })
+	if len(replaced) > 0 && len(awaited) == 0 {
+		return move{action: endTurn, unit: replaced[0]}
 	}
 	return move{awaited: awaited}
 }

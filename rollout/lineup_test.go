@@ -60,6 +60,7 @@ func TestWhichUnitGoesNext(t *testing.T) {
 		"an abort gives a drained unit back":    {abort, "begun ailing, due", "end 0"},
 		"broken pods first, the lowest first":   {abort, "due, due ailing leader, due ailing", "begin 1"},
 		"a broken pod does not wait":            {abort, "due ailing, ok, replaced missing", "begin 0"},
+		"their turns end once all are back":     {abort, "replaced, replaced missing", "await 1"},
 		"a ready pod waits in an abort too":     {abort, "ailing, due", "await 0"},
 		"what AfterUnit has refused goes first": {abort, "due replaced leader, due", "begin 0"},
 	} {

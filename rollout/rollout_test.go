@@ -2,6 +2,7 @@ package rollout_test
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -149,12 +150,24 @@ func TestADamagedStateStopsWritesAndNotReads(t *testing.T) {
 	}
 }
 
+func TestTheStateOfAnotherKindIsDamaged(t *testing.T) {
+	state, err := os.ReadFile("../internal/canary/testdata/v2.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	f := newFleet(1)
+	f.ds.Annotations = map[string]string{"davit-k8s.github.io/canary": string(state)}
+	if _, err := rollout.Resume(t.Context(), f.client(), agentID); !errors.Is(err, jujuerrors.NotValid) || !strings.Contains(err.Error(), "another kind") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestBadInputSendsNoRequest(t *testing.T) {
 	client := newFleet(1).client()
 	for _, opt := range []rollout.Option{
 		rollout.Nodes(intstr.Parse("0")), rollout.Nodes(intstr.Parse("-1")), rollout.Nodes(intstr.Parse("0%")), rollout.Nodes(intstr.Parse("101%")),
 		rollout.Nodes(intstr.Parse("two")), rollout.Nodes(intstr.Parse("99999999999")), rollout.NodeSelector("a in ("), rollout.Soak(-time.Second),
-		rollout.MaxRestarts(-1), rollout.Force(true), rollout.WithApplyOption(nil),
+		rollout.MaxRestarts(-1), rollout.Force(true), rollout.WithApplyOption(nil), rollout.Last("a in ("), rollout.Last("role=leader"),
 	} {
 		if _, err := rollout.StartCanary(t.Context(), client, []resources.Resource{resources.New(agent("agent:v3"))}, opt); !errors.Is(err, jujuerrors.NotValid) {
 			t.Errorf("%v: got %v", opt, err)
@@ -166,6 +179,9 @@ func TestBadInputSendsNoRequest(t *testing.T) {
 		if _, err := rollout.Inspect(t.Context(), client, id); !errors.Is(err, kind) {
 			t.Errorf("%v: got %v", id, err)
 		}
+	}
+	if _, err := rollout.Resize(t.Context(), client, resources.ID{Kind: "StatefulSet", Name: "db"}, nil); !errors.Is(err, jujuerrors.NotSupported) {
+		t.Errorf("resizing a StatefulSet: got %v", err)
 	}
 	if len(client.Actions()) > 0 {
 		t.Errorf("sent %v", client.Actions())

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	jujuerrors "github.com/juju/errors"
@@ -101,6 +102,7 @@ func (c *call) dryRun() bool { return resources.ResolveApply(c.apply...).DryRun 
 
 // start checks everything before its first write. It is errStale if the workload changes meanwhile.
 func (st *starter) start(ctx context.Context) error {
+	st.result.Warnings = nil
 	if _, err := st.awaitHistory(ctx, st.id); err != nil {
 		return explainAbsence(err)
 	}
@@ -122,6 +124,9 @@ func (st *starter) start(ctx context.Context) error {
 	state, keep, err := st.plan(s, p)
 	if err != nil {
 		return err
+	}
+	if st.last != "" && !slices.ContainsFunc(s.slots, newLineup(s, state, nil).isLast) {
+		st.result.Warnings = []string{fmt.Sprintf("no pod matches %q now, so no unit may be kept for the end", st.last)}
 	}
 	if err := st.applyOtherObjects(ctx); err != nil {
 		return err
@@ -193,7 +198,7 @@ func (st *starter) begin(ctx context.Context, p preview, state canary.State, kee
 func (st *starter) applyAs(ctx context.Context, c goal.Canary) (tree.Object, error) {
 	directed := run.With(ctx, run.Run{Directive: &goal.Directive{ID: meta.ID(st.id), Canary: &c}})
 	change, err := st.subject.Apply(directed, st.client, st.inPlace()...)
-	if st.result.Warnings = change.Warnings; change.After == nil {
+	if st.result.Warnings = append(st.result.Warnings, change.Warnings...); change.After == nil {
 		return nil, err
 	}
 	return change.After.Object, err

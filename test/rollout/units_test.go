@@ -138,6 +138,7 @@ func TestTheCommandTakesAStatefulSet(t *testing.T) {
 	strategy := db.set().Spec.UpdateStrategy
 
 	says(t, db.davit("canary", "-f", db.file("v2"), "--last", leader, "--dry-run").MustSucceed(t).Stdout, "would go to db-1")
+	says(t, db.davit("canary", "-f", db.file("v2"), "--last", "role=chief", "--dry-run").MustSucceed(t).Stderr, `no pod matches "role=chief"`)
 	for _, selector := range []string{"", " ", "a in ("} {
 		same(t, "the exit code of a wrong selector", db.davit("canary", "-f", db.file("v2"), "--last", selector).Code, 2)
 	}
@@ -483,4 +484,55 @@ func TestAnotherWriterPausesThePromotionOfUnits(t *testing.T) {
 	db.runs("v1 v1 v2")
 	db.ends(rollout.Aborted)(rollout.Abort(t.Context(), db.Client, db.id, db.hooks()...))
 	db.settled("v1 v1 v1", strategy)
+}
+
+func TestAnAbortStopsAtAUnitThatDoesNotComeBack(t *testing.T) {
+	db := newDatabase(t, replicas(2))
+	old := db.Namespace // an image that no other test has
+	_, _, err := rollout.Apply(t.Context(), db.Client, db.release(old), promptly()...)
+	db.must(err)
+	db.on["after db-0 v2"] = func() error { return errors.New("no quorum") }
+	_, err = db.start(db.release("v2"), db.hooks()...)
+	fails(t, err, rollout.ErrPaused, "no quorum")
+
+	db.Nodes.SetImage("db:"+old, nodes.Missing)
+	_, err = rollout.Abort(t.Context(), db.Client, db.id, db.hooks()...)
+	fails(t, err, resources.ErrStuck, "ImagePull", "(on db-0)", "abort the canary again")
+	db.runs(old + " v2")
+
+	db.kubectl("delete", "pod", "db-1")
+	result, err := rollout.Abort(t.Context(), db.Client, db.id, db.hooks()...)
+	fails(t, err, resources.ErrStuck, "abort the canary again")
+	same(t, "the phase while AfterUnit is owed", result.Phase, rollout.Aborting)
+	result, err = rollout.Abort(t.Context(), db.Client, db.id, promptly(rollout.SkipHooks(true))...)
+	fails(t, err, resources.ErrStuck, "aborted, but")
+	same(t, "the phase", result.Phase, rollout.Aborted)
+	same(t, "the state", db.set().Annotations[stateKey], "")
+}
+
+func TestSettingsAndACanaryOfUnits(t *testing.T) {
+	db := newDatabase(t, replicas(0), func(set *appsv1.StatefulSet) {
+		from := &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "settings"}}
+		set.Spec.Template.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: from}}
+	})
+	app := func(tag, setting string) []resources.Resource {
+		return []resources.Resource{db.settings(setting), db.release(tag, replicas(2))}
+	}
+	run := func(objects []resources.Resource, wait bool) error {
+		batch := applier.New(applier.Wait(wait), applier.WithWaitOption(resources.Steady(0)))
+		batch.Apply(objects...)
+		_, err := batch.Run(t.Context(), db.Client)
+		return err
+	}
+	db.must(run(app("v1", "1"), true))
+	db.must(run(app("v1", "2"), true))
+	restarted := db.set()
+	db.ends(rollout.Unneeded)(rollout.StartCanary(t.Context(), db.Client, app("v1", "2"), promptly()...))
+
+	db.ends(rollout.Passed)(rollout.StartCanary(t.Context(), db.Client, app("v2", "2"), promptly(rollout.Soak(0), rollout.Manual(true))...))
+	fails(t, run(app("v2", "3"), false), resources.ErrConflict, "canary")
+	same(t, "the setting", db.kubectl("get", "configmap", "settings", "-o", "jsonpath={.data.a}"), "2")
+	db.runs("v1 v2")
+	db.abort()
+	same(t, "the spec", db.set().Spec, restarted.Spec)
 }
