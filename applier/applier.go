@@ -76,7 +76,11 @@ func (q *queue) Run(ctx context.Context, client kubernetes.Interface, opts ...Op
 	q.mu.Lock()
 	entries := slices.Clone(q.entries)
 	q.mu.Unlock()
-	return job{client: client, options: Resolve(slices.Concat(q.opts, opts)...), entries: entries}.runWithCache(ctx)
+	j, err := job{client: client, options: Resolve(slices.Concat(q.opts, opts)...), entries: entries}.withStoredHooks(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	return j.runWithCache(ctx)
 }
 
 // awaitTurn takes a turn that is free even if ctx has ended, so that the run can list its objects.

@@ -56,6 +56,7 @@ func newDriver(ctx context.Context, j job) *driver {
 	d.request = d.forPlanner(d.shared.API)
 	d.request.Replay, d.request.Heir, d.request.ExpectsChanges, d.request.Server.Exists = j.replay, j.heir, j.expectsChanges, j.client != nil
 	d.request.OnlyIfEmptied = j.onlyIfEmptied
+	d.shared.Reporter.WarnOf(j.warnings...)
 	if d.request.Resumes, d.request.Settings.Heir = j.resumes, j.heir; j.replay != nil {
 		d.request.Settings.RollbackTo = j.replay.Number
 	}
@@ -208,7 +209,7 @@ func (d *driver) hasToStartAgain(err error) bool {
 }
 
 func (d *driver) result() Result {
-	items := d.execution.Items()
+	items := d.execution.Listing()
 	r := Result{Items: make([]Item, len(items)), Warnings: d.shared.Reporter.Warnings(), RetryAt: d.retryAt}
 	for i, item := range items {
 		r.Items[i] = Item(item)

@@ -112,7 +112,7 @@ func TestAnOptionThatDoesNotApplyIsRefused(t *testing.T) {
 			func(opt applier.Option) (applier.Result, error) {
 				return applier.Rollback(t.Context(), client, "app", 0, opt)
 			},
-			[]applier.Option{policy, owner, applier.Label{Key: "team", Value: "red"}, applier.FieldManager("other"), applier.HelmHooks(true), applier.DeleteSet(true)},
+			[]applier.Option{policy, owner, applier.Label{Key: "team", Value: "red"}, applier.FieldManager("other"), applier.DeleteSet(true)},
 		},
 		"Disown": {
 			func(opt applier.Option) (applier.Result, error) {

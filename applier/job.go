@@ -33,6 +33,8 @@ type job struct {
 	expectsChanges bool
 	// onlyIfEmptied is true for the delete of a set that follows a [Teardown].
 	onlyIfEmptied bool
+	// warnings are known before it begins.
+	warnings []string
 }
 
 // run makes a second attempt if the first was predicted to write nothing, and so took no Lease and ran no

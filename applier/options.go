@@ -15,46 +15,48 @@ type Option interface{ to(*Options) }
 // Options is what a list of [Option] resolves into. Each field has the option
 // of its name, and the zero value is the default.
 type Options struct {
-	Namespace       string
-	FieldManager    string
-	Conflicts       resources.ConflictPolicy
-	Propagation     resources.Propagation
-	Labels          []Label
-	Owners          []Owner
-	Policies        []Policy
-	HelmHooks       bool
-	CreateNamespace bool
-	DryRun          bool
-	Recreate        bool
-	AllowDataLoss   bool
-	TakeOver        []string
-	TakeFrom        []string
-	Adopt           resources.Adoption
-	RespectOwners   bool
-	NoRollback      bool
-	NoBlock         bool
-	Retry           bool
-	SuspendOnCancel bool
-	InOrder         bool
-	Concurrency     int
-	Wait            bool
-	WaitOptions     []resources.WaitOption
-	Timeout         time.Duration
-	UndoTimeout     time.Duration
-	LeaseTimeout    *time.Duration // nil without the option
-	Set             string
-	AllowEmpty      bool
-	NoPrune         bool
-	DeleteSet       bool
-	Teardown        bool
-	History         *int // nil without the option
-	Message         string
-	Author          string
-	Expect          *Plan
-	Expects         bool // true with the option, even if its plan is nil
-	Clock           clock.Clock
-	Logger          *slog.Logger
-	OnProgress      OnProgress
+	Namespace         string
+	FieldManager      string
+	Conflicts         resources.ConflictPolicy
+	Propagation       resources.Propagation
+	Labels            []Label
+	Owners            []Owner
+	Policies          []Policy
+	HelmHooks         bool
+	SkipsHelmHooks    bool // true with HelmHooks(false)
+	CreateNamespace   bool
+	DryRun            bool
+	Recreate          bool
+	AllowDataLoss     bool
+	TakeOver          []string
+	TakeFrom          []string
+	RenderedInCluster bool
+	Adopt             resources.Adoption
+	RespectOwners     bool
+	NoRollback        bool
+	NoBlock           bool
+	Retry             bool
+	SuspendOnCancel   bool
+	InOrder           bool
+	Concurrency       int
+	Wait              bool
+	WaitOptions       []resources.WaitOption
+	Timeout           time.Duration
+	UndoTimeout       time.Duration
+	LeaseTimeout      *time.Duration // nil without the option
+	Set               string
+	AllowEmpty        bool
+	NoPrune           bool
+	DeleteSet         bool
+	Teardown          bool
+	History           *int // nil without the option
+	Message           string
+	Author            string
+	Expect            *Plan
+	Expects           bool // true with the option, even if its plan is nil
+	Clock             clock.Clock
+	Logger            *slog.Logger
+	OnProgress        OnProgress
 }
 
 // Resolve gathers options, for another implementation of [Applier] or a test.

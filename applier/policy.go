@@ -74,19 +74,6 @@ const (
 	UpdateAlways Update = "always"
 )
 
-// HelmHooks runs the objects that have the annotation helm.sh/hook when and in the order that Helm would, with
-// their weights and delete policies. Hooks do not become members of the set.
-//
-// A run that applies needs a [Set]: one with no members gets the install hooks, and any other the upgrade hooks. A
-// queue that only deletes runs the delete hooks. A run that would change nothing runs no hook, and neither does
-// [DeleteSet]. For [Rollback] the option is NotValid.
-//
-// Without the option, an object that is only a test, delete or rollback hook is skipped with a warning, and an
-// install or upgrade hook is applied like any other object.
-type HelmHooks bool
-
-func (v HelmHooks) to(o *Options) { o.HelmHooks = bool(v) }
-
 // CreateNamespace makes a run that applies something create the namespace that the [Namespace] option names, if it
 // is absent. It creates no other namespace that an object names. The new Namespace is the first Item of the
 // Result. It is no member of a [Set], and an undo deletes it again.

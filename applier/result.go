@@ -45,7 +45,8 @@ const (
 // Result is what a run did. It can be encoded as JSON.
 type Result struct {
 	// Items has one entry for each queued write, in the order queued, and then one for each object that left the
-	// set, for each hook that runs a second time, and for each restart that is a write of its own. A Namespace that [CreateNamespace] made comes before them
+	// set, and for each restart that is a write of its own. The hooks that run come first and last, in their order.
+	// A Namespace that [CreateNamespace] made comes before them
 	// all.
 	Items []Item
 	// Warnings are about the run as a whole. Those about one object are in its Change.

@@ -90,7 +90,7 @@ func declarationsOf(ctx context.Context, store *release.Store, open sets.Run) (*
 func (o Options) refuseDeclaring(why string) error {
 	return refuseOptions(why, map[string]bool{
 		"FieldManager": o.FieldManager != "", "Label": len(o.Labels) > 0, "Owner": len(o.Owners) > 0, "Policy": len(o.Policies) > 0,
-		"RespectOwners": o.RespectOwners, "TakeOver": len(o.TakeOver) > 0, "Adopt": o.Adopt != "", "HelmHooks": o.HelmHooks,
+		"RespectOwners": o.RespectOwners, "TakeOver": len(o.TakeOver) > 0, "Adopt": o.Adopt != "", "HelmHooks": o.HelmHooks || o.SkipsHelmHooks,
 		"DeleteSet": o.DeleteSet, "InOrder": o.InOrder, "History": o.History != nil, "TakeFrom": len(o.TakeFrom) > 0, "Teardown": o.Teardown,
 		"NoPrune": o.NoPrune,
 	})

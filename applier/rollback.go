@@ -28,7 +28,7 @@ type RollbackTarget struct {
 
 // Rollback takes a set back to an earlier revision of its [History]: it applies what that revision declared, and
 // prunes what it did not. It is a run like any other, so it takes the options of a run, is undone if it fails, and
-// adds a revision.
+// adds a revision. It runs the rollback hooks of that revision.
 //
 // The field manager, labels, owners and policies are those of the revision, and any other among opts is NotValid. If
 // later revisions had another field manager, the rollback takes over that manager's fields, as [TakeOver] does.
@@ -54,7 +54,7 @@ func Rollback(ctx context.Context, client kubernetes.Interface, set string, to i
 		return Result{}, err
 	}
 	o := Resolve(append(slices.Clone(opts), Set(set))...)
-	if err := refuseOptions("a rollback declares all of its set, and runs no hook", map[string]bool{"DeleteSet": o.DeleteSet, "HelmHooks": o.HelmHooks, "NoPrune": o.NoPrune}); err != nil {
+	if err := refuseOptions("a rollback declares all of its set", map[string]bool{"DeleteSet": o.DeleteSet, "NoPrune": o.NoPrune}); err != nil {
 		return Result{}, fmt.Errorf("set %s: %w", store, err)
 	}
 	return job{client: client, options: o}.rollBack(ctx, store, to)

@@ -14,10 +14,10 @@ import (
 
 func (o Options) settings() openrun.Settings {
 	s := openrun.Settings{
-		Identity: openrun.Identity{Declaring: o.declaring(), HelmHooks: o.HelmHooks, DeleteSet: o.DeleteSet, NoPrune: o.NoPrune},
+		Identity: openrun.Identity{Declaring: o.declaring(), SkipsHooks: o.SkipsHelmHooks, DeleteSet: o.DeleteSet, NoPrune: o.NoPrune},
 		InOrder:  o.InOrder, AllowEmpty: o.AllowEmpty, CreateNamespace: o.CreateNamespace, Recreate: o.Recreate, AllowDataLoss: o.AllowDataLoss,
 		TakeOver: o.TakeOver, TakeFrom: o.TakeFrom, Teardown: o.Teardown, Adopt: string(o.Adopt), Conflicts: string(o.Conflicts), Propagation: string(o.Propagation),
-		History: o.History, Author: o.Author, Message: o.Message, Timeout: o.Timeout, HasPlan: o.Expects,
+		HelmHooks: o.HelmHooks, History: o.History, Author: o.Author, Message: o.Message, Timeout: o.Timeout, HasPlan: o.Expects,
 	}
 	for _, opt := range o.WaitOptions {
 		switch opt := opt.(type) {
@@ -44,6 +44,7 @@ func (o Options) settings() openrun.Settings {
 func (o Options) withSettings(s openrun.Settings) Options {
 	o = o.withDeclaring(s.Declaring)
 	o.HelmHooks, o.DeleteSet, o.InOrder, o.AllowEmpty, o.CreateNamespace = s.HelmHooks, s.DeleteSet, s.InOrder, s.AllowEmpty, s.CreateNamespace
+	o.SkipsHelmHooks = s.SkipsHooks
 	o.TakeOver, o.Adopt, o.History = s.TakeOver, resources.Adoption(s.Adopt), s.History
 	o.TakeFrom, o.Teardown, o.NoPrune = s.TakeFrom, s.Teardown, s.NoPrune
 	o.Recreate, o.AllowDataLoss = o.Recreate || s.Recreate, o.AllowDataLoss || s.AllowDataLoss

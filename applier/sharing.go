@@ -4,7 +4,7 @@ import "github.com/davit-k8s/davit/resources"
 
 type (
 	// TakeOver is [resources.TakeOver] for every apply, and may be given several times. With "helm" and a [Set],
-	// the run also prunes the objects of the Helm release that the batch no longer declares. That release is the
+	// the run also prunes the objects of the Helm release that the batch no longer declares, and renames Helm's record of it. That release is the
 	// one with the set's name, or else the one that most of the batch belongs to. Objects of other releases are
 	// then not taken over.
 	TakeOver string

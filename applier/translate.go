@@ -83,6 +83,7 @@ func (o Options) forPlanner(api *kube.API) plan.Request {
 		Declaring: o.declaring(), Settings: o.settings(), Namespace: o.Namespace, NoBlock: o.NoBlock, Retry: o.Retry,
 		AllowEmpty: o.AllowEmpty, NoPrune: o.NoPrune, DeleteSet: o.DeleteSet, Teardown: o.Teardown, History: o.History, HasMessage: o.Message != "",
 		TakeOver: o.TakeOver, Adopt: goal.Adoption(o.Adopt), HelmHooks: o.HelmHooks, CreateNamespace: o.CreateNamespace,
+		SkipsHooks: o.SkipsHelmHooks, IsRenderedInCluster: o.RenderedInCluster,
 		Recreate: o.Recreate, AllowDataLoss: o.AllowDataLoss, OrphansDependants: o.Propagation == resources.Orphan,
 		InOrder: o.InOrder, Wait: o.Wait, DryRun: o.DryRun, NoRollback: o.NoRollback,
 		Server: plan.Server{IsReal: api.Real(), HasDiscovery: api.HasDiscovery()},

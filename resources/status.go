@@ -61,7 +61,7 @@ func (s SkipNotReadyNodes) toStatus(o *StatusOptions) { o.Judge.SkipNotReadyNode
 //
 // It needs permission to get pods/log. A log that cannot be read within ten seconds is left out, and that is no
 // error. Long lines are cut, control characters are escaped, and the values of the Secrets among the resources, or
-// in their batch, are masked. The values of other Secrets are not.
+// in their batch, are masked. So are those of the Secrets that the pod reads, as far as the client may get them.
 type Logs int
 
 func (l Logs) toStatus(o *StatusOptions) { o.Logs = int(l) }
@@ -89,7 +89,7 @@ func (c core) computeStatus(ctx context.Context, client kubernetes.Interface, no
 
 func (o StatusOptions) observe(ctx context.Context, client kubernetes.Interface, api *kube.API, refs []meta.Ref, now time.Time) []observe.Observation {
 	seen := observe.Observer{API: api, Judge: o.Judge}.Read(ctx, refs, now)
-	mask := &observe.Mask{Scrub: secret.Scrubber(run.From(ctx).Secrets...)}
+	mask := &observe.Mask{Scrub: secret.Scrubber(run.From(ctx).Secrets...), ReadSecret: observe.SecretsThrough(ctx, client)}
 	mask.Learn(seen...)
 	for i := range seen {
 		seen[i].Report = mask.Report(seen[i])

@@ -69,7 +69,7 @@ func (w *waitCall) run(ctx context.Context, rs []Resource) ([]status.Report, err
 }
 
 func (w *waitCall) options(ctx context.Context) wait.Options {
-	mask := &observe.Mask{Scrub: secret.Scrubber(run.From(ctx).Secrets...)}
+	mask := &observe.Mask{Scrub: secret.Scrubber(run.From(ctx).Secrets...), ReadSecret: observe.SecretsThrough(ctx, w.client)}
 	o := wait.Options{
 		Observer: observe.Observer{Judge: w.Judge, OnlyDeletion: w.untilGone}, Client: w.client, Clock: w.Clock, UntilGone: w.untilGone,
 		Timeout: w.timeout, Graces: w.graces, Steady: w.steady, Mask: mask, Logs: w.logReader(w.client, mask),

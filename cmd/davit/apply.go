@@ -5,13 +5,13 @@ import "github.com/spf13/cobra"
 func (a *app) applyCommand() *cobra.Command {
 	f := newBatchFlags()
 	cmd := &cobra.Command{
-		Use:   "apply -f PATH",
+		Use:   "apply (-f PATH | --chart CHART --set NAME [-- HELM ARGUMENTS])",
 		Short: "Apply manifests as one batch, and undo it if it fails",
 		Long: `Apply makes each object what its manifest declares, and keeps what others have
 added. It checks the whole batch first. If a write or the wait fails, or on an
 interrupt, it undoes what it did.
 
-Annotations under davit-k8s.github.io/ change how one object is treated:
+Annotations under davit-k8s.github.io/, which --policy can add, change how one object is treated:
 
   step: "-1"                apply it, and wait for it, before higher steps (default 0)
   after: Job/migrate        apply it once these objects are active
@@ -36,15 +36,16 @@ Annotations under davit-k8s.github.io/ change how one object is treated:
   # Do no more than a plan that has been reviewed
   davit apply -f deploy/ --set shop --plan plan.json
 
-  # Apply a rendered chart
-  helm template shop ./chart | davit apply -f - --set shop`,
-		Args: cobra.NoArgs,
+  # Install or upgrade a Helm chart, and keep its claims when it is deleted
+  davit apply --chart ./chart --set shop --policy pvc:keep=true -- -f values.yaml`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if len(f.paths) == 0 && !cmd.Flags().Changed("chart") {
+				return usageError("give -f PATH (--filename), or --chart CHART")
+			}
 			result, err := a.declare(cmd, f)
 			return a.printResult(result, f.dryRun, err)
 		},
 	}
 	f.addDeclaring(cmd)
-	_ = cmd.MarkFlagRequired("filename")
 	return cmd
 }

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
+	"os"
 	"slices"
 	"time"
 
@@ -24,6 +26,8 @@ type batchFlags struct {
 	historyFlags
 	lifecycleFlags
 	planFlags
+	chartFlags
+	policyFlags
 	manager, conflicts                                      string
 	concurrency                                             int
 	dryRun, noRollback, recreate, allowDataLoss, allowEmpty bool
@@ -58,6 +62,8 @@ func (f *batchFlags) addDeclaring(cmd *cobra.Command) {
 	f.addHistoryFlags(cmd)
 	f.addWriting(cmd, "active")
 	f.addPlanFlag(cmd)
+	f.addChartFlag(cmd)
+	f.addPolicyFlag(cmd)
 }
 
 func (f *batchFlags) addRecreateFlag(cmd *cobra.Command) {
@@ -92,7 +98,7 @@ func (f *batchFlags) check(cmd *cobra.Command) error {
 	case f.noBlock && f.set == "":
 		return usageError("--no-block needs --set, which keeps the run open")
 	}
-	return cmp.Or(f.checkSharing(cmd), f.checkHistory(cmd, f.set), f.checkLifecycle(cmd, f.set), f.checkPlan(cmd), f.waitFlags.check())
+	return cmp.Or(f.checkSharing(cmd), f.checkHistory(cmd, f.set), f.checkLifecycle(cmd, f.set), f.checkPlan(cmd), f.checkChart(cmd), f.checkPolicies(), f.waitFlags.check())
 }
 
 // run carries out a queue with the flags' options.
@@ -104,7 +110,7 @@ func (a *app) run(ctx context.Context, c cluster, queue applier.Applier, f *batc
 func (a *app) runWith(c cluster, f *batchFlags, run func(...applier.Option) (applier.Result, error)) (applier.Result, error) {
 	opts := []applier.Option{
 		applier.Set(f.set), applier.FieldManager(f.manager), applier.Conflicts(f.conflicts), applier.AllowEmpty(f.allowEmpty), applier.Timeout(f.timeout),
-		applier.NoPrune(f.noPrune),
+		applier.NoPrune(f.noPrune), applier.RenderedInCluster(f.chart != ""),
 	}
 	opts = slices.Concat(a.commonOptions(c, f), opts, f.sharingOptions(), f.historyOptions(), f.lifecycleOptions(), f.planOptions())
 	for _, opt := range a.waitOptions(&f.waitFlags) {
@@ -136,17 +142,45 @@ func (a *app) declare(cmd *cobra.Command, f *batchFlags) (applier.Result, error)
 	if err := f.readPlan(); err != nil {
 		return applier.Result{}, err
 	}
-	declared, err := a.read(cmd.Context(), f.files)
-	if empty := errors.Is(err, manifest.ErrNoObjects); empty && f.set != "" && !f.allowEmpty && !f.noPrune && !errors.Is(err, errSubfoldersUnread) {
-		return applier.Result{}, fmt.Errorf("%w\nhint: --allow-empty prunes the whole set", err)
-	} else if err != nil && (!empty || !f.allowEmpty) {
-		return applier.Result{}, err
-	}
-	c, err := a.connect()
+	c, declared, err := a.declarations(cmd.Context(), f)
 	if err != nil {
 		return applier.Result{}, err
 	}
 	queue := applier.New()
 	queue.Apply(declared...)
 	return a.run(cmd.Context(), c, queue, f)
+}
+
+// declarations renders the flags' chart or reads their files.
+func (a *app) declarations(ctx context.Context, f *batchFlags) (c cluster, declared []resources.Resource, err error) {
+	if f.chart == "" {
+		if declared, err = a.readForApply(ctx, f); err != nil {
+			return c, nil, err
+		}
+	}
+	if c, err = a.connect(); err != nil {
+		return c, nil, err
+	}
+	if f.chart == "" {
+		return c, declared, f.applyPolicies(ctx, c, declared)
+	}
+	declared, err = a.renderChart(ctx, c, f)
+	return c, declared, err
+}
+
+// readForApply offers no hint for an empty pipe, which mostly means that the program before it has failed.
+func (a *app) readForApply(ctx context.Context, f *batchFlags) ([]resources.Resource, error) {
+	declared, err := a.read(ctx, f.files)
+	switch isEmpty := errors.Is(err, manifest.ErrNoObjects); {
+	case isEmpty && f.allowEmpty:
+		return nil, nil
+	case isEmpty && f.set != "" && !f.noPrune && !errors.Is(err, errSubfoldersUnread) && !slices.ContainsFunc(f.paths, isPipe):
+		return nil, fmt.Errorf("%w\nhint: --allow-empty prunes the whole set", err)
+	}
+	return declared, err
+}
+
+func isPipe(path string) bool {
+	info, err := os.Stat(path)
+	return path == "-" || err == nil && info.Mode()&fs.ModeNamedPipe != 0
 }

@@ -14,7 +14,7 @@ import (
 func (a *app) diffCommand() *cobra.Command {
 	f := newBatchFlags()
 	cmd := &cobra.Command{
-		Use:   "diff (-f PATH | --set NAME)",
+		Use:   "diff (-f PATH | --chart CHART --set NAME [-- HELM ARGUMENTS] | --set NAME)",
 		Short: "Show what apply would change",
 		Long: `Diff asks the server what apply would do, and prints a unified diff of each
 live object against the result. Secret values are masked. With a set and no
@@ -32,7 +32,6 @@ It exits with 0 when nothing differs, 1 when something does, and 2 on trouble.`,
 
   # Show what has changed since the last run
   davit diff --set shop`,
-		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			f.dryRun = true
 			result, failure := a.compare(cmd, f)
@@ -57,12 +56,14 @@ It exits with 0 when nothing differs, 1 when something does, and 2 on trouble.`,
 // compare makes the dry run of the files or, without any, of the set's current revision.
 func (a *app) compare(cmd *cobra.Command, f *batchFlags) (applier.Result, error) {
 	switch {
-	case len(f.paths) > 0:
+	case len(f.paths) > 0 || cmd.Flags().Changed("chart"):
 		return a.declare(cmd, f)
 	case f.set == "":
 		return applier.Result{}, usageError("give -f PATH (--filename), or --set NAME for a set's drift")
 	case cmd.Flags().Changed("field-manager"):
 		return applier.Result{}, usageError("--field-manager needs -f, since a revision has its own")
+	case len(f.policies) > 0:
+		return applier.Result{}, usageError("--policy needs -f or --chart, since a revision has its own")
 	case cmd.Flags().Changed("plan") || cmd.Flags().Changed("save-plan"):
 		return applier.Result{}, usageError("a plan needs -f, since it is for apply")
 	}

@@ -14,11 +14,11 @@ var flagGroups = []struct {
 	heading string
 	flags   []string
 }{
-	{"What to apply", []string{"filename", "recursive", "to", "helm-hooks", "create-namespace", "dry-run"}},
-	{"Sets and history", []string{"set", "allow-empty", "history", "message", "author"}},
+	{"What to apply", []string{"filename", "recursive", "chart", "policy", "to", "helm-hooks", "create-namespace", "dry-run"}},
+	{"Sets and history", []string{"set", "no-prune", "allow-empty", "history", "message", "author"}},
 	{"Waiting", []string{"wait", "timeout", "grace", "steady", "logs", "skip-not-ready-nodes", "basic-rules"}},
 	{"Deleting and undoing", []string{"recreate", "cascade", "allow-data-loss", "no-rollback"}},
-	{"Other writers", []string{"conflicts", "field-manager", "take-over", "adopt", "respect-owners"}},
+	{"Other writers", []string{"conflicts", "field-manager", "take-over", "take-from", "adopt", "respect-owners"}},
 }
 
 // groupFlags makes the help of a command with many flags list them under headings.

@@ -81,6 +81,7 @@ goes to the same target again.`,
 	f.addSetFlags(cmd, "the set's `name`")
 	f.addRecreateFlag(cmd)
 	f.addSharingFlags(cmd)
+	f.addHooksFlag(cmd)
 	f.addWriting(cmd, "active")
 	f.addHistoryFlags(cmd)
 	_ = cmd.MarkFlagRequired("set")

@@ -39,6 +39,7 @@ Exit codes:
   1    failure, and the cluster is as it was; or not active; or differs
   2    a wrong command line; or any trouble in diff
   3    failure, and the listed objects are left changed
+  4    the run is in progress, with --no-block
   130  stopped by a second interrupt`,
 		Version:       version(),
 		SilenceErrors: true,

@@ -17,8 +17,9 @@ var cascades = []string{"background", "foreground", "orphan"}
 
 // lifecycleFlags is the flags that say what else a run creates or deletes along with its objects.
 type lifecycleFlags struct {
-	cascade                    string
-	helmHooks, createNamespace bool
+	cascade         string
+	createNamespace bool
+	helmHooks       *bool // nil unless it is given
 }
 
 func (l *lifecycleFlags) addCascadeFlag(cmd *cobra.Command) {
@@ -27,7 +28,7 @@ func (l *lifecycleFlags) addCascadeFlag(cmd *cobra.Command) {
 }
 
 func (l *lifecycleFlags) addHooksFlag(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&l.helmHooks, "helm-hooks", false, "run a chart's hooks when Helm would, and in its order")
+	cmd.Flags().Bool("helm-hooks", false, "run a chart's hooks when Helm would, which is the default in a set; --helm-hooks=false skips them")
 }
 
 func (l *lifecycleFlags) addCreateNamespaceFlag(cmd *cobra.Command) {
@@ -35,17 +36,25 @@ func (l *lifecycleFlags) addCreateNamespaceFlag(cmd *cobra.Command) {
 }
 
 func (l *lifecycleFlags) checkLifecycle(cmd *cobra.Command, set string) error {
+	runsHooks, _ := cmd.Flags().GetBool("helm-hooks") // Not every command has it.
+	if cmd.Flags().Changed("helm-hooks") {
+		l.helmHooks = &runsHooks
+	}
 	switch {
 	case cmd.Flags().Changed("cascade") && !slices.Contains(cascades, l.cascade):
 		return usageError("the cascade %q is not background, foreground or orphan", l.cascade)
-	case l.helmHooks && set == "" && cmd.Name() != "delete":
+	case runsHooks && set == "" && cmd.Name() != "delete":
 		return usageError("--helm-hooks needs --set, which tells an install from an upgrade")
 	}
 	return nil
 }
 
 func (l *lifecycleFlags) lifecycleOptions() []applier.Option {
-	return []applier.Option{applier.Propagation(l.cascade), applier.HelmHooks(l.helmHooks), applier.CreateNamespace(l.createNamespace)}
+	opts := []applier.Option{applier.Propagation(l.cascade), applier.CreateNamespace(l.createNamespace)}
+	if l.helmHooks != nil {
+		opts = append(opts, applier.HelmHooks(*l.helmHooks))
+	}
+	return opts
 }
 
 // showWaiting returns a function that says what a run or an object waits for. Of

@@ -32,3 +32,13 @@ func Resume(j *openrun.Journal) ([]Entry, error) {
 	}
 	return entries, nil
 }
+
+// Hooks returns the queue for the delete of a set that has stored some hooks. It leaves out a Secret whose own namespace has lost its values.
+func Hooks(stored *openrun.Journal) (entries []Entry) {
+	for _, d := range stored.Declarations {
+		if d.Intent != nil {
+			entries = append(entries, Entry{plan.Delete, Resource(d.Intent)})
+		}
+	}
+	return entries
+}

@@ -43,7 +43,7 @@ func (k setKeeper) open(ctx context.Context, _ plan.Operation, _ []*item) error 
 	var err error
 	if opening := planned.Opening; opening != nil {
 		if o.Run, o.Continues = &opening.Run, opening.Continues; !opening.Run.IsUnrecorded && (!o.Continues || len(opening.Changes) > 0) {
-			o.Journal, err = k.encode(opening.Declared, e.plan.RankedChanges())
+			o.Journal, err = k.encode(opening.Head, opening.Declared, e.plan.RankedChanges())
 		}
 		opening.Declared.Forget()
 	}
@@ -54,8 +54,8 @@ func (k setKeeper) open(ctx context.Context, _ plan.Operation, _ []*item) error 
 	return err
 }
 
-func (k setKeeper) encode(declared openrun.Declared, changes []openrun.Change) (*release.Journal, error) {
-	head, store := k.run.plan.Release.Opening.Head, k.run.Set.Store
+func (k setKeeper) encode(head openrun.Head, declared openrun.Declared, changes []openrun.Change) (*release.Journal, error) {
+	store := k.run.Set.Store
 	shares, err := openrun.Encode(head, declared, changes, store.Namespace)
 	if err != nil {
 		return nil, fmt.Errorf("set %s cannot keep a journal: %w", store, err)
@@ -74,7 +74,7 @@ func (k setKeeper) amend(ctx context.Context, it *item) error {
 	if err != nil || !isOutdated {
 		return it.named(err)
 	}
-	j, err := k.encode(openrun.Declared{}, []openrun.Change{change})
+	j, err := k.encode(e.opening().Head, openrun.Declared{}, []openrun.Change{change})
 	if err != nil {
 		return err
 	}
@@ -118,6 +118,12 @@ func (k setKeeper) commit(ctx context.Context, _ plan.Operation, _ []*item) erro
 		})
 	}
 	parent := e.plan.Parent(e.Set.Notes(), outcomesOf(e.items))
+	if hooks := e.plan.Release.Hooks; hooks != nil && parent.Installed == set.IsInstalled {
+		j, err := k.encode(hooks.Head, hooks.Declared, nil)
+		if e.Reporter.Warn(err); err == nil {
+			parent.Hooks = e.Set.StoreHooks(ctx, hooks.Declared.Digest, j, parent.Owners)
+		}
+	}
 	e.Set.Commit(ctx, parent, altered)
 	for _, source := range e.Sources {
 		e.Reporter.Warn(source.Forget(ctx, parent.List))

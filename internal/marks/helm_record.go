@@ -37,3 +37,28 @@ func RecordedObjects(secret tree.Object) []tree.Object {
 		}
 	}
 }
+
+// ReleaseOfRecord returns the release whose revision one of Helm's Secrets holds. It is zero for any other object.
+func ReleaseOfRecord(secret tree.Object) Release {
+	if tree.Label(secret, "owner") != Helm || tree.GVK(secret).Kind != "Secret" {
+		return Release{}
+	}
+	return Release{tree.Namespace(secret), tree.Label(secret, "name")}
+}
+
+// IsSuperseded is true for the record of a revision that is no longer deployed.
+func IsSuperseded(secret tree.Object) bool { return tree.Label(secret, "status") == "superseded" }
+
+// RetiredOwner is the label owner of a record that Helm no longer sees.
+const RetiredOwner = "davit-retired"
+
+// Retired returns a copy of one of Helm's records that Helm does not find, by its name or by its labels.
+func Retired(secret tree.Object) tree.Object {
+	labels := tree.With(tree.Map(secret, "metadata", "labels"), RetiredOwner, "owner")
+	metadata := tree.Object{"namespace": tree.Namespace(secret), "name": RetiredOwner + "." + tree.Name(secret), "labels": labels}
+	retired := tree.Object{"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": secret["type"]}
+	if data := tree.Map(secret, "data"); len(data) > 0 {
+		retired["data"] = data
+	}
+	return retired
+}

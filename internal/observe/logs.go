@@ -9,14 +9,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/printable"
-	"github.com/davit-k8s/davit/internal/uses"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -123,22 +120,9 @@ func (l *LogReader) Read(ctx context.Context, run Run) (string, error) {
 		// A line that was cut could end in half of a Secret's value, which no mask would match.
 		text = text[:strings.LastIndexByte(text, '\n')+1] + "…"
 	}
-	return l.withoutOwnSecrets(ctx, run, text), kube.Classify(err)
-}
-
-// withoutOwnSecrets hides the values of the Secrets that a run's pod reads, as far as those may be read.
-func (l *LogReader) withoutOwnSecrets(ctx context.Context, run Run, text string) string {
-	if run.Spec == nil || text == "" {
-		return text
-	}
-	spec, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(run.Spec) // which cannot fail for a pod's spec
-	var own Mask
-	for _, name := range uses.SecretsOf(spec) {
-		if found, err := l.Client.CoreV1().Secrets(run.Namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
-			own.Learn(Observation{Object: found})
-		}
-	}
-	return own.Text(text)
+	own := Mask{ReadSecret: SecretsThrough(ctx, l.Client)} // Logs are read side by side, so each has its own.
+	own.learnOwn(run.Namespace, run.Spec)
+	return own.Text(text), kube.Classify(err)
 }
 
 // IsUnanswered reports whether a read of a log ran out of time.

@@ -1,15 +1,20 @@
 package observe
 
 import (
+	"context"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/secret"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/uses"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -18,7 +23,10 @@ import (
 type Mask struct {
 	// Scrub hides further values in a text. It may be nil.
 	Scrub func(string) string
+	// ReadSecret returns a Secret that a pod names, or nil if that may not be read. It may be nil.
+	ReadSecret func(namespace, name string) *corev1.Secret
 
+	asked    map[types.NamespacedName]bool
 	secrets  []*corev1.Secret
 	scrubber func(string) string // of the secrets, or nil until it is needed
 }
@@ -28,6 +36,36 @@ func (m *Mask) Learn(seen ...Observation) {
 	for _, each := range seen {
 		if s, ok := each.Object.(*corev1.Secret); ok && !slices.Contains(m.secrets, s) {
 			m.secrets, m.scrubber = append(m.secrets, s), nil
+		}
+	}
+}
+
+// SecretsThrough returns a [Mask.ReadSecret].
+func SecretsThrough(ctx context.Context, client kubernetes.Interface) func(namespace, name string) *corev1.Secret {
+	return func(namespace, name string) *corev1.Secret {
+		found, err := client.CoreV1().Secrets(namespace).Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return nil
+		}
+		return found
+	}
+}
+
+// learnOwn adds the values of the Secrets that a pod reads. It asks for each once.
+func (m *Mask) learnOwn(namespace string, pod *corev1.PodSpec) {
+	if m.ReadSecret == nil || pod == nil {
+		return
+	}
+	if m.asked == nil {
+		m.asked = map[types.NamespacedName]bool{}
+	}
+	spec, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(pod) // which cannot fail for a pod's spec
+	for _, name := range uses.SecretsOf(spec) {
+		if key := (types.NamespacedName{Namespace: namespace, Name: name}); !m.asked[key] {
+			m.asked[key] = true
+			if found := m.ReadSecret(namespace, name); found != nil {
+				m.Learn(Observation{Object: found})
+			}
 		}
 	}
 }
@@ -51,6 +89,12 @@ func (m *Mask) Text(text string) string {
 // Report returns an observation's report without the values. What Kubernetes and davit say of a
 // built-in object stays as it is, since a value such as a user's name is often a container's name too.
 func (m *Mask) Report(seen Observation) status.Report {
+	for _, cause := range seen.Report.Causes {
+		isAmong := func(pod *corev1.Pod) bool { return slices.Contains(cause.Pods, pod.Name) }
+		if at := slices.IndexFunc(seen.Pods, isAmong); at >= 0 && quotesProgram(cause) && strings.Contains(cause.Message, ": ") {
+			m.learnOwn(seen.Pods[at].Namespace, &seen.Pods[at].Spec)
+		}
+	}
 	_, isCustom := seen.Object.(*unstructured.Unstructured)
 	return m.report(seen.Report, isCustom)
 }

@@ -35,8 +35,8 @@ func sample() *Journal {
 	gadget, newGadget := object("Gadget", home, "g", "")
 	return &Journal{
 		Head: Head{Seal: "seal", Parent: Tree{"kind": "ConfigMap"}, Settings: Settings{
-			Identity: Identity{Declaring: revision.Options{FieldManager: "shipper"}, HelmHooks: true, DeleteSet: true, Heir: new("helm"), RollbackTo: 3},
-			InOrder:  true, AllowEmpty: true, CreateNamespace: true, Recreate: true, AllowDataLoss: true, TakeOver: []string{"kubectl"},
+			Identity:  Identity{Declaring: revision.Options{FieldManager: "shipper"}, SkipsHooks: true, DeleteSet: true, Heir: new("helm"), RollbackTo: 3},
+			HelmHooks: true, InOrder: true, AllowEmpty: true, CreateNamespace: true, Recreate: true, AllowDataLoss: true, TakeOver: []string{"kubectl"},
 			Adopt: "never", Conflicts: "force", Propagation: "Orphan", History: new(5), Author: "ci", Message: "try", Timeout: time.Minute, HasPlan: true,
 			Waits: Waits{
 				Steady: new(time.Second), Graces: []Grace{{Class: "image", Duration: time.Hour}}, Logs: new(0), BasicRules: true,
@@ -105,7 +105,7 @@ func TestVersionOneIsGolden(t *testing.T) {
 func TestTheDigestAndTheSealAreGolden(t *testing.T) {
 	j := sample()
 	declared, err := Declare(j.Settings.Identity, j.Declarations, home)
-	if got := declared.Digest + " " + declared.Seal; err != nil || got != "f5e664ebaed9436960b2bdddc018c1ed bd37d305a750538becc64d9cc0b7c07e" {
+	if got := declared.Digest + " " + declared.Seal; err != nil || got != "ae5d4f38e0fea5ef71b2992d643d57f9 ff4a4f4bc5a9885661cb30959e073957" {
 		t.Errorf("got %s, %v", got, err)
 	}
 	_, j.Declarations[1].Intent = object("Secret", far, "token", "another")

@@ -33,6 +33,7 @@ type Head struct {
 // Settings holds the options that a run goes on with. Package applier describes them.
 type Settings struct {
 	Identity
+	HelmHooks       bool          `json:"helmHooks,omitempty"`
 	InOrder         bool          `json:"inOrder,omitempty"`
 	AllowEmpty      bool          `json:"allowEmpty,omitempty"`
 	CreateNamespace bool          `json:"createNamespace,omitempty"`
@@ -56,7 +57,7 @@ type Settings struct {
 // Identity holds the options that make a run another run.
 type Identity struct {
 	Declaring  revision.Options `json:"declaring"`
-	HelmHooks  bool             `json:"helmHooks,omitempty"`
+	SkipsHooks bool             `json:"skipsHooks,omitempty"`
 	DeleteSet  bool             `json:"deleteSet,omitempty"`
 	NoPrune    bool             `json:"noPrune,omitempty"`
 	Heir       *string          `json:"heir,omitempty"`

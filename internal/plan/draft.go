@@ -68,6 +68,8 @@ type subject struct {
 	isMember bool
 	// isProtected is true if it was to be deleted and has to stay, so that nothing may take it along either.
 	isProtected bool
+	// isNoOp is true if the server has shown that its apply changes nothing.
+	isNoOp bool
 	// narrowings is, for a CRD, how its schemas get narrower.
 	narrowings []schema.Narrowing
 	prediction *prediction

@@ -22,6 +22,8 @@ type Order struct {
 	NoWait bool
 	// MustSucceed is true for a Job or a Pod that the run waits for in any case.
 	MustSucceed bool
+	// PrecedesHooks is true for an object that is written before any of Helm's hooks.
+	PrecedesHooks bool
 	// AwaitsKind is true when something earlier in the run has yet to install the object's kind.
 	AwaitsKind bool
 }
@@ -49,7 +51,9 @@ func newTurns(objects []Object, index map[meta.ID]int, hooks []Hook) turns {
 	t.step, t.after, t.needs = make(map[int]int, len(among)), map[int][]int{}, make(map[int][]int, len(among))
 	n := newNeeds(objects, among)
 	for _, i := range among {
-		t.step[i], t.needs[i] = objects[i].Step, n.of(i)
+		if t.step[i], t.needs[i] = objects[i].Step, n.of(i); objects[i].PrecedesHooks && len(hooks) > 0 {
+			t.step[i] = beforeHooks
+		}
 	}
 	for _, hook := range hooks {
 		for _, container := range objects[hook.Object].containers() {

@@ -30,6 +30,8 @@ type Plan struct {
 	Release *Release
 	// IsIdle is true if the run is predicted to write nothing. It is worked out only for a set, or on a cache.
 	IsIdle bool
+	// IsUpgrade is true if its set is installed, or its application runs already.
+	IsUpgrade bool
 	// Continues is true if the run goes on with the open run of its set.
 	Continues bool
 	// SkipsHooks is true if the hooks are left out only because no object is predicted to change.

@@ -90,7 +90,7 @@ func hasChanges(d *Draft, subjects []*subject, n int) bool {
 
 // changesNoObject reports whether every object is unchanged, and no earlier run has left anything to be finished.
 func (d *Draft) changesNoObject() bool {
-	hasToInstall := d.facts.Set.Installed == set.IsNotInstalled && len(d.applied) > 0
+	hasToInstall := d.installed == set.IsNotInstalled && (len(d.applied) > 0 || d.has(isEverRun))
 	return !d.ExpectsChanges && !hasOpenRun(d) && !hasToInstall && !hasChanges(d, d.subjects, 1)
 }
 

@@ -30,6 +30,9 @@ type Release struct {
 	HasOpenRun bool
 	Opening    *Opening
 
+	// HasHooks is true if the set has some after the run, and Hooks is nil unless the run stores them.
+	HasHooks bool
+	Hooks    *StoredHooks
 	// History is the number of revisions that the set keeps after the run.
 	History int
 	// Revision is nil unless the run adds one.
@@ -93,8 +96,8 @@ func (p Plan) Parent(notes set.Notes, outcomes []Outcome) set.State {
 		r.Set.Add(state.Scope, id.GroupKind(), id.Namespace)
 	}
 	state.Installed = set.IsNotInstalled
-	if keepsGoing := len(state.List) > 0 || r.History > 0; keepsGoing && !r.IsEnding {
-		state.Notes = set.Notes{History: r.History, Succeeded: notes.Succeeded, Installed: set.IsInstalled}
+	if keepsGoing := len(state.List) > 0 || r.History > 0 || r.HasHooks; keepsGoing && !r.IsEnding {
+		state.Notes = set.Notes{History: r.History, Succeeded: notes.Succeeded, Hooks: notes.Hooks, Installed: set.IsInstalled}
 		if r.History > 0 {
 			state.LatestRevision = notes.LatestRevision
 		}

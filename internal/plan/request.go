@@ -44,15 +44,21 @@ type Request struct {
 	// Heir is nil unless the run disowns its set. It names the field manager that gets the members' fields, or is empty.
 	Heir *string
 
-	TakeOver                   []string
-	Adopt                      goal.Adoption
-	HelmHooks, CreateNamespace bool
-	Recreate, AllowDataLoss    bool
-	OrphansDependants          bool
-	InOrder, Wait, DryRun      bool
-	NoRollback                 bool
+	TakeOver []string
+	Adopt    goal.Adoption
+	// HelmHooks is true if the caller asks for Helm's hooks, and SkipsHooks if it turns them off. A set has them by default.
+	HelmHooks, SkipsHooks bool
+	// IsRenderedInCluster is true for a chart that has seen the cluster's Secrets.
+	IsRenderedInCluster     bool
+	CreateNamespace         bool
+	Recreate, AllowDataLoss bool
+	OrphansDependants       bool
+	InOrder, Wait, DryRun   bool
+	NoRollback              bool
 
 	Server Server
+	// OnlyAsksIfUpgrade ends the plan as soon as it knows that.
+	OnlyAsksIfUpgrade bool
 	// RestsOnCache is true if the run goes on only when it has nothing to write.
 	RestsOnCache bool
 	// ExpectsChanges is true once a wrapper has tried to write what its declaration did not show.

@@ -12,7 +12,7 @@ import (
 // outside the steps, may be deleted once it has run, and runs on some operations only. Waiting
 // for it as for any other object would last for ever, or end on what an earlier run has left.
 func resolveAfterHooks(d *Draft) {
-	if d.Replay != nil { // A rollback runs none.
+	if d.Replay != nil { // A revision does not hold those that only an install runs.
 		for _, id := range d.Replay.Options.Hooks {
 			d.hooks.passed = append(d.hooks.passed, meta.ID(id))
 		}

@@ -23,7 +23,7 @@ func noteAutoscalers(d *Draft) {
 		s.Directive.IsAutoscaled = slices.ContainsFunc(autoscalers[[2]string{s.ID.Namespace, s.ID.Name}], targetsIt)
 		if s.declaresReplicas() && (s.Directive.IsAutoscaled || wasAutoscaled(s.Live)) {
 			s.Warnings = append(s.Warnings, "an autoscaler targets it, and each apply sets spec.replicas back; "+
-				"drop that field, or add the annotation "+policy.Prefix+"ignore: spec.replicas")
+				"drop that field, or add the annotation "+policy.Prefix+"ignore: spec.replicas, as --policy does for a chart")
 		}
 	}
 }

@@ -65,7 +65,7 @@ func (s *subject) gainsAnnotations() bool {
 // passOnPredictions spares the write engine a second merge of each object that is known to be as declared.
 func passOnPredictions(d *Draft) {
 	for _, s := range d.where(func(s *subject) bool {
-		return s.isApply() && s.Origin == Own && s.isDeclaration() && !runsToSuccess(s.ID)
+		return s.isApply() && s.Origin == Own && s.isDeclaration() && (!runsToSuccess(s.ID) || s.isNoOp)
 	}) {
 		if p := s.prediction; p != nil && p.err == nil && !p.Changed && !p.NeedsFacts && len(p.Warnings) == 0 && s.Live != nil {
 			s.Directive.Unchanged = &goal.Unchanged{Intent: s.Intent, Live: s.Live}

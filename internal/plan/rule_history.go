@@ -148,7 +148,7 @@ func declaredContent(d *Draft) (content revision.Content, wrapped []WrappedEntry
 		content.Options.Hooks = append(content.Options.Hooks, revision.ObjectID(id))
 	}
 	for i, s := range d.subjects {
-		if !s.isApply() || !s.role.Last || s.isImplied {
+		if !s.isStoredWhole() && (!s.isApply() || !s.role.Last || s.isImplied) {
 			continue
 		}
 		e := s.revisionEntry()

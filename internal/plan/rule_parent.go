@@ -44,7 +44,7 @@ func isParentCurrent(d *Draft) bool {
 	if found.Installed == "" {
 		wanted.Installed = ""
 	}
-	return len(d.unseen) == 0 && wanted.IsStoredIn(found.Object, found.State)
+	return len(d.unseen) == 0 && d.plan.Release.Hooks == nil && wanted.IsStoredIn(found.Object, found.State)
 }
 
 // parentOwners returns the owner references of the set's own bookkeeping. That is the controller

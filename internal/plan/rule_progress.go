@@ -83,7 +83,7 @@ func takeUp(d *Draft, s *subject) {
 		}
 	}
 	switch {
-	case hasPassed(s.event) && !s.runsOnce():
+	case hasPassed(s.event) && s.SpecDigest == "":
 		if s.HasSucceeded, s.Update = true, policy.Never; tree.Terminating(s.Live) {
 			s.Live = nil
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/marks"
+	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -41,6 +42,8 @@ func whyKept(d *Draft, judge Pruning, s *subject) string {
 		return d.whySpared(s.ID)
 	case s.Verb == Prune && s.isMember && d.Replay != nil && s.isForwardOnly():
 		return reasonForwardOnly
+	case s.Verb == Prune && s.isMember && d.Replay != nil && policy.HookOf(s.Live) != nil:
+		return "it is Helm's hook"
 	case s.Verb == Prune:
 		return cmp.Or(judge.WhyKept(s.Live), s.whyDeclaredKept())
 	}

@@ -15,9 +15,9 @@ func checkSet(d *Draft) {
 	switch {
 	case !d.hasSet():
 		return
-	case d.DeleteSet && len(d.subjects) > 0:
+	case d.DeleteSet && d.has(func(s *subject) bool { return !s.isHook() || s.isDeclaredHook() }):
 		d.halt(nil, errkind.NotValid("set %s: a run that deletes the set needs an empty queue", d.Set))
-	case len(d.applied) == 0 && !d.DeleteSet && !d.AllowEmpty && !d.isPart:
+	case len(d.applied) == 0 && !d.has(isEverRun) && !d.DeleteSet && !d.AllowEmpty && !d.isPart:
 		d.halt(nil, errkind.NotValid("set %s: there is nothing to apply, and an empty run would prune every member", d.Set))
 	}
 	for _, s := range d.subjects {

@@ -38,6 +38,7 @@ func orderApplies(d *Draft) {
 	for _, s := range targets.among {
 		p := s.policy
 		s.Step, s.HasStep, s.MustSucceed = p.Step, p.HasStep, p.Update.RunsToSuccess()
+		s.PrecedesHooks = s.precedesHooks() && !p.HasStep && len(p.After) == 0
 		s.NoWait = p.NoWait && p.Update != policy.Once // The set has to see it succeed.
 		for _, reference := range p.After {
 			id, err := targets.find(s, reference)

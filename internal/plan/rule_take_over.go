@@ -61,7 +61,10 @@ func chooseHelmRelease(d *Draft) {
 	if !d.hasSet() || d.isPart {
 		return
 	}
-	if d.helm.sizes[d.namesake()] > 0 || slices.ContainsFunc(d.facts.HelmRecords, d.sharesObjectWith) {
+	if d.helm.release = releaseOfOpenRun(d); d.helm.release.Name != "" {
+		return
+	}
+	if d.helm.sizes[d.namesake()] > 0 || slices.ContainsFunc(latestRecords(d), d.sharesObjectWith) {
 		d.helm.release = d.namesake()
 		return
 	}
@@ -101,8 +104,8 @@ func needsProof(d *Draft, obj tree.Object) bool {
 	return isRestOf(d.helm.release, obj) && tree.Namespace(obj) != d.helm.release.Namespace && d.applied[meta.IDOf(obj)] == nil
 }
 
-func askForProofOfHelmObjects(d *Draft) Question {
-	if !slices.ContainsFunc(d.facts.HelmObjects, func(obj tree.Object) bool { return needsProof(d, obj) }) {
+func askForRecordsOfRelease(d *Draft) Question {
+	if d.helm.release.Name == "" {
 		return nil
 	}
 	return AskHelmRecords(d.helm.release)
@@ -111,7 +114,7 @@ func askForProofOfHelmObjects(d *Draft) Question {
 // findRestOfHelmRelease goes by Helm's marks on the objects, which are what is true now. Outside the release's namespace its record has to agree.
 func findRestOfHelmRelease(d *Draft) {
 	isRecorded := map[meta.ID]bool{}
-	for _, helmRecord := range d.facts.HelmRecords {
+	for _, helmRecord := range latestRecords(d) {
 		for _, obj := range marks.RecordedObjects(helmRecord) {
 			id := meta.IDOf(obj)
 			isRecorded[id] = true
@@ -192,7 +195,9 @@ func adviseOnHelm(d *Draft) {
 		examples := strings.Join(unlisted[:min(len(unlisted), most)], ", ")
 		d.advise("more of Helm release %s may be left, since %d kinds cannot be listed, such as %s", d.helm.release, len(unlisted), examples)
 	}
-	d.advise("set %s takes the place of Helm release %s; %s", d.Set, d.helm.release, howToRetire(d.helm.release))
+	if len(d.facts.HelmRecords) == 0 && !hasOpenRun(d) {
+		d.advise("set %s takes the place of Helm release %s, and has found no record of it in a Secret; helm uninstall would delete the objects", d.Set, d.helm.release)
+	}
 }
 
 func (d *Draft) advise(format string, args ...any) {

@@ -54,10 +54,16 @@ func TestHooks(t *testing.T) {
 				same(t, "the hooks", d.Ordering.PreHooks, []plan.Hook{{Object: 2}, {Object: 3}, {Object: 1}})
 			},
 		},
-		"without the option, only those of other operations are set aside": {
-			queue: applies(migration, wipe, hookOf(stays, "test")), request: inSet, live: live(member(stays)), want: []string{"apply migrate", "skip wipe: pre-delete", "keep stays: hook for test"},
-			check: func(t *testing.T, d decided) { mentions(t, d.object("wipe").Warnings, "not applied") },
+		"a set runs them by default": {queue: applies(changed, migration, wipe), request: inSet, live: live(member(stays)), want: []string{"apply stays", "hook migrate: pre-upgrade", "skip wipe: pre-delete"}},
+		"unless they are turned off": {
+			queue: applies(changed, migration), request: inSetWith(func(r *plan.Request) { r.SkipsHooks = true }), live: live(member(stays)), want: []string{"apply stays", "skip migrate: pre-upgrade"},
 		},
+		"a member that has become a hook stays": {queue: applies(hookOf(stays, "test"), doc("ConfigMap/a")), request: inSet, live: live(member(stays)), want: []string{"keep stays: hook for test", "apply a"}},
+		"a change to a hook alone is a change": {
+			queue: applies(stays, migration), request: inSet, live: live(member(stays)), want: []string{"apply stays", "hook migrate: pre-upgrade"},
+			facts: func(facts *plan.Snapshot) { facts.Set.Hooks.Digest = "of other hooks" },
+		},
+		"without a set, only those of other operations are set aside": {queue: applies(migration, wipe), want: []string{"apply migrate", "skip wipe: pre-delete"}},
 		"no set":                             {queue: applies(stays, seed), request: plan.Request{HelmHooks: true}, refused: []string{"Helm's hooks need a set, which tells an install from an upgrade"}},
 		"after a hook that has succeeded":    passed,
 		"after one that follows the release": after(hookOf(jobOf("check", "a"), "post-install,pre-upgrade"), "stays: runs after the release"),
@@ -100,6 +106,7 @@ func TestTakingOverFromHelm(t *testing.T) {
 	advises := func(parts ...string) func(*testing.T, decided) {
 		return func(t *testing.T, d decided) { mentions(t, d.Advice, parts...) }
 	}
+	password, newPassword := live(ofRelease("app", "Secret/db", "data: {password: b2xk}")), doc("Secret/db", "data: {password: bmV3}")
 	moved := live(namesake[0], ofRelease("app", "ConfigMap/moved", "labels: {kustomize.toolkit.fluxcd.io/name: platform}"))
 	runRows(t, map[string]row{
 		"the rest of the set's namesake": {
@@ -109,6 +116,22 @@ func TestTakingOverFromHelm(t *testing.T) {
 				same(t, "whose place each takes", [][]string{d.object("a").TakeOver, d.object("common").TakeOver}, [][]string{{"helm"}, nil})
 				mentions(t, d.Advice, "takes the place of Helm release ns/app")
 			},
+		},
+		"its record is kept under another name": {
+			queue: applies(a), request: takesOver(), live: namesake[:1],
+			facts: func(facts *plan.Snapshot) {
+				facts.HelmRecords = live(existing(helmRecord("a"), "labels: {owner: helm, name: app}"))
+			},
+			want: []string{"apply a", "apply davit-retired.record: keeps Helm's record", "delete record: takes the place of Helm release ns/app"},
+		},
+		"a password is not replaced": {queue: applies(newPassword), request: takesOver(), live: password, refused: []string{"db: --chart renders it with the cluster"}},
+		"nor pruned":                 {queue: applies(a), request: takesOver(), live: append(live(namesake[0]), password...), refused: []string{"db: change or drop the value of password"}},
+		"but by a chart that has seen it": {
+			queue: applies(newPassword), live: password, want: []string{"apply db"},
+			request: inSetWith(func(r *plan.Request) { r.TakeOver, r.IsRenderedInCluster = []string{"helm"}, true }),
+		},
+		"a release is not moved": {
+			queue: applies(a, doc("ConfigMap/elsewhere/old")), request: takesOver(), live: namesake, refused: []string{"old: would move it here from Helm release ns/app"},
 		},
 		"that of a release which has most of the run": {queue: applies(common), request: takesOver(), live: db, want: []string{"apply common", "prune rest"}},
 		"not of one that has a few objects":           {queue: applies(common, a, b), request: takesOver(), live: db, want: []string{"apply common", "apply a", "apply b"}, check: advises("ns/db is not pruned")},

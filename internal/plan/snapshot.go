@@ -31,6 +31,8 @@ type (
 	AskObjects []meta.Ref
 	// AskPatches fills in Patched, by a dry run of each apply.
 	AskPatches []TrialApply
+	// AskNoOps fills in AreNoOps, by a dry run of each apply up to the first that changes something.
+	AskNoOps []TrialApply
 	// AskUnknownFields fills in UnknownFields, by a dry run of each create.
 	AskUnknownFields []TrialCreate
 	// AskWrappers fills in Wrappers, by a dry run of each that sends no write.
@@ -74,6 +76,7 @@ func (AskKinds) isQuestion()           {}
 func (AskKindNames) isQuestion()       {}
 func (AskBatch) isQuestion()           {}
 func (AskObjects) isQuestion()         {}
+func (AskNoOps) isQuestion()           {}
 func (AskPatches) isQuestion()         {}
 func (AskUnknownFields) isQuestion()   {}
 func (AskWrappers) isQuestion()        {}
@@ -133,6 +136,8 @@ type Snapshot struct {
 	Set       set.Found
 	// Patched holds what the server makes of an object. It has no entry where that refuses.
 	Patched map[meta.ID]tree.Object
+	// AreNoOps is true if admission makes each of some applies leave its object as it is.
+	AreNoOps bool
 	// Wrappers holds what a wrapper would send, by its entry in the queue. It has none where that could not say.
 	Wrappers map[int]goal.Target
 	// UnknownFields holds those that the server does not know either.
@@ -146,7 +151,7 @@ type Snapshot struct {
 	// MayGrant is true if the client may grant rights that it does not have.
 	MayGrant bool
 
-	// HelmRecords are the Secrets in which Helm has recorded what a release deploys now.
+	// HelmRecords are the Secrets in which Helm has recorded the revisions of a release.
 	HelmRecords []tree.Object
 	// HelmObjects are all objects with Helm's label, and HelmUnlisted names what could not be searched for those.
 	HelmObjects  []tree.Object
@@ -180,7 +185,7 @@ func newSnapshot() *Snapshot {
 	return &Snapshot{
 		Kinds: map[schema.GroupVersionKind]Resolution{}, KindNames: map[string]Resolution{}, Objects: map[meta.Ref]Found{},
 		Patched: map[meta.ID]tree.Object{}, UnknownFields: map[meta.ID][]string{}, Losses: map[meta.ID]Loss{},
-		Contents: map[meta.ID][]tree.Object{}, Lists: map[Listing]Listed{},
+		Contents: map[meta.ID][]tree.Object{}, Lists: map[Listing]Listed{}, Journals: map[string]StoredJournal{},
 	}
 }
 

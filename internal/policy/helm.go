@@ -20,6 +20,7 @@ const (
 	Install   Operation = "install"
 	Upgrade   Operation = "upgrade"
 	Uninstall Operation = "delete"
+	Rollback  Operation = "rollback"
 )
 
 // Hook is what Helm's annotations say of an object.
@@ -33,7 +34,8 @@ type Hook struct {
 // HookOf returns nil for an object that is no hook. Like Helm, it takes a weight that is no integer as 0.
 func HookOf(obj tree.Object) *Hook {
 	events := splitList(strings.ToLower(tree.Annotation(obj, HookAnnotation)))
-	if len(events) == 0 {
+	// Helm 2 had this event for what has since gone into a chart's folder crds.
+	if events = slices.DeleteFunc(events, func(event string) bool { return event == "crd-install" }); len(events) == 0 {
 		return nil
 	}
 	h := &Hook{Events: events}
@@ -49,6 +51,11 @@ func HookOf(obj tree.Object) *Hook {
 
 // RunsOn reports whether the hook has an event such as "pre-install".
 func (h *Hook) RunsOn(event string) bool { return slices.Contains(h.Events, event) }
+
+// RunsIn reports whether the hook runs before or after one of some operations.
+func (h *Hook) RunsIn(operations ...Operation) bool {
+	return slices.ContainsFunc(operations, func(o Operation) bool { return h.RunsOn("pre-"+string(o)) || h.RunsOn("post-"+string(o)) })
+}
 
 // IsOnlyForOtherOperations is true for a hook of tests, deletes and rollbacks alone, which no install or upgrade may run.
 func (h *Hook) IsOnlyForOtherOperations() bool {

@@ -55,7 +55,7 @@ func (r *Run) Suspend(ctx context.Context, edit func(*set.Run)) error {
 // A run that could not delete a journal leaves the Lease behind in turn, so that the next run looks for it.
 func (r *Run) LetGo(ctx context.Context) {
 	if r.Lock.IsHeld() && r.Store.lease.WasAbandoned() && r.found.Set == r.Store.Set && !r.parent.isUnsure() {
-		r.warn(r.parcels.sweep(ctx, r.parent.held().Runs.Parcels()))
+		r.warn(r.parcels.sweep(ctx, r.parent.held().Parcels()))
 	}
 	if r.parcels.hasLeftovers.Load() {
 		r.Store.lease.LeaveBehind()

@@ -52,7 +52,7 @@ func (s *Store) ReadJournal(ctx context.Context, address parcel.Address) (_ *ope
 	case apierrors.IsForbidden(err):
 		return nil, err.Error(), nil
 	case err != nil:
-		return nil, "", fmt.Errorf("set %s: reading the journal of its open run: %w", s, err)
+		return nil, "", fmt.Errorf("set %s: reading %s: %w", s, address.Name, err)
 	case shares[s.Namespace] == nil:
 		return nil, "someone has deleted it", nil
 	}

@@ -60,7 +60,7 @@ func (p *parentWriter) write(ctx context.Context, state set.State) (err error) {
 	if !p.isInDoubt && state.IsStoredIn(p.object, p.state) {
 		return nil
 	}
-	p.tracked = append(p.tracked, p.state.Runs.Parcels()...)
+	p.tracked = append(p.tracked, p.state.Parcels()...)
 	ctx, ref := p.lock.guarding(ctx), p.store.ParentRef()
 	opts := write.Options{Conflicts: write.Force, WasRead: !p.isInDoubt, Live: p.object}
 	var result write.Result
@@ -80,7 +80,7 @@ func (p *parentWriter) write(ctx context.Context, state set.State) (err error) {
 
 func (p *parentWriter) deleteUnused(ctx context.Context) {
 	isDealtWith := map[string]bool{}
-	for _, address := range p.state.Runs.Parcels() {
+	for _, address := range p.state.Parcels() {
 		isDealtWith[address.Name] = true
 	}
 	for _, address := range p.tracked {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/parcel"
 	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -76,6 +77,15 @@ type Notes struct {
 	Succeeded      Succeeded
 	Installed      Installed
 	Runs           Runs
+	Hooks          Hooks
+}
+
+// Parcels returns all that the notes refer to.
+func (n Notes) Parcels() []parcel.Address {
+	if n.Hooks.Parcel == nil {
+		return n.Runs.Parcels()
+	}
+	return append(n.Runs.Parcels(), *n.Hooks.Parcel)
 }
 
 // Installed says whether a run has succeeded since the set was made or deleted. It is empty in a parent that does not say.
@@ -88,12 +98,15 @@ const (
 )
 
 // IsEmpty reports whether there is nothing to remember.
-func (n Notes) IsEmpty() bool { return n.History == 0 && len(n.Succeeded) == 0 && n.Runs.IsEmpty() }
+func (n Notes) IsEmpty() bool {
+	return n.History == 0 && len(n.Succeeded) == 0 && n.Runs.IsEmpty() && n.Hooks.Digest == ""
+}
 
 // Equal reports whether two notes are the same.
 func (n Notes) Equal(other Notes) bool {
 	hasSameHistory := n.History == other.History && n.LatestRevision == other.LatestRevision
-	return hasSameHistory && slices.Equal(n.Succeeded, other.Succeeded) && n.Installed == other.Installed && n.Runs.Equal(other.Runs)
+	hasSameData := n.Runs.Equal(other.Runs) && n.Hooks.encode() == other.Hooks.encode()
+	return hasSameHistory && slices.Equal(n.Succeeded, other.Succeeded) && n.Installed == other.Installed && hasSameData
 }
 
 // Declaration returns what to apply to store a state's scope, list and owners.
@@ -124,10 +137,14 @@ func (n Notes) AddTo(parent tree.Object) tree.Object {
 			parent = tree.With(parent, value, "metadata", "annotations", key)
 		}
 	}
-	if text := n.Runs.encode(); text != "" {
-		return tree.With(parent, text, "data", runsKey)
+	for key, text := range map[string]string{runsKey: n.Runs.encode(), hooksKey: n.Hooks.encode()} {
+		if text == "" {
+			parent = tree.Without(parent, "data", key)
+		} else {
+			parent = tree.With(parent, text, "data", key)
+		}
 	}
-	if parent = tree.Without(parent, "data", runsKey); len(tree.Map(parent, "data")) == 0 {
+	if len(tree.Map(parent, "data")) == 0 {
 		return tree.Without(parent, "data")
 	}
 	return parent
@@ -174,6 +191,9 @@ func (s Set) Read(parent tree.Object) (state State, err error) {
 	}
 	if state.Runs, err = s.decodeRuns(tree.String(parent, "data", runsKey)); err != nil {
 		return State{}, fmt.Errorf("its key %s %w", runsKey, err)
+	}
+	if state.Hooks, err = s.decodeHooks(tree.String(parent, "data", hooksKey)); err != nil {
+		return State{}, fmt.Errorf("its key %s %w", hooksKey, err)
 	}
 	return state, nil
 }

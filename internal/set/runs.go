@@ -143,10 +143,10 @@ func (r Runs) With(run Run) Runs {
 		merged := r.Open[1]
 		merged.Began, merged.Journals, merged.IsUnrecorded = r.Open[0].Began, nil, true
 		merged.Adopted = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Open[0].Adopted, merged.Adopted))))
-		restarts := map[string]Restart{}
-		maps.Copy(restarts, r.Open[0].Restarts)
-		maps.Copy(restarts, merged.Restarts)
-		merged.Restarts = restarts
+		if restarts := maps.Clone(r.Open[0].Restarts); restarts != nil {
+			maps.Copy(restarts, merged.Restarts)
+			merged.Restarts = restarts
+		}
 		r.Open = slices.Replace(r.Open, 0, 2, merged)
 	}
 	return r

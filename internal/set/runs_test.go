@@ -94,3 +94,20 @@ func FuzzRuns(f *testing.F) {
 		}
 	})
 }
+
+// Parents like this one are in clusters. The text never changes.
+func TestVersionOneOfTheHooksIsGolden(t *testing.T) {
+	golden := `{"v":1,"digest":"abc","parcel":{"name":"` + shop.ParcelPrefix() + `hooks.abcdefgh","parts":{"prod":1}}}`
+	want := sample()
+	want.Hooks = set.Hooks{Digest: "abc", Parcel: &parcel.Address{Name: shop.ParcelPrefix() + "hooks.abcdefgh", Parts: map[string]int{"prod": 1}}}
+	with := func(text string) tree.Object { return tree.With(parentOf(sample()), text, "data", "hooks.json") }
+	read, err := shop.Read(with(golden))
+	if diff := cmp.Diff(with(golden), parentOf(want)) + cmp.Diff(want.Hooks, read.Hooks); err != nil || diff != "" {
+		t.Error(err, diff)
+	}
+	for text, want := range map[string]string{`{"v":2}`: "newer davit", "[": "damaged", `{"v":1,"digest":"abc","parcel":{"name":"password"}}`: "damaged"} {
+		if _, err := shop.Read(with(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives %v, want %q", text, err, want)
+		}
+	}
+}

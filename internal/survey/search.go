@@ -56,9 +56,9 @@ func acrossCluster(kinds []meta.Kind) []meta.Ref {
 	return collections
 }
 
-// readHelmRecords finds none if they cannot be read.
+// readHelmRecords looks in all namespaces for a release that has none. It finds none if they cannot be read.
 func (v *surveyor) readHelmRecords(ctx context.Context, r marks.Release) {
-	page, _ := v.API.List(ctx, meta.MustBuiltin("", "Secret"), r.Namespace, metav1.ListOptions{LabelSelector: r.RecordSelector() + ",status!=superseded"})
+	page, _ := v.API.List(ctx, meta.MustBuiltin("", "Secret"), r.Namespace, metav1.ListOptions{LabelSelector: r.RecordSelector()})
 	v.facts.HelmRecords = page.Items
 }
 

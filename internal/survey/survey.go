@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -75,6 +77,8 @@ func (v *surveyor) answer(ctx context.Context, question plan.Question) (err erro
 		v.readEach(ctx, q)
 	case plan.AskPatches:
 		v.tryPatches(ctx, q)
+	case plan.AskNoOps:
+		v.facts.AreNoOps = !slices.ContainsFunc(q, func(trial plan.TrialApply) bool { return v.wouldChange(ctx, trial) })
 	case plan.AskUnknownFields:
 		v.tryCreates(ctx, q)
 	case plan.AskWrappers:
@@ -104,7 +108,9 @@ func (v *surveyor) answer(ctx context.Context, question plan.Question) (err erro
 	case plan.AskSeals:
 		return v.readSeals(ctx, q)
 	case plan.AskJournals:
-		v.facts.Journals, err = ReadJournals(ctx, v.Set, q)
+		journals, err := ReadJournals(ctx, v.Set, q)
+		maps.Copy(v.facts.Journals, journals)
+		return err
 	case plan.AskHealth:
 		v.facts.IsFailing = v.isAnyFailing(ctx, q)
 	case plan.AskCurrentRevision:

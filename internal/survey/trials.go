@@ -6,6 +6,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -14,13 +15,23 @@ import (
 
 func (v *surveyor) tryPatches(ctx context.Context, trials plan.AskPatches) {
 	for _, trial := range trials {
-		result, err := write.Apply(ctx, v.API, trial.Ref, write.Request{Intent: trial.Intent}, write.ApplyOptions{
-			Options: write.Options{Manager: trial.Options.Manager, DryRun: true, WasRead: true, Live: trial.Live}, Goal: trial.Options,
-		})
-		if err == nil {
-			v.facts.Patched[trial.Ref.ID()] = result.Live
+		if patched, err := v.tryPatch(ctx, trial); err == nil {
+			v.facts.Patched[trial.Ref.ID()] = patched
 		}
 	}
+}
+
+func (v *surveyor) tryPatch(ctx context.Context, trial plan.TrialApply) (tree.Object, error) {
+	result, err := write.Apply(ctx, v.API, trial.Ref, write.Request{Intent: trial.Intent}, write.ApplyOptions{
+		Options: write.Options{Manager: trial.Options.Manager, DryRun: true, WasRead: true, Live: trial.Live}, Goal: trial.Options,
+	})
+	return result.Live, err
+}
+
+// wouldChange is also true if the server does not say.
+func (v *surveyor) wouldChange(ctx context.Context, trial plan.TrialApply) bool {
+	patched, err := v.tryPatch(ctx, trial)
+	return err != nil || len(merge.Changes(trial.Live, patched)) > 0
 }
 
 // tryCreates relies on the server decoding a dry run before it looks at anything else.

@@ -157,7 +157,7 @@ func TestASchemaIsJudgedAgainAfterAWait(t *testing.T) {
 	first := func(tag string) string { return annotated(web(tag, ""), "davit-k8s.github.io/step: '-1'") }
 	s.Apply(Join(first("v1"), gadgets("a: {type: integer}, b: {type: integer}")), app, atOnce)
 	s.Create(Gadget("theirs", "a: 5"))
-	before(s, writeOf("patch", "deployments"), func() { s.Edit("gadgets.$NS.test/theirs", "{spec: {b: 2}}") })
+	before(s, writeOf("patch", "deployments"), func() { s.Patch("gadgets.$NS.test/theirs", types.MergePatchType, "{spec: {b: 2}}") })
 	_, err := s.Try(Join(first("v2"), gadgets("a: {type: integer}")), app, atOnce)
 	Mentions(t, err, "spec.b of Gadget")
 	s.Expect("gadgets.$NS.test/theirs", "{.spec.b}", "2")
@@ -170,7 +170,7 @@ func TestAnUndoBringsBackAValueThatAnothersWriteHasDropped(t *testing.T) {
 			s.Apply(Join(gadgets("a: {type: integer}, b: {type: integer}"), Gadget("own", "a: 1, b: 2")), app)
 			before(s, writeOf("create", "deployments"), func() {
 				s.Await("gadgets.$NS.test/own", "{.spec.b}", "")
-				s.Edit("gadgets.$NS.test/own", "{metadata: {labels: {seen: 'yes'}}}")
+				s.Patch("gadgets.$NS.test/own", types.MergePatchType, "{metadata: {labels: {seen: 'yes'}}}")
 			})
 			_, err := s.Try(Join(gadgets("a: {type: integer}"), refused), app, applier.NoRollback(way == "abort"))
 			if Mentions(t, err, "replicas"); way == "abort" {

@@ -120,6 +120,8 @@ func TestNothingMakesWayThatWouldNotMakeRoom(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := begin(t)
 			quota := object("v1", "ResourceQuota", "quota", "spec: {hard: {"+c.hard+"}}")
+			s.Apply(quota, app)
+			s.Await("quota/quota", "{.status.used.*}", "0")
 			s.Apply(Join(quota, c.old), app)
 			s.Via.Reset()
 			_, err := s.Try(Join(quota, c.successor), app, recreate, applier.AllowDataLoss(true))

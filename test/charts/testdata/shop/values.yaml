@@ -1,0 +1,5 @@
+level: info
+migration: v1
+cache: false
+limit: 1
+random: false
