@@ -26,6 +26,9 @@ func (c core) apply(ctx context.Context, client kubernetes.Interface, o ApplyOpt
 	if c.isInOtherNamespace(request, ref, o.Namespace) {
 		return Change{}, c.named(ref, notValid("has been applied to this namespace, so namespace %s needs a value of its own", o.Namespace))
 	}
+	if request.Read != nil && isInEdit(ctx) {
+		o.Conflicts = FailOnConflict
+	}
 	request.Intent = c.own(request.Intent)
 	opts, err := o.forApply(ref, run.From(ctx).On(api.Server()).DirectiveFor(ref.ID()))
 	if err == nil && opts.Goal.Directive.IsUnseen && request.Base == nil {

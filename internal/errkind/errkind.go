@@ -99,6 +99,11 @@ func NotValid(format string, args ...any) error {
 	return jujuerrors.WithType(fmt.Errorf(format, args...), jujuerrors.NotValid)
 }
 
+// NotSupported returns an error of juju's kind NotSupported.
+func NotSupported(format string, args ...any) error {
+	return jujuerrors.WithType(fmt.Errorf(format, args...), jujuerrors.NotSupported)
+}
+
 // NotFound returns an error of juju's kind NotFound.
 func NotFound(format string, args ...any) error {
 	return jujuerrors.WithType(fmt.Errorf(format, args...), jujuerrors.NotFound)

@@ -39,13 +39,10 @@ type Directive struct {
 	WithholdsTimeToLive bool
 	// AwaitsVacancy lets the Apply wait for an object that an open run has deleted to go.
 	AwaitsVacancy bool
-	// Predecessor is the object that an open run has deleted to recreate it, or nil. AdoptsPods is true if its pods have stayed.
+	// Predecessor is the object that an open run has deleted to recreate it, or nil.
 	Predecessor tree.Object
-	AdoptsPods  bool
 	// KeepsGrowth leaves a quantity that cannot shrink as large as it is, whoever has raised it.
 	KeepsGrowth bool
-	// IsAutoscaled is true if an autoscaler in the batch targets the object.
-	IsAutoscaled bool
 	// RestartMark restarts the pods of a workload. It is empty to leave them alone.
 	RestartMark string
 	// KeepsRestart makes the undo of a workload's write leave its mark.

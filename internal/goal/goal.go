@@ -75,12 +75,8 @@ func (g Goal) Declaring(intent tree.Object) Goal {
 type Facts struct {
 	// Revisions are those of a workload that kubectl may have rolled back.
 	Revisions []tree.Object
-	// Autoscaled is asked only when replicas have left the intent. It may be nil.
-	Autoscaled func() bool
 	// Predecessor is the object that a recreate deletes.
 	Predecessor tree.Object
-	// AdoptsPods is true if the new object takes over the pods of its predecessor.
-	AdoptsPods bool
 }
 
 // Target is what a live object should become.
@@ -142,7 +138,6 @@ func (g Goal) merged(live tree.Object, facts Facts) (Target, error) {
 func (g Goal) mergedInto(live tree.Object, facts Facts) (Target, error) {
 	options := g.MergeOptions()
 	options.Revisions, options.KeepsGrowth = facts.Revisions, g.Directive.KeepsGrowth
-	options.Autoscaled = func() bool { return g.Directive.IsAutoscaled || facts.Autoscaled != nil && facts.Autoscaled() }
 	result, err := g.Declaration.Merge(live, options)
 	if fixed, ok := errors.AsType[*merge.FixedError](err); ok {
 		return Target{}, &errkind.ImmutableError{ID: g.ID, Fields: fixed.Fields, Detail: "the server would keep the old value"}
@@ -165,11 +160,11 @@ func (g Goal) mergedInto(live tree.Object, facts Facts) (Target, error) {
 }
 
 // withOthersFields returns target with what is left to others, which a recreate takes over from the old object.
-// That includes undeclared replicas where the pods stay, since the default of one would delete the rest.
+// That includes undeclared replicas, since the default of one would scale the workload down.
 func (g Goal) withOthersFields(live, target tree.Object, facts Facts) tree.Object {
 	from := live
 	if live == nil && facts.Predecessor == nil {
-		facts.Predecessor, facts.AdoptsPods = g.Directive.Predecessor, g.Directive.AdoptsPods
+		facts.Predecessor = g.Directive.Predecessor
 	}
 	if live == nil {
 		from = facts.Predecessor
@@ -180,8 +175,8 @@ func (g Goal) withOthersFields(live, target tree.Object, facts Facts) tree.Objec
 	if g.Base == nil {
 		target = WithRestartMark(withKappLabels(live, target), RestartMark(from))
 	}
-	replicas := tree.At(from, "spec", "replicas")
-	if live == nil && facts.AdoptsPods && replicas != nil && tree.At(target, "spec", "replicas") == nil {
+	replicas, isCount := tree.At(from, "spec", "replicas").(int64)
+	if _, isDeclared := tree.Map(target, "spec")["replicas"]; live == nil && isCount && !isDeclared {
 		return tree.With(target, replicas, "spec", "replicas")
 	}
 	return target

@@ -44,8 +44,6 @@ func (e *FixedError) Error() string {
 
 // Options says how a merge treats other writers. Its zero value is the default.
 type Options struct {
-	// Autoscaled is asked, only when replicas left the intent, whether an autoscaler targets the object.
-	Autoscaled func() bool
 	// KeepsGrowth leaves a quantity that cannot shrink as large as it is, even if this manager has raised it.
 	KeepsGrowth bool
 	// TakeOver names the field managers whose fields count as declared before, and whose ownership ends.
@@ -77,7 +75,7 @@ func (d *Declaration) Merge(live tree.Object, o Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	m := merger{owners: ownersOf(start.entries, d.manager), autoscaled: o.Autoscaled, keepsGrowth: o.KeepsGrowth}
+	m := merger{owners: ownersOf(start.entries, d.manager), keepsGrowth: o.KeepsGrowth}
 	if o.RespectOwners || start.changed {
 		m.respected = start.entries.Appliers(d.manager).Owned()
 	}

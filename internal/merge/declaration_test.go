@@ -41,7 +41,6 @@ func TestThreeWayMerge(t *testing.T) {
 		"also inside an atomic list":           {inPod, affinity + "]}}]}}", affinity + appended + "]}}]}}", "", affinity + "]}}]}}", affinity + appended + "]}}]}}"},
 		"and a template's is not":              {inTemplate, spread + "]}}]", "", spread + appended + "]}}]", spread + "]}}]", spread + "]}}]"},
 		"a left mode's parameters go":          {inDeployment, "paused: true", "paused: true, strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1}}", "", "strategy: {type: Recreate}", "strategy: {type: Recreate}"},
-		"replicas go":                          {inDeployment, "replicas: 3, paused: true", "", "", "paused: true", "paused: true"},
 		"unless another has set only them":     {inDeployment, "replicas: 3, paused: true", "", "replicas: 5, paused: true", "paused: true", "replicas: 5, paused: true"},
 		"a default of completions goes":        {inJob, "suspend: true", "suspend: true, completions: 1, parallelism: 1", "", "parallelism: 3", "parallelism: 3"},
 		"allocations stay":                     {inService, "clusterIP: 127.0.0.9, ports: [{port: 1, nodePort: 9}]", "", "", "ports: [{port: 1}]", "clusterIP: 127.0.0.9, ports: [{port: 1, nodePort: 9}]"},
@@ -73,15 +72,25 @@ func TestThreeWayMerge(t *testing.T) {
 	}
 }
 
-func TestAutoscalersAreAskedForOnlyWhenReplicasLeave(t *testing.T) {
-	asked := 0
-	options := merge.Options{Autoscaled: func() bool { asked++; return true }}
-	o := &object{t: t, kind: inDeployment}
-	o.apply("replicas: 3", options)
-	o.apply("replicas: 4", options)
-	o.apply("paused: true", options)
-	o.expect("replicas: 4, paused: true")
-	same(t, "questions", asked, 1)
+func TestDroppedReplicasStay(t *testing.T) {
+	const gadget kind = "{apiVersion: a.test/v1, kind: Gadget, metadata: {name: x}, %s}"
+	for name, c := range map[string]struct {
+		kind              kind
+		first, last, want string
+	}{
+		"several":                   {inDeployment, "replicas: 4", "paused: true", "replicas: 4, paused: true"},
+		"none":                      {inDeployment, "replicas: 0", "paused: true", "replicas: 0, paused: true"},
+		"in a custom resource":      {gadget, "spec: {replicas: 4, a: b}", "spec: {a: c}", "spec: {replicas: 4, a: c}"},
+		"with the spec around them": {gadget, "spec: {replicas: 4, a: b}", "a: c", "spec: {replicas: 4}, a: c"},
+		"but not a list":            {gadget, "spec: {replicas: [east], a: b}", "spec: {a: c}", "spec: {a: c}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := &object{t: t, kind: c.kind}
+			o.apply(c.first, merge.Options{})
+			o.apply(c.last, merge.Options{})
+			o.expect(c.want)
+		})
+	}
 }
 
 func TestAGrownQuantityIsReported(t *testing.T) {

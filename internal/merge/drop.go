@@ -12,7 +12,7 @@ func (m *merger) drop(d *tree.Draft, f *schema.Field, name string, have any, sib
 		m.immutable = append(m.immutable, m.path.String())
 	}
 	switch {
-	case m.keeps(f, siblings):
+	case m.keeps(f, have, siblings):
 	case f.CreateOnly:
 		m.immutable = append(m.immutable, m.path.String())
 	case m.isShared():
@@ -25,14 +25,30 @@ func (m *merger) drop(d *tree.Draft, f *schema.Field, name string, have any, sib
 }
 
 // keeps reports whether the dropped field at the current path is an exception.
-func (m *merger) keeps(f *schema.Field, siblings tree.Object) bool {
+func (m *merger) keeps(f *schema.Field, have any, siblings tree.Object) bool {
 	switch f.Keep {
 	case schema.KeepAlways:
 		return true
 	case schema.KeepInjected:
 		return m.owners.isInjected(m.path, siblings)
-	case schema.KeepAutoscaled:
-		return m.owners.isInjected(m.path, siblings) || m.autoscaled != nil && m.autoscaled()
+	}
+	return m.isReplicaCount(f, have, m.path)
+}
+
+// isReplicaCount reports whether a value is a workload's number of replicas. A custom resource may
+// keep that in any field, which shows in managedFields once its scale subresource has been written.
+func (m *merger) isReplicaCount(f *schema.Field, value any, path Path) bool {
+	_, isInteger := value.(int64)
+	return isInteger && (f.Keep == schema.KeepCount || m.owners.isScaled(path))
+}
+
+// holdsReplicaCount reports whether the object at path has a number of replicas in it, at any depth.
+func (m *merger) holdsReplicaCount(f *schema.Field, members tree.Object, path Path) bool {
+	for name, value := range members {
+		nested, _ := value.(tree.Object)
+		if m.isReplicaCount(f.Field(name), value, path.Field(name)) || m.holdsReplicaCount(f.Field(name), nested, path.Field(name)) {
+			return true
+		}
 	}
 	return false
 }
@@ -69,7 +85,7 @@ func (m *merger) dropMembers(d *tree.Draft, f *schema.Field, name string, have a
 	untyped := isUntypedCollection(f, have)
 	members, isMap := rest.(tree.Object)
 	isEmptied := tree.IsZero(rest) && (changed || f.Pointer || untyped)
-	hasOnlyDefaults := untyped && isMap && !m.holdsForeign(members)
+	hasOnlyDefaults := untyped && isMap && !m.holdsForeign(members) && !m.holdsReplicaCount(f, members, m.path)
 	if isEmptied || hasOnlyDefaults {
 		d.Remove(name)
 	} else if changed {

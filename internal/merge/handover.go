@@ -157,9 +157,6 @@ func (d *Declaration) Leftovers(live, target tree.Object, o Options) []Leftover 
 	for _, manager := range deployers.Managers() {
 		taking := o
 		taking.TakeOver = append(slices.Clip(o.TakeOver), manager)
-		if tree.Int(live, "spec", "replicas") == 1 {
-			taking.Autoscaled = nil // a default is no leftover, so the request can be spared
-		}
 		result, _ := d.Merge(live, taking) // an error is for the take-over to report
 		if result.Target == nil {
 			continue

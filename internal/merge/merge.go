@@ -12,11 +12,10 @@ import (
 
 // merger is the three-way merge of live, intent and the fields that were declared before.
 type merger struct {
-	path       Path
-	owners     owners
-	autoscaled func() bool
-	shared     func() (record.Fields, error) // what other managers declare, which a drop leaves in place
-	respected  managed.Owned                 // the part of that which server-side appliers own
+	path      Path
+	owners    owners
+	shared    func() (record.Fields, error) // what other managers declare, which a drop leaves in place
+	respected managed.Owned                 // the part of that which server-side appliers own
 
 	immutable   []string // the changes that the server would silently ignore
 	keepsGrowth bool

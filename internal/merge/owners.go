@@ -33,6 +33,11 @@ func (o owners) isApplied(path Path) bool {
 	return slices.ContainsFunc(o.others, func(e *managed.Entry) bool { return e.Applied && path.in(e.Owned()).Any() })
 }
 
+// isScaled reports whether the field at path was last written through the scale subresource.
+func (o owners) isScaled(path Path) bool {
+	return slices.ContainsFunc(o.all, func(e *managed.Entry) bool { return e.Subresource == "scale" && path.in(e.Owned()).Self })
+}
+
 // keyOfSharedList returns the key fields of the list at path, if other writers own entries of it.
 func (o owners) keyOfSharedList(path Path) []string {
 	for _, e := range o.others {

@@ -8,9 +8,6 @@ import (
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// ScaledObject is the kind of KEDA's autoscaler.
-func ScaledObject() schema.GroupKind { return schema.GroupKind{Group: "keda.sh", Kind: "ScaledObject"} }
-
 // Scales reports whether obj, which is in the same namespace, is an autoscaler that targets the object with an ID.
 func Scales(obj tree.Object, id ID) bool {
 	target := tree.Map(obj, "spec", "scaleTargetRef")
@@ -20,8 +17,17 @@ func Scales(obj tree.Object, id ID) bool {
 	switch kind := tree.String(target, "kind"); tree.GVK(obj).GroupKind() {
 	case schema.GroupKind{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}:
 		return kind == id.Kind
-	case ScaledObject():
+	case schema.GroupKind{Group: "keda.sh", Kind: "ScaledObject"}:
 		return cmp.Or(kind, "Deployment") == id.Kind
+	}
+	return false
+}
+
+// IsScalable reports whether a kind is a built-in one that has the scale subresource.
+func IsScalable(kind schema.GroupKind) bool {
+	switch kind.String() {
+	case "Deployment.apps", "StatefulSet.apps", "ReplicaSet.apps", "ReplicationController":
+		return true
 	}
 	return false
 }

@@ -35,3 +35,14 @@ func DefinedKind(crd tree.Object, version string) Kind {
 func IsEstablished(crd tree.Object) bool {
 	return tree.Condition(crd, "Established")["status"] == "True"
 }
+
+// ReplicasPath returns the field that the scale subresource of one version of a CRD writes, such as .spec.replicas.
+// It is empty if that version has no scale subresource.
+func ReplicasPath(crd tree.Object, version string) string {
+	for _, defined := range tree.Maps(crd, "spec", "versions") {
+		if defined["name"] == version {
+			return tree.String(defined, "subresources", "scale", "specReplicasPath")
+		}
+	}
+	return ""
+}

@@ -79,13 +79,12 @@ func (s *Shared) answer(ctx context.Context, scope Scope, view *View) (_ []tree.
 }
 
 // isWorthKeeping is false for a list of a whole collection, which would keep what nobody named.
-// Autoscalers are the exception: only such a list finds that of a workload, and an apply asks each time.
 func isWorthKeeping(scope Scope) bool {
 	ref := scope.Collection
 	if ref.Namespaced && ref.Namespace == "" {
 		return false
 	}
-	return scope.Labels != "" || scope.Fields != "" || ref.Resource == "horizontalpodautoscalers" || ref.Resource == "scaledobjects"
+	return scope.Labels != "" || scope.Fields != ""
 }
 
 // collection returns the collection of ref, and starts its feed if it is new. It is nil once the cache has ended.

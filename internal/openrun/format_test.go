@@ -49,7 +49,7 @@ func sample() *Journal {
 		},
 		Changes: []Change{
 			{Place: settings, Version: "v1", Before: oldSettings, Existed: true, Recreates: true, Orphans: true, Apply: &Apply{
-				Declaration: 1, Membership: "join", TakeOver: []string{"kubectl"}, IsAutoscaled: true, LeavesContent: true, Adopts: true, OnceDigest: "once",
+				Declaration: 1, Membership: "join", TakeOver: []string{"kubectl"}, LeavesContent: true, Adopts: true, OnceDigest: "once",
 			}},
 			{Place: token, Version: "v1", Rank: 1, Before: oldToken, Existed: true, Apply: &Apply{Intent: newToken, Base: oldToken, Target: newToken}},
 			{Place: gadget, Rank: 2, Origin: revision.Wrapped, IsUnread: true, IsOfNewKind: true, Apply: &Apply{Intent: newGadget}},

@@ -159,9 +159,8 @@ type Apply struct {
 	// Target is what a wrapper has said that it would send, or nil.
 	Target Tree `json:"target,omitempty"`
 
-	Membership   string   `json:"membership,omitempty"`
-	TakeOver     []string `json:"takeOver,omitempty"`
-	IsAutoscaled bool     `json:"autoscaled,omitempty"`
+	Membership string   `json:"membership,omitempty"`
+	TakeOver   []string `json:"takeOver,omitempty"`
 	// LeavesContent is true if it changes only the marks of an object that exists.
 	LeavesContent bool `json:"leavesContent,omitempty"`
 	// Adopts is true if the object existed, and becomes a member.

@@ -116,7 +116,7 @@ func targetIn(s set.Set, j *openrun.Journal, c openrun.Change) tree.Object {
 		Sharing: goal.Sharing{Adopt: goal.AdoptAlways, TakeOver: c.Apply.TakeOver, RespectOwners: declaring.RespectOwners},
 		Directive: goal.Directive{
 			ID: c.Object(), Policy: new(policyIn(s, j, c)), Set: s, Membership: goal.Membership(c.Apply.Membership),
-			IsAutoscaled: c.Apply.IsAutoscaled, KeepsGrowth: j.Settings.RollbackTo != 0, TakesFrom: set.Of(c.Before).ID,
+			KeepsGrowth: j.Settings.RollbackTo != 0, TakesFrom: set.Of(c.Before).ID,
 		},
 	}
 	o := Object{ID: c.Object(), Content: Content{Intent: intent, Base: c.Apply.Base, Observation: c.Origin == revision.Observed}}

@@ -8,8 +8,8 @@ import (
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
-// noteAutoscalers finds the workloads that an autoscaler of the run targets, and names each whose declared
-// replicas undo the work of one. Of other autoscalers it knows those that have scaled the object.
+// noteAutoscalers warns of each workload whose declared replicas undo the work of an autoscaler.
+// It knows the autoscalers of the run, and those that have scaled the object.
 func noteAutoscalers(d *Draft) {
 	autoscalers := map[[2]string][]tree.Object{} // by the namespace and name of their target
 	for _, s := range d.where((*subject).isApply) {
@@ -20,8 +20,8 @@ func noteAutoscalers(d *Draft) {
 	}
 	for _, s := range d.where((*subject).isApply) {
 		targetsIt := func(autoscaler tree.Object) bool { return meta.Scales(autoscaler, s.ID) }
-		s.Directive.IsAutoscaled = slices.ContainsFunc(autoscalers[[2]string{s.ID.Namespace, s.ID.Name}], targetsIt)
-		if s.declaresReplicas() && (s.Directive.IsAutoscaled || wasAutoscaled(s.Live)) {
+		isTargeted := slices.ContainsFunc(autoscalers[[2]string{s.ID.Namespace, s.ID.Name}], targetsIt)
+		if s.declaresReplicas() && (isTargeted || wasAutoscaled(s.Live)) {
 			s.Warnings = append(s.Warnings, "an autoscaler targets it, and each apply sets spec.replicas back; "+
 				"drop that field, or add the annotation "+policy.Prefix+"ignore: spec.replicas, as --policy does for a chart")
 		}

@@ -112,7 +112,7 @@ func noteFacts(run *set.Run, changed []*subject) {
 		if s.adopts() {
 			run.Adopted = append(run.Adopted, set.KeyOf(s.ID, ""))
 		}
-		if replicas, hasReplicas := tree.At(s.Live, "spec", "replicas").(int64); hasReplicas && s.MayRecreate && s.OrphansPods {
+		if replicas, hasReplicas := tree.At(s.Live, "spec", "replicas").(int64); hasReplicas && s.MayRecreate {
 			if run.Replicas == nil {
 				run.Replicas = map[string]int64{}
 			}
@@ -189,7 +189,7 @@ func addWrite(d *Draft, c *openrun.Change, s *subject) {
 	c.Recreates, c.Orphans = c.Recreates || s.MayRecreate || s.RunsAnew(), s.OrphansPods || s.MayRecreate && d.OrphansDependants
 	c.Deletes = c.Deletes || s.hook != nil && (s.hook.DeleteOnSuccess || s.hook.DeleteOnFailure)
 	c.Apply = &openrun.Apply{
-		Declaration: s.Entry + 1, Membership: string(s.Directive.Membership), TakeOver: s.TakeOver, IsAutoscaled: s.Directive.IsAutoscaled,
+		Declaration: s.Entry + 1, Membership: string(s.Directive.Membership), TakeOver: s.TakeOver,
 		LeavesContent: s.Update == policy.Never, Adopts: s.adopts(), OnceDigest: s.SpecDigest, Target: d.facts.Wrappers[s.Entry].Object,
 	}
 	if s.Entry == NotQueued || s.Observation {

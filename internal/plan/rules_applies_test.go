@@ -143,17 +143,17 @@ func TestRunningOnce(t *testing.T) {
 func TestAutoscalers(t *testing.T) {
 	workload := doc(web, "spec: {replicas: 1}")
 	autoscaler := doc("HorizontalPodAutoscaler.autoscaling/web", "spec: {scaleTargetRef: {kind: Deployment, name: web}}")
-	warns := func(queue []plan.Declaration, live []tree.Object, isAutoscaled, warns bool) row {
+	warns := func(queue []plan.Declaration, live []tree.Object, warns bool) row {
 		return row{queue: queue, live: live, check: func(t *testing.T, d decided) {
-			same(t, "autoscaled and warned", []bool{d.Objects[0].Directive.IsAutoscaled, len(d.Objects[0].Warnings) > 0}, []bool{isAutoscaled, warns})
+			same(t, "warned", len(d.Objects[0].Warnings) > 0, warns)
 		}}
 	}
 	runRows(t, map[string]row{
-		"none":                   warns(applies(workload), nil, false, false),
-		"one in the run":         warns(applies(workload, autoscaler), nil, true, true),
-		"replicas are ignored":   warns(applies(edited(workload, "annotations: {davit/ignore: spec.replicas}"), autoscaler), nil, true, false),
-		"it is another kind's":   warns(applies(doc("StatefulSet.apps/web", "spec: {replicas: 1}"), autoscaler), nil, false, false),
-		"one that has scaled it": warns(applies(workload), live(existing(workload, "managedFields: [{manager: kube-controller-manager, subresource: scale}]")), false, true),
+		"none":                   warns(applies(workload), nil, false),
+		"one in the run":         warns(applies(workload, autoscaler), nil, true),
+		"replicas are ignored":   warns(applies(edited(workload, "annotations: {davit/ignore: spec.replicas}"), autoscaler), nil, false),
+		"it is another kind's":   warns(applies(doc("StatefulSet.apps/web", "spec: {replicas: 1}"), autoscaler), nil, false),
+		"one that has scaled it": warns(applies(workload), live(existing(workload, "managedFields: [{manager: kube-controller-manager, subresource: scale}]")), true),
 	})
 }
 

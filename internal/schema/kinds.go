@@ -10,7 +10,7 @@ import (
 
 func kindRules() []kindRule {
 	return slices.Concat(extensionRules(), storageRules(), podRules(), signingRequestRules(), []kindRule{
-		{untyped, "spec.replicas", withRules(FieldRules{Keep: KeepAutoscaled})},
+		{untyped, "spec.replicas", withRules(FieldRules{Keep: KeepCount})},
 		// The server gives a Job its default completions, and not a template of one.
 		{"Job.batch", "spec", func(f *Field) {
 			f.Derived = []Derived{{"completions", defaultCompletions}, {"podReplacementPolicy", defaultReplacementPolicy}}

@@ -48,10 +48,10 @@ type Keep uint8
 
 // The exceptions.
 const (
-	KeepNever      Keep = iota
-	KeepAlways          // allocated by the server, or fixed for life
-	KeepInjected        // when another writer has set it
-	KeepAutoscaled      // when another writer has set it, or an autoscaler targets the object
+	KeepNever    Keep = iota
+	KeepAlways        // allocated by the server, or fixed for life
+	KeepInjected      // when another writer has set it
+	KeepCount         // when it is a whole number, since the default would scale a workload
 )
 
 // StructRules corrects the merge of fields that depend on each other.

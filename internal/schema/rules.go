@@ -35,10 +35,10 @@ func fieldRules() map[string]FieldRules {
 		"ServiceAccount.imagePullSecrets": keyed("name"),
 
 		// Fields whose removal does harm.
-		"DeploymentSpec.replicas":            {Keep: KeepAutoscaled},
-		"StatefulSetSpec.replicas":           {Keep: KeepAutoscaled},
-		"ReplicaSetSpec.replicas":            {Keep: KeepAutoscaled},
-		"ReplicationControllerSpec.replicas": {Keep: KeepAutoscaled},
+		"DeploymentSpec.replicas":            {Keep: KeepCount},
+		"StatefulSetSpec.replicas":           {Keep: KeepCount},
+		"ReplicaSetSpec.replicas":            {Keep: KeepCount},
+		"ReplicationControllerSpec.replicas": {Keep: KeepCount},
 		"WebhookClientConfig.caBundle":       caBundle(),
 		"ServiceSpec.clusterIP":              {Keep: KeepAlways, Defaulted: true, Fixed: leavesHeadless},
 		"ServiceSpec.clusterIPs":             {Keep: KeepAlways, Defaulted: true, Fixed: leavesHeadless, Appended: true},

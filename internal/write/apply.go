@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/errkind"
@@ -184,41 +182,9 @@ func (a *applying) checkLive(live tree.Object) error {
 
 // merged returns what the goal makes of live, with the reads that only some merges need.
 func (a *applying) merged(ctx context.Context, live tree.Object) (_ goal.Target, err error) {
-	facts := goal.Facts{Predecessor: a.predecessor, AdoptsPods: a.options.Propagation == metav1.DeletePropagationOrphan}
+	facts := goal.Facts{Predecessor: a.predecessor}
 	if facts.Revisions, err = a.revisionsOf(ctx, live); err != nil {
 		return goal.Target{}, err
 	}
-	var lookup error
-	facts.Autoscaled = sync.OnceValue(func() (found bool) {
-		found, lookup = a.autoscaled(ctx)
-		return found
-	})
-	target, err := a.goal.Target(live, facts)
-	return target, cmp.Or(lookup, err)
-}
-
-// autoscaled reports whether an autoscaler in the cluster targets the object.
-func (a *applying) autoscaled(ctx context.Context) (bool, error) {
-	found, err := a.isScaledBy(ctx, meta.MustBuiltin("autoscaling", "HorizontalPodAutoscaler"))
-	if apierrors.IsForbidden(err) {
-		a.warn("spec.replicas is kept, since autoscalers cannot be listed")
-		return true, nil
-	}
-	if found || err != nil {
-		return found, err
-	}
-	// KEDA keeps a HorizontalPodAutoscaler for each of its own, except while that is new or paused.
-	kind, err := a.api.Resolve(ctx, meta.ScaledObject().WithVersion(""))
-	if err == nil {
-		found, err = a.isScaledBy(ctx, kind)
-	}
-	if kube.IsKindAbsent(err) || apierrors.IsForbidden(err) {
-		return false, nil
-	}
-	return found, err
-}
-
-func (a *applying) isScaledBy(ctx context.Context, kind meta.Kind) (bool, error) {
-	page, err := a.api.List(ctx, kind, a.ref.Namespace, metav1.ListOptions{})
-	return slices.ContainsFunc(page.Items, func(autoscaler tree.Object) bool { return meta.Scales(autoscaler, a.ref.ID()) }), err
+	return a.goal.Target(live, facts)
 }

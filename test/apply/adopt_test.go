@@ -68,7 +68,7 @@ func TestKubectlsAnnotationSaysWhatTheFirstApplyDrops(t *testing.T) {
 	harness.Kubectl(t, s.Kubeconfig, "apply", "-f", file).MustSucceed(t)
 	s.Edit("deployment/web", "{spec: {revisionHistoryLimit: 2}}")
 	s.Apply(web("", ""))
-	s.Expect("deployment/web", "{.spec.replicas} {.spec.revisionHistoryLimit}{.spec.minReadySeconds}", "1 2")
+	s.Expect("deployment/web", "{.spec.replicas} {.spec.revisionHistoryLimit}{.spec.minReadySeconds}", "3 2")
 }
 
 func TestAnUnreadableRecordRemovesNothing(t *testing.T) {

@@ -105,7 +105,6 @@ func TestResultEqualsAFreshCreate(t *testing.T) {
 		"a headless Service becomes a name":    {service, Service("web", "clusterIP: None, selector: {a: b}"), "", Service("web", "type: ExternalName, externalName: a.test")},
 		"affinity is dropped":                  {service, Service("web", "sessionAffinity: ClientIP, ports: [{port: 80}]"), "", Service("web", "ports: [{port: 80}]")},
 		"a family policy is dropped":           {service, Service("web", "ipFamilyPolicy: PreferDualStack, ports: [{port: 80}]"), "", Service("web", "ports: [{port: 80}]")},
-		"replicas with no autoscaler":          {deployment, web("replicas: 4", ""), "", web("", "")},
 		"a shadowing env entry goes":           {deployment, web("", Container("env: [{name: A, value: a}]")), inContainer("env: [{name: A, value: a}, {name: A, value: b}, {$patch: replace}]"), web("", Container("env: [{name: A, value: a}]"))},
 		"a key moves to binaryData":            {"configmap/web", ConfigMap("web", "a: x"), "", object("v1", "ConfigMap", "binaryData: {a: \"eA==\\n\"}")},
 		"an autoscaler goes from v1 to v2":     {"horizontalpodautoscaler/web", scaler("v1", ", targetCPUUtilizationPercentage: 10"), "", scaler("v2", "")},
@@ -204,15 +203,6 @@ func TestAllocationsOutliveTheirDeclaration(t *testing.T) {
 
 	s.Apply(Service("web", "type: NodePort, ports: [{name: a, port: 81}, {name: b, port: 82, nodePort: "+port+"}]"))
 	s.Expect("service/web", "{.spec.ports[1].nodePort}", port)
-}
-
-func TestReplicasStayUnderAnAutoscalerInTheCluster(t *testing.T) {
-	t.Parallel()
-	s := New(t)
-	s.Apply(web("replicas: 4", ""))
-	s.Create(object("autoscaling/v2", "HorizontalPodAutoscaler", "spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}"))
-	s.Apply(web("", ""))
-	s.Expect("deployment/web", "{.spec.replicas}", "4")
 }
 
 func TestTwoManagersLeaveEachOtherAlone(t *testing.T) {

@@ -235,24 +235,6 @@ func TestDroppingAStoredVersionNamesTheMigration(t *testing.T) {
 	refusedWithNoHint(t, s, strings.Replace(CRD(AnySpec), "name: v1,", "name: v3,", 1), "spec.versions", "storage migration", "destroy Gadget")
 }
 
-func TestReplicasStayUnderAScaledObject(t *testing.T) {
-	t.Parallel()
-	s := New(t)
-	s.Apply(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: scaledobjects.keda.sh}, spec: {group: keda.sh, scope: Namespaced,
-		names: {kind: ScaledObject, plural: scaledobjects}, versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: ` + AnySpec + `}}}}]}}`)
-	scaler := func(name, kind string) string {
-		return "{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: " + name + "}, spec: {scaleTargetRef: {name: " + name + kind + "}}}"
-	}
-	all := func(spec string) string {
-		return Join(Workload("Deployment", "batch", spec, ""), Workload("Deployment", "cluster", spec, ""), Workload("Deployment", "other-kind", spec, ""))
-	}
-	s.Apply(Join(all("replicas: 5"), scaler("cluster", "")))
-	s.Apply(Join(all(""), scaler("batch", ""), scaler("other-kind", ", kind: StatefulSet")))
-	for name, want := range map[string]string{"batch": "5", "cluster": "5", "other-kind": "1"} {
-		s.Expect("deployment/"+name, "{.spec.replicas}", want)
-	}
-}
-
 func TestADiffShowsObjectsOfAVersionThatTheBatchAdds(t *testing.T) {
 	t.Parallel()
 	s := New(t)
