@@ -57,6 +57,7 @@ type Options struct {
 	Clock             clock.Clock
 	Logger            *slog.Logger
 	OnProgress        OnProgress
+	WatchUnits        bool
 }
 
 // Resolve gathers options, for another implementation of [Applier] or a test.

@@ -31,6 +31,13 @@ const (
 	MemberMissing EventType = "missing"
 	// StatusChanged is a new status, or a new message, in a member's report.
 	StatusChanged EventType = "status"
+	// UnitFound is the first sight of a pod of a member. Like the next two, it needs [WatchUnits].
+	UnitFound EventType = "unit-found"
+	// UnitChanged is a new status, message, node or address of such a pod.
+	UnitChanged EventType = "unit-changed"
+	// UnitGone is a pod that is gone or is no longer a member's. One that is replaced under
+	// its name is gone, and then found with another UID.
+	UnitGone EventType = "unit-gone"
 )
 
 // Event is something that has happened to a member of a set.
@@ -42,6 +49,8 @@ type Event struct {
 	// Fields and Managers are set for [MemberChanged]. They name the fields that have changed, and the field
 	// managers that changed them. The server does not record who removed a field, so Managers may be empty.
 	Fields, Managers []string
+	// Unit is the pod of a [UnitFound], [UnitChanged] or [UnitGone], as it was last seen. It is nil for any other event.
+	Unit *status.PodReport
 }
 
 // recheckPeriod is how often a watch judges its members although nothing has changed, since a report can depend on the time.
@@ -53,7 +62,7 @@ const recheckPeriod = 15 * time.Second
 //
 // A write by the [FieldManager] is the set's own, and is not reported as a change. Without that option, so is a
 // write by any field manager that has applied the object with davit. Watch also takes [Namespace], [WithClock],
-// and a [WithWaitOption] that holds a [resources.StatusOption].
+// [WatchUnits], and a [WithWaitOption] that holds a [resources.StatusOption].
 //
 // Calls that are given one client from [resources.NewCachedClient] share its watches. With any other client, each
 // call opens its own. Where watching is forbidden or broken, Watch reads once a second. If a read fails, it yields
@@ -62,7 +71,7 @@ func Watch(ctx context.Context, client kubernetes.Interface, set string, opts ..
 	opts = append(slices.Clone(opts), Set(set))
 	o := Resolve(opts...)
 	return func(yield func(Event, error) bool) {
-		w := &watcher{client: client, opts: opts, options: o, known: map[meta.ID]*watched{}, missing: map[meta.ID]bool{}}
+		w := &watcher{client: client, opts: opts, options: o, known: map[meta.ID]*watched{}, missing: map[meta.ID]bool{}, units: units{}}
 		s, err := openSet(run.Begin(ctx, kube.ServerOf(client)), client, set, opts)
 		if err != nil {
 			yield(Event{}, err)

@@ -35,6 +35,7 @@ type watcher struct {
 
 	known     map[meta.ID]*watched
 	missing   map[meta.ID]bool // those that have been reported, and have not come back
+	units     units
 	hadParent bool
 	lease     lease.Sighting
 	// isUnsure is true while a member is absent, and it is too early to call it missing.
@@ -84,7 +85,8 @@ func (w *watcher) look(ctx context.Context) ([]Event, error) {
 	}
 	events, err := w.judgeMembers(cached, state)
 	absences, absenceErr := w.judgeAbsences(ctx, state)
-	return append(events, absences...), errors.Join(err, absenceErr)
+	departures := w.units.forgetUnless(func(id meta.ID) bool { return w.known[id] != nil })
+	return slices.Concat(events, absences, departures), errors.Join(err, absenceErr)
 }
 
 func (w *watcher) see(id meta.ID, obj tree.Object) {
@@ -116,6 +118,10 @@ func (w *watcher) judgeMembers(ctx context.Context, state setState) (events []Ev
 		} else if !errors.Is(result.Err, jujuerrors.NotFound) { // which the next read shows
 			err = errors.Join(err, result.Err)
 		}
+		if result.Err == nil && w.options.WatchUnits {
+			changes, unread := w.units.update(result)
+			events, err = append(events, changes...), errors.Join(err, unread)
+		}
 	}
 	return events, err
 }
@@ -126,6 +132,9 @@ func (w *watcher) statusOptions() []resources.StatusOption {
 		if opt, ok := opt.(resources.StatusOption); ok {
 			opts = append(opts, opt)
 		}
+	}
+	if w.options.WatchUnits {
+		opts = append(opts, resources.PodReports(true))
 	}
 	return opts
 }

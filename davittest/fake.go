@@ -58,6 +58,9 @@ func (f *Fake) FailImage(image string, how Failure) { f.cluster.SetImage(image, 
 // HealImage makes every container of the image healthy, whatever its tag.
 func (f *Fake) HealImage(image string) { f.cluster.SetImage(image, nodes.Healthy) }
 
+// IsWatchListSemanticsUnSupported tells an informer to list and then watch, as client-go's own fake does.
+func (f *Fake) IsWatchListSemanticsUnSupported() bool { return true }
+
 // Dynamic returns a client for the same objects, with which a test can write a custom resource's status.
 func (f *Fake) Dynamic() dynamic.Interface { return dynamicClient{f.Fake} }
 
@@ -100,12 +103,17 @@ func (c podClient) GetLogs(name string, options *corev1.PodLogOptions) *rest.Req
 // be told its resources when it is made, so each resource gets one of its own.
 type dynamicClient struct{ reactors *k8stesting.Fake }
 
+func (dynamicClient) IsWatchListSemanticsUnSupported() bool { return true }
+
 func (d dynamicClient) Resource(resource schema.GroupVersionResource) dynamic.NamespaceableResourceInterface {
 	client := dynamicfake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), map[schema.GroupVersionResource]string{resource: "UnstructuredList"})
 	client.PrependReactor("*", "*", func(action k8stesting.Action) (bool, runtime.Object, error) {
 		answer, err := d.reactors.Invokes(action, nil)
 		if err == nil {
 			answer, err = fakecluster.Untyped(answer)
+		}
+		if err == nil && action.GetSubresource() == "scale" {
+			answer = fakecluster.AsScale(answer)
 		}
 		return true, answer, err
 	})

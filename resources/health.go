@@ -11,7 +11,7 @@ func (b BasicRules) toStatus(o *StatusOptions) { o.Judge.BasicRules = bool(b) }
 func (b BasicRules) toWait(o *waitOptions)     { o.status = append(o.status, b) }
 
 // PodReports makes a status or a wait fill in [status.Report.Pods], which judges each pod of a workload and gives
-// its node and ordinal. Without the option that list is empty.
+// its UID, node, ordinal, addresses and claims. Without the option that list is empty.
 type PodReports bool
 
 func (p PodReports) toStatus(o *StatusOptions) { o.Judge.PodReports = bool(p) }

@@ -61,7 +61,7 @@ func (j Judge) Compute(obj Object, related Related, now time.Time) Report {
 	}
 	report := s.finish(j.judge(obj, s))
 	if j.PodReports {
-		report.Pods = s.podReports(obj)
+		report.Pods, report.PodsUnread = s.podReports(obj), s.arePodsUnread()
 	}
 	return report
 }

@@ -39,6 +39,8 @@ type Report struct {
 	// Pods has a report for each pod of a workload, if [Judge.PodReports] asks for
 	// them. They are in the order of their ordinals, or else of their nodes.
 	Pods []PodReport `json:"pods,omitempty"`
+	// PodsUnread is true if Pods was asked for and the pods could not be read, so that an empty list says nothing.
+	PodsUnread bool `json:"podsUnread,omitempty"`
 }
 
 // Cause is one reason why an object is not active. Pods that fail in the same

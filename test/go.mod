@@ -7,15 +7,16 @@ require (
 	github.com/juju/clock v1.1.1
 	github.com/juju/errors v1.0.0
 	golang.org/x/sync v0.22.0
+	golang.org/x/text v0.40.0
 	k8s.io/client-go v0.37.2
 	sigs.k8s.io/yaml v1.6.0
 )
 
 require (
 	github.com/aymanbagabas/go-udiff v0.4.2 // indirect
+	github.com/pmezard/go-difflib v1.0.1-0.20181226105442-5d4384ee4fb2 // indirect
 	go.yaml.in/yaml/v3 v3.0.6 // indirect
 	golang.org/x/term v0.45.0 // indirect
-	golang.org/x/text v0.40.0 // indirect
 )
 
 require (

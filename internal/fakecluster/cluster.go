@@ -140,6 +140,12 @@ func (c *Cluster) nextUID() string {
 	return fmt.Sprintf("00000000-0000-4000-8000-%012d", len(c.history)+1)
 }
 
+// nextAddress returns a loopback address that no pod has had.
+func (c *Cluster) nextAddress() string {
+	n := len(c.history)
+	return fmt.Sprintf("127.%d.%d.%d", 1+n>>16, n>>8&0xff, n&0xff)
+}
+
 func nameOf(obj tree.Object) types.NamespacedName {
 	return types.NamespacedName{Namespace: tree.Namespace(obj), Name: tree.Name(obj)}
 }

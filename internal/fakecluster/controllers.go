@@ -117,8 +117,13 @@ func bindClaim(claim *corev1.PersistentVolumeClaim) {
 
 // runPod does what the pod's kubelet would do, up to the state in which the pod stays.
 func (c *Cluster) runPod(pod *corev1.Pod) {
+	wasRunning := pod.Status.Phase == corev1.PodRunning
 	events, err := c.kubelet.Settle(context.Background(), pod)
 	utilruntime.Must(err)
+	if !wasRunning && pod.Status.Phase == corev1.PodRunning {
+		pod.Status.PodIP = c.nextAddress()
+		pod.Status.PodIPs = []corev1.PodIP{{IP: pod.Status.PodIP}}
+	}
 	for _, event := range events {
 		event.ObjectMeta = metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name + "." + strconv.Itoa(len(c.history))}
 		c.createIfAbsent(event)

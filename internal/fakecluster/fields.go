@@ -28,12 +28,8 @@ func (r request) fieldManager() *managedfields.FieldManager {
 	if r.kind.typed {
 		schemas = builtinSchemas()
 	}
-	subresource := ""
-	if r.onStatus {
-		subresource = "status"
-	}
 	manager, err := managedfields.NewDefaultFieldManager(schemas, sameFields{}, unstructuredscheme.NewUnstructuredDefaulter(),
-		unstructuredscheme.NewUnstructuredCreator(), r.kind.GroupVersionKind, r.kind.GroupVersion(), subresource, nil)
+		unstructuredscheme.NewUnstructuredCreator(), r.kind.GroupVersionKind, r.kind.GroupVersion(), r.subresource, nil)
 	utilruntime.Must(err) // It fails only without a type converter.
 	return manager
 }
@@ -53,7 +49,7 @@ func (r request) apply(action k8stesting.PatchActionImpl) (tree.Object, error) {
 	live, err := r.get(action.Name)
 	if live != nil {
 		err = r.checkPreconditions(live, tree.UID(sent), tree.Version(sent))
-	} else if !r.onStatus {
+	} else if !r.onStatus() {
 		err = nil // The apply creates it.
 	}
 	if err != nil {

@@ -22,6 +22,7 @@ var (
 	namespaces          = schema.GroupResource{Resource: "namespaces"}
 	secrets             = schema.GroupResource{Resource: "secrets"}
 	configMaps          = schema.GroupResource{Resource: "configmaps"}
+	claims              = schema.GroupResource{Resource: "persistentvolumeclaims"}
 	replicaSets         = schema.GroupResource{Group: "apps", Resource: "replicasets"}
 	controllerRevisions = schema.GroupResource{Group: "apps", Resource: "controllerrevisions"}
 	daemonSets          = schema.GroupResource{Group: "apps", Resource: "daemonsets"}
@@ -38,6 +39,8 @@ type kind struct {
 	hasStatus bool
 	// hasGeneration is true if changes to its content are counted.
 	hasGeneration bool
+	// scale is zero unless it has the scale subresource.
+	scale scalePaths
 }
 
 func resourceOf(k meta.Kind) schema.GroupResource {
@@ -65,7 +68,7 @@ var builtinKinds = sync.OnceValue(func() []kind {
 			_, hasStatus := goType.FieldByName("Status")
 			_, hasSpec := goType.FieldByName("Spec")
 			kinds = append(kinds, kind{
-				Resource: kube.Resource{Kind: builtin}, typed: true,
+				Resource: kube.Resource{Kind: builtin}, typed: true, scale: builtinScalePaths(gvk.GroupKind()),
 				hasStatus: hasStatus, hasGeneration: hasSpec && !slices.Contains(withoutGeneration, gvk.Kind),
 			})
 		}
@@ -83,7 +86,7 @@ func (c *Cluster) customKinds() []kind {
 			version := versions[slices.IndexFunc(versions, func(v tree.Object) bool { return tree.String(v, "name") == served.Version })]
 			k := kind{
 				Resource:  kube.Resource{Kind: served, Aliases: append([]string{strings.ToLower(served.Kind)}, shortNames...), Verbs: verbs},
-				hasStatus: tree.At(version, "subresources", "status") != nil, hasGeneration: true,
+				hasStatus: tree.At(version, "subresources", "status") != nil, hasGeneration: true, scale: customScalePaths(version),
 			}
 			if version["storage"] == true {
 				kinds = slices.Insert(kinds, first, k)

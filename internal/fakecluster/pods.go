@@ -25,7 +25,11 @@ type workload interface {
 }
 
 // wantedPod is one pod that a workload should have.
-type wantedPod struct{ name, node string }
+type wantedPod struct {
+	name, node string
+	// isHeld leaves the pod in place when it is outdated, as a partition does.
+	isHeld bool
+}
 
 // podSet says which pods a workload should have.
 type podSet struct {
@@ -35,6 +39,8 @@ type podSet struct {
 	// revision labels the pods. Those of another revision are replaced, unless keepOutdated is set.
 	revision     string
 	keepOutdated bool
+	// prepare is called with each pod before that is created, and its index in wanted. It may be nil.
+	prepare func(pod *corev1.Pod, index int)
 }
 
 // podCounts is what became of a workload's pods.
@@ -45,25 +51,34 @@ type podCounts struct{ total, updated, ready, succeeded, failed, crashing int32 
 func (c *Cluster) syncPods(set podSet) podCounts {
 	var counts podCounts
 	for _, obj := range c.controlledBy(set.owner, pods) {
-		isWanted := slices.ContainsFunc(set.wanted, func(p wantedPod) bool { return p.name == tree.Name(obj) })
+		at := slices.IndexFunc(set.wanted, func(p wantedPod) bool { return p.name == tree.Name(obj) })
 		isUpdated := tree.Label(obj, appsv1.ControllerRevisionHashLabelKey) == set.revision
-		if !isWanted || !isUpdated && !set.keepOutdated {
+		if at < 0 || !isUpdated && !set.keepOutdated && !set.wanted[at].isHeld {
 			c.remove(pods, obj)
 			continue
 		}
 		counts.add(obj, isUpdated)
 	}
-	for _, wanted := range set.wanted {
-		pod := &corev1.Pod{ObjectMeta: childMeta(set.owner, wanted.name, set.template.Labels), Spec: *set.template.Spec.DeepCopy()}
-		pod.Annotations, pod.Spec.NodeName = set.template.Annotations, wanted.node
-		if set.revision != "" {
-			pod.Labels[appsv1.ControllerRevisionHashLabelKey] = set.revision
+	for i, wanted := range set.wanted {
+		if c.objects[pods][types.NamespacedName{Namespace: set.owner.GetNamespace(), Name: wanted.name}] != nil {
+			continue
 		}
-		if c.objects[pods][types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}] == nil {
-			c.createIfAbsent(pod)
+		pod := newPod(set.owner, wanted, set.template, set.revision)
+		if set.prepare != nil {
+			set.prepare(pod, i)
 		}
+		c.createIfAbsent(pod)
 	}
 	return counts
+}
+
+func newPod(owner workload, wanted wantedPod, template corev1.PodTemplateSpec, revision string) *corev1.Pod {
+	pod := &corev1.Pod{ObjectMeta: childMeta(owner, wanted.name, template.Labels), Spec: *template.Spec.DeepCopy()}
+	pod.Annotations, pod.Spec.NodeName = template.Annotations, wanted.node
+	if revision != "" {
+		pod.Labels[appsv1.ControllerRevisionHashLabelKey] = revision
+	}
+	return pod
 }
 
 func (n *podCounts) add(pod tree.Object, isUpdated bool) {

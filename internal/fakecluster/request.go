@@ -22,24 +22,27 @@ type request struct {
 	cluster   *Cluster
 	kind      kind
 	namespace string
-	// onStatus is true for a request to the status subresource.
-	onStatus bool
-	manager  string
-	dryRun   bool
+	// subresource is empty for a request to the object itself.
+	subresource string
+	manager     string
+	dryRun      bool
 }
 
 func (c *Cluster) newRequest(action k8stesting.Action) (request, error) {
 	gvr := action.GetResource()
 	k, served := c.findKind(func(k kind) bool { return k.resource() == gvr.GroupResource() && k.Version == gvr.Version })
-	r := request{cluster: c, kind: k, namespace: k.Ref(action.GetNamespace(), "").Namespace, onStatus: action.GetSubresource() == "status"}
+	r := request{cluster: c, kind: k, namespace: k.Ref(action.GetNamespace(), "").Namespace, subresource: action.GetSubresource()}
 	switch {
-	case !served, r.onStatus && !k.hasStatus:
+	case !served, r.onStatus() && !k.hasStatus, r.onScale() && k.scale.spec == nil:
 		return r, bareStatus(http.StatusNotFound)
-	case action.GetSubresource() != "" && !r.onStatus:
+	case r.subresource != "" && !r.onStatus() && !r.onScale():
 		return r, apierrors.NewMethodNotSupported(k.resource(), action.GetVerb()+" "+action.GetSubresource())
 	}
 	return r, nil
 }
+
+func (r request) onStatus() bool { return r.subresource == "status" }
+func (r request) onScale() bool  { return r.subresource == "scale" }
 
 // bareStatus is a refusal that names no object, as that of a path which is not served.
 func bareStatus(code int) error {
@@ -55,6 +58,9 @@ func (c *Cluster) answer(action k8stesting.Action) (runtime.Object, error) {
 	r, err := c.newRequest(action)
 	if err != nil {
 		return nil, err
+	}
+	if r.onScale() {
+		return r.answerOnScale(action)
 	}
 	var obj tree.Object
 	switch a := action.(type) {
@@ -114,7 +120,23 @@ func (r request) patch(action k8stesting.PatchActionImpl) (tree.Object, error) {
 	if action.PatchType == types.ApplyPatchType {
 		return r.apply(action)
 	}
-	_, patched, err := k8stesting.ObjectReaction(patchTarget{request: r})(action)
+	live, err := r.get(action.Name)
+	if err != nil {
+		return nil, err
+	}
+	target, err := r.kind.decode(live)
+	if err == nil {
+		target, err = patched(target, action)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.update(target)
+}
+
+// patched returns what any patch but a server-side apply makes of an object.
+func patched(target runtime.Object, action k8stesting.PatchActionImpl) (runtime.Object, error) {
+	_, result, err := k8stesting.ObjectReaction(patchTarget{object: target})(action)
 	if status := apierrors.APIStatus(nil); errors.As(err, &status) {
 		return nil, err
 	} else if err != nil {
@@ -123,21 +145,17 @@ func (r request) patch(action k8stesting.PatchActionImpl) (tree.Object, error) {
 		refusal.ErrStatus.Message += ": " + err.Error()
 		return nil, refusal
 	}
-	return r.update(patched)
+	return result, nil
 }
 
 // patchTarget is the part of a tracker that client-go's fake uses to work out a patch. It stores nothing.
 type patchTarget struct {
 	k8stesting.ObjectTracker
-	request request
+	object runtime.Object
 }
 
-func (p patchTarget) Get(_ schema.GroupVersionResource, _, name string, _ ...metav1.GetOptions) (runtime.Object, error) {
-	obj, err := p.request.get(name)
-	if err != nil {
-		return nil, err
-	}
-	return p.request.kind.decode(obj)
+func (p patchTarget) Get(schema.GroupVersionResource, string, string, ...metav1.GetOptions) (runtime.Object, error) {
+	return p.object, nil
 }
 
 func (patchTarget) Patch(schema.GroupVersionResource, runtime.Object, string, ...metav1.PatchOptions) error {

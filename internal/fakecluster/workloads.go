@@ -2,12 +2,15 @@ package fakecluster
 
 import (
 	"cmp"
+	"encoding/json"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/davit-k8s/davit/internal/tree"
@@ -66,26 +69,9 @@ func (c *Cluster) scale(set tree.Object, replicas int32) {
 	}
 }
 
-func (c *Cluster) runStatefulSet(set *appsv1.StatefulSet) {
-	revision, first := set.Name+"-"+hashOf(set.Spec.Template), cmp.Or(set.Spec.Ordinals, &appsv1.StatefulSetOrdinals{}).Start
-	counts := c.syncPods(podSet{
-		owner: set, template: set.Spec.Template, revision: revision,
-		wanted:       c.numberedPods(set.Name, first, orOne(set.Spec.Replicas), set.Spec.Template.Spec),
-		keepOutdated: set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType,
-	})
-	current := cmp.Or(set.Status.CurrentRevision, revision)
-	if counts.updated == counts.total && counts.ready == orOne(set.Spec.Replicas) {
-		current = revision
-	}
-	set.Status = appsv1.StatefulSetStatus{
-		ObservedGeneration: set.Generation, CurrentRevision: current, UpdateRevision: revision,
-		Replicas: counts.total, UpdatedReplicas: counts.updated, ReadyReplicas: counts.ready, AvailableReplicas: counts.ready,
-	}
-}
-
 func (c *Cluster) runDaemonSet(ds *appsv1.DaemonSet) {
 	hash := hashOf(ds.Spec.Template)
-	c.recordRevision(ds, hash)
+	c.recordRevision(ds, ds.Spec.Template, hash)
 	var wanted []wantedPod
 	for _, node := range c.nodesFor(ds.Spec.Template.Spec) {
 		wanted = append(wanted, wantedPod{name: ds.Name + "-" + node, node: node})
@@ -101,11 +87,11 @@ func (c *Cluster) runDaemonSet(ds *appsv1.DaemonSet) {
 	}
 }
 
-// recordRevision makes the revision of a DaemonSet's template its highest, which tells new pods from old.
-func (c *Cluster) recordRevision(ds *appsv1.DaemonSet, hash string) {
+// recordRevision makes the revision of a workload's template its highest, which tells new pods from old.
+func (c *Cluster) recordRevision(owner workload, template corev1.PodTemplateSpec, hash string) {
 	var highest tree.Object
-	name := ds.Name + "-" + hash
-	for _, revision := range c.controlledBy(ds, controllerRevisions) {
+	name := owner.GetName() + "-" + hash
+	for _, revision := range c.controlledBy(owner, controllerRevisions) {
 		if tree.Int(revision, "revision") > tree.Int(highest, "revision") {
 			highest = revision
 		}
@@ -113,13 +99,22 @@ func (c *Cluster) recordRevision(ds *appsv1.DaemonSet, hash string) {
 	if tree.Name(highest) == name {
 		return
 	}
-	revision := &appsv1.ControllerRevision{ObjectMeta: childMeta(ds, name, ds.Spec.Template.Labels), Revision: tree.Int(highest, "revision") + 1}
+	revision := &appsv1.ControllerRevision{
+		ObjectMeta: childMeta(owner, name, template.Labels), Revision: tree.Int(highest, "revision") + 1, Data: revisionData(template),
+	}
 	revision.Labels[appsv1.ControllerRevisionHashLabelKey] = hash
 	if earlier := c.objects[controllerRevisions][nameOf(treeOf(revision))]; earlier != nil {
 		c.store(watch.Modified, controllerRevisions, tree.With(earlier, revision.Revision, "revision"))
 		return
 	}
 	c.createIfAbsent(revision)
+}
+
+// revisionData returns the patch that gives a workload a template, as a ControllerRevision holds it.
+func revisionData(template corev1.PodTemplateSpec) runtime.RawExtension {
+	patch, err := json.Marshal(tree.With(nil, tree.With(treeOf(&template), "replace", "$patch"), "spec", "template"))
+	utilruntime.Must(err)
+	return runtime.RawExtension{Raw: patch}
 }
 
 // runJob starts all of a Job's pods at once, and fails it at their first failure.

@@ -108,7 +108,7 @@ func (r request) checkPreconditions(live tree.Object, uid, version string) error
 // writable returns live with the part of sent that this request may write. live is nil for a create.
 func (r request) writable(live, sent tree.Object) tree.Object {
 	switch {
-	case r.onStatus:
+	case r.onStatus():
 		return copyField(live, sent, "status")
 	case r.kind.hasStatus:
 		return copyField(sent, live, "status")

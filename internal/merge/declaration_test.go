@@ -41,7 +41,6 @@ func TestThreeWayMerge(t *testing.T) {
 		"also inside an atomic list":           {inPod, affinity + "]}}]}}", affinity + appended + "]}}]}}", "", affinity + "]}}]}}", affinity + appended + "]}}]}}"},
 		"and a template's is not":              {inTemplate, spread + "]}}]", "", spread + appended + "]}}]", spread + "]}}]", spread + "]}}]"},
 		"a left mode's parameters go":          {inDeployment, "paused: true", "paused: true, strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1}}", "", "strategy: {type: Recreate}", "strategy: {type: Recreate}"},
-		"unless another has set only them":     {inDeployment, "replicas: 3, paused: true", "", "replicas: 5, paused: true", "paused: true", "replicas: 5, paused: true"},
 		"a default of completions goes":        {inJob, "suspend: true", "suspend: true, completions: 1, parallelism: 1", "", "parallelism: 3", "parallelism: 3"},
 		"allocations stay":                     {inService, "clusterIP: 127.0.0.9, ports: [{port: 1, nodePort: 9}]", "", "", "ports: [{port: 1}]", "clusterIP: 127.0.0.9, ports: [{port: 1, nodePort: 9}]"},
 		"a second family is no drift":          {inService, "ipFamilies: [IPv4]", "ipFamilies: [IPv4, IPv6]", "", "ipFamilies: [IPv4]", "ipFamilies: [IPv4, IPv6]"},

@@ -114,7 +114,7 @@ func (g *gatherer) setPods(items []*Item) { g.podItems, g.Pods = items, objectsO
 func (g *gatherer) readHolders() {
 	if _, ok := g.obj.(*corev1.PersistentVolumeClaim); ok {
 		g.Pods = find[*corev1.Pod](g, meta.MustBuiltin("", "Pod"), "", byClaim, []string{g.obj.GetName()})
-	} else if slices.Contains(g.obj.GetFinalizers(), metav1.FinalizerDeleteDependents) {
+	} else if g.judge.PodReports || slices.Contains(g.obj.GetFinalizers(), metav1.FinalizerDeleteDependents) {
 		g.readPods()
 	}
 }

@@ -74,9 +74,9 @@ func (d dice) workload(kind string) string {
 		d.maybe("securityContext", "{}", "{fsGroup: 1}", "{runAsNonRoot: true, sysctls: [{name: a.b, value: '1'}]}"),
 	)
 	spec := map[string]string{
-		"Deployment":  all(d.maybe("replicas", "0", "2"), d.maybe("strategy", "{type: Recreate}", "{rollingUpdate: {maxSurge: 1}}", "{type: RollingUpdate, rollingUpdate: {maxUnavailable: 50%}}")),
+		"Deployment":  all(d.maybe("revisionHistoryLimit", "0", "2"), d.maybe("strategy", "{type: Recreate}", "{rollingUpdate: {maxSurge: 1}}", "{type: RollingUpdate, rollingUpdate: {maxUnavailable: 50%}}")),
 		"DaemonSet":   d.maybe("updateStrategy", "{type: OnDelete}", "{rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}", "{type: RollingUpdate}"),
-		"StatefulSet": all(d.maybe("replicas", "0", "2"), d.maybe("updateStrategy", "{type: OnDelete}", "{type: RollingUpdate, rollingUpdate: {partition: 1}}")),
+		"StatefulSet": all(d.maybe("revisionHistoryLimit", "0", "2"), d.maybe("updateStrategy", "{type: OnDelete}", "{type: RollingUpdate, rollingUpdate: {partition: 1}}")),
 	}[kind]
 	return Workload(kind, "web", all(spec, d.maybe("minReadySeconds", "0", "5")), pod)
 }

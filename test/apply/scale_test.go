@@ -107,8 +107,8 @@ func TestDroppedReplicasStay(t *testing.T) {
 			s.Apply(strings.ReplaceAll(web("", ""), "app: web", "app: new"), applier.Recreate(true))
 		},
 		"in a rollback": func(t *testing.T, s *Story) {
-			s.Apply(web("", ""), set)
-			s.Apply(web("replicas: 3, minReadySeconds: 1", ""), set)
+			s.Apply(web("", ""), set, applier.History(5))
+			s.Apply(web("replicas: 3, minReadySeconds: 1", ""), set, applier.History(5))
 			_, err := applier.Rollback(t.Context(), s.Davit, "shop", 1, applier.Namespace(s.Namespace))
 			Must(t, err)
 		},

@@ -40,6 +40,14 @@ var stories = map[string]func(*testing.T, stage){
 	"dependants go with their owner":                 dependantsGoWithTheirOwner,
 	"drift is seen and mended":                       driftIsSeenAndMended,
 	"a custom resource is served with its CRD":       aCustomResourceIsServed,
+	"a StatefulSet has claims":                       aStatefulSetHasClaims,
+	"claims follow the retention policy":             claimsFollowTheRetentionPolicy,
+	"a partition holds the lower ordinals":           aPartitionHoldsTheLowerOrdinals,
+	"OnDelete replaces only a deleted pod":           onDeleteReplacesOnlyADeletedPod,
+	"a new StatefulSet adopts orphans":               aNewStatefulSetAdoptsOrphans,
+	"the scale subresource is served":                theScaleSubresourceIsServed,
+	"informers sync":                                 informersSync,
+	"units are watched":                              unitsAreWatched,
 }
 
 func aSetLivesAndGoes(t *testing.T, s stage) {
