@@ -39,8 +39,9 @@ type Directive struct {
 	WithholdsTimeToLive bool
 	// AwaitsVacancy lets the Apply wait for an object that an open run has deleted to go.
 	AwaitsVacancy bool
-	// Predecessor is the object that an open run has deleted to recreate it, or nil.
+	// Predecessor is the object that an open run has deleted to recreate it, or nil. AdoptsPods is true if its pods have stayed.
 	Predecessor tree.Object
+	AdoptsPods  bool
 	// KeepsGrowth leaves a quantity that cannot shrink as large as it is, whoever has raised it.
 	KeepsGrowth bool
 	// RestartMark restarts the pods of a workload. It is empty to leave them alone.

@@ -34,7 +34,7 @@ func (d *Draft) directiveFor(s *subject) goal.Directive {
 	directive := goal.Directive{
 		ID: s.ID, IsUnseen: s.isForeign(), RunsHooks: d.HelmHooks, Set: d.Set,
 		MustExist: s.HasSucceeded, AllowsDataLoss: d.AllowDataLoss,
-		Predecessor: s.Directive.Predecessor, AwaitsVacancy: s.Directive.AwaitsVacancy, KeepsGrowth: d.Replay != nil,
+		Predecessor: s.Directive.Predecessor, AdoptsPods: s.Directive.AdoptsPods, AwaitsVacancy: s.Directive.AwaitsVacancy, KeepsGrowth: d.Replay != nil,
 		RestartMark: s.Directive.RestartMark, TakesFrom: s.Directive.TakesFrom, IsGuarded: s.Directive.IsGuarded || s.Verb == RunHook || s.IsSuperseded,
 	}
 	if !s.HasSucceeded {

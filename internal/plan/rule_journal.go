@@ -112,7 +112,7 @@ func noteFacts(run *set.Run, changed []*subject) {
 		if s.adopts() {
 			run.Adopted = append(run.Adopted, set.KeyOf(s.ID, ""))
 		}
-		if replicas, hasReplicas := tree.At(s.Live, "spec", "replicas").(int64); hasReplicas && s.MayRecreate {
+		if replicas, hasReplicas := tree.At(s.Live, "spec", "replicas").(int64); hasReplicas && s.MayRecreate && s.OrphansPods {
 			if run.Replicas == nil {
 				run.Replicas = map[string]int64{}
 			}

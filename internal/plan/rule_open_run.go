@@ -179,11 +179,11 @@ func carryOver(d *Draft) {
 		s.Directive.AwaitsVacancy = true
 		for _, run := range d.runs().Open {
 			if replicas, isKnown := run.Replicas[set.KeyOf(s.ID, "")]; isKnown {
-				s.Directive.Predecessor = tree.Object{"spec": tree.Object{"replicas": replicas}}
+				s.Directive.Predecessor, s.Directive.AdoptsPods = tree.Object{"spec": tree.Object{"replicas": replicas}}, true
 			}
 		}
 		for _, c := range slices.DeleteFunc(changes[s.ID], func(c recorded) bool { return !c.Recreates || c.Before == nil }) {
-			s.Directive.Predecessor = c.Before
+			s.Directive.Predecessor, s.Directive.AdoptsPods = c.Before, c.Orphans
 		}
 	}
 }

@@ -69,7 +69,7 @@ type Run struct {
 	Adopted []string `json:"adopted,omitempty"`
 	// Stopping holds the keys of the workloads that it deletes, and whose pods it waits for.
 	Stopping []string `json:"stopping,omitempty"`
-	// Replicas holds, by key, those of the workloads that it may recreate.
+	// Replicas holds, by key, those of the workloads that it may recreate around their pods.
 	Replicas map[string]int64 `json:"replicas,omitempty"`
 
 	// Restarts holds, by key, the workloads that it is to restart for their settings.
