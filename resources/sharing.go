@@ -8,6 +8,9 @@ import "github.com/davit-k8s/davit/internal/goal"
 //
 // "kubectl" stands for both its client-side and its server-side apply. To take over from several managers, give
 // the option once for each.
+//
+// The name of the [FieldManager] itself is for a program that wrote its objects without davit until now. Give it with
+// an object's first Apply: from then on, what that name has updated or patched counts as an edit through davit, and stays.
 type TakeOver string
 
 func (t TakeOver) toApply(o *ApplyOptions) {

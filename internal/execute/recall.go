@@ -121,7 +121,7 @@ func actionOf(entries []journal.Entry) resources.Action {
 	switch first, last := entries[0], entries[len(entries)-1]; {
 	case last.IsDelete():
 		return resources.Deleted
-	case first.IsDelete():
+	case slices.ContainsFunc(entries, journal.Entry.IsDelete):
 		return resources.Recreated
 	case first.IsCreate():
 		return resources.Created

@@ -35,6 +35,8 @@ type Entry struct {
 	// Claims holds the UIDs, by name, of the claims that a StatefulSet's
 	// controller may delete because of the write. A UID is empty if it could not be read.
 	Claims map[string]string
+	// GrowsClaims says that the writes went to a StatefulSet's claims, ahead of its recreate. Before and After are both the StatefulSet as it was.
+	GrowsClaims bool
 	// SchemaEffect is what the write has also made of a custom resource because the run had changed its CRD, or nil.
 	SchemaEffect *SchemaEffect
 	// IsSideWrite says that the object was written along with another, as a dependant is when its owner is deleted.

@@ -112,7 +112,8 @@ func filter(set *fieldpath.Set, keep func(fieldpath.Path) bool) *fieldpath.Set {
 // write was a delete. A field that someone else has changed or claimed since stays as it is.
 func Returned(before, after, live tree.Object, manager string) (Entries, bool) {
 	was, then, now := Of(before), Of(after), Of(live)
-	if isShared := len(was.Others(manager))+len(then.Others(manager)) > 0; !isShared || len(now) == 0 {
+	hadApplier := slices.ContainsFunc(was, func(e *Entry) bool { return e.Applied && !e.IsStatus() }) // It may have had the manager's own name.
+	if isShared := hadApplier || len(was.Others(manager))+len(then.Others(manager)) > 0; !isShared || len(now) == 0 {
 		return now, false
 	}
 	claimed := fieldpath.NewSet()

@@ -30,8 +30,9 @@ func (d *Declaration) takeOver(live tree.Object, managers []string) (takenOver, 
 		return t, nil
 	}
 	isTaken := func(e *managed.Entry) bool {
-		isOwn := e.Manager == d.manager && !e.Applied
-		return e.Subresource == "" && !isOwn && marks.Covers(managers, e.Manager)
+		// Once this manager has a record, what else it has written comes from davit's own edits, which outlive a declaration.
+		isDavits := d.isOwnEntry(e) && d.IsRecordedIn(live)
+		return e.Subresource == "" && !isDavits && marks.Covers(managers, e.Manager)
 	}
 	all, content := t.entries, schema.Content(live)
 	t.managers = all.Where(isTaken).Managers()
@@ -40,7 +41,9 @@ func (d *Declaration) takeOver(live tree.Object, managers []string) (takenOver, 
 		if !e.Applied {
 			fields = withoutServerStructs(d.root, content, fields)
 		}
-		t.entries = t.entries.With(e.ID, fieldpath.NewSet()).Add(managed.ID{Manager: d.manager, APIVersion: e.APIVersion}, e.Fields())
+		if !d.isOwnEntry(e) {
+			t.entries = t.entries.With(e.ID, fieldpath.NewSet()).Add(managed.ID{Manager: d.manager, APIVersion: e.APIVersion}, e.Fields())
+		}
 		t.fields, t.changed = t.fields.Union(withMoved(fields, live)), true
 	}
 	if t.changed {

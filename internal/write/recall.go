@@ -41,6 +41,9 @@ var errUnknownBefore = errors.New("the journal does not hold what it was before 
 
 func (r recalling) recall() error {
 	isGone := r.live == nil || tree.Terminating(r.live)
+	if r.mayHaveGrownClaims() {
+		r.recordGrowth(r.Before)
+	}
 	switch {
 	case r.IsUnknown && r.live == nil && !r.MayDelete, tree.Terminating(r.Before):
 	case r.hasMovedOn():
@@ -58,6 +61,13 @@ func (r recalling) recall() error {
 		return r.recallSuccessor()
 	}
 	return nil
+}
+
+// mayHaveGrownClaims is true for a StatefulSet that was to be recreated with a larger claim template, or with templates
+// that the journal does not show. Its claims grow first, so only they can tell how far the run has got.
+func (r recalling) mayHaveGrownClaims() bool {
+	mayRecreate := r.Writes && r.MayDelete && r.Orphans && len(templateSizes(r.Before)) > 0
+	return mayRecreate && !r.hasMovedOn() && (r.Target == nil || len(largerTemplates(r.Before, r.Target)) > 0)
 }
 
 // mayHaveRunUnseen is true for a Job that runs once and had not ended when the run looked. It may have succeeded

@@ -161,6 +161,10 @@ func (a *applying) recreate(ctx context.Context) error {
 	if err == nil {
 		err = a.validateNew(ctx, fresh)
 	}
+	growth := a.growthTo(fresh)
+	if err == nil {
+		err = a.beginGrowth(ctx, growth)
+	}
 	if err == nil {
 		err = a.remove(ctx, a.options.Propagation)
 	}
@@ -171,7 +175,10 @@ func (a *applying) recreate(ctx context.Context) error {
 		a.land(journal.Entry{After: fresh})
 		return nil
 	}
-	return a.converge(ctx, nil, target)
+	if err := a.converge(ctx, nil, target); err != nil {
+		return err
+	}
+	return a.growClaims(ctx, growth, false) // The old StatefulSet may have made one more claim before it went.
 }
 
 func (a *applying) guardRecreate(ctx context.Context) error {

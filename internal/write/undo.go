@@ -64,6 +64,8 @@ func (w *writer) note(texts ...string) { w.run.Notes.Add(texts...) }
 func (w *writer) undo(ctx context.Context, e journal.Entry) error {
 	isAsBefore := (w.live == nil) == (e.Before == nil) && tree.Version(w.live) == tree.Version(e.Before)
 	switch {
+	case e.GrowsClaims:
+		return w.reportGrownClaims(ctx, e.Before)
 	case e.CutOff && isAsBefore:
 		return errors.New("it is as it was, but its write got no answer and may still land")
 	case e.IsDelete():
