@@ -89,3 +89,28 @@ func ExampleNewClient() {
 	fmt.Println("throttled:", client.CoreV1().RESTClient().GetRateLimiter() != nil)
 	// Output: throttled: false
 }
+
+func ExampleEdit() {
+	stored := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: "peers", Namespace: "shop"},
+		Data:       map[string]string{"units": "db-0"},
+	}
+	ctx, client := context.Background(), fake.NewClientset(stored)
+
+	peers := resources.New(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "peers", Namespace: "shop"}})
+	change, err := resources.Edit(ctx, client, peers, func() error {
+		peers.Value.Data["units"] += ",db-1"
+		return nil
+	})
+	fmt.Println(change.Action, peers.Value.Data["units"], err)
+	// Output: configured db-0,db-1 <nil>
+}
+
+func ExampleScale() {
+	db := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: "db", Namespace: "shop"}}
+	ctx, client := context.Background(), fake.NewClientset(db)
+
+	change, err := resources.Scale(ctx, client, resources.New(db), 3)
+	fmt.Println(change.Action, err)
+	// Output: configured <nil>
+}

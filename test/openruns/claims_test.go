@@ -106,6 +106,9 @@ func TestAFailedRunSaysThatClaimsHaveGrown(t *testing.T) {
 		t.Errorf("it names a claim that was larger before: %v", err)
 	}
 	Same(t, "the storage", storage(s), "1Gi: 2Gi 2Gi 1Gi 5Gi 1Gi")
+
+	succeeds(t)(start(t, s).apply(storing("1Gi")))
+	isClosed(t, s)
 }
 
 func TestAGrowthThatIsKilledIsFinishedOrReported(t *testing.T) {
