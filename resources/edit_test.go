@@ -85,7 +85,7 @@ func TestAnEditThatFailsWritesNothing(t *testing.T) {
 		"ns/agent: the conflict policy": {ds, label, resources.ForceConflicts, jujuerrors.NotValid},
 		"has changed its name":          {ds, func() error { ds.Namespace = ""; return nil }, nil, jujuerrors.NotValid},
 		"DaemonSet ns/absent":           {resources.NewDaemonSet("absent", "ns", nil), label, nil, jujuerrors.NotFound},
-		"conflict":                      {ds, func() error { return errors.Join(label(), resources.ErrConflict) }, nil, resources.ErrConflict},
+		"conflict":                      {ds, func() error { ds.Labels["new"] = "x"; return resources.ErrConflict }, nil, resources.ErrConflict},
 	} {
 		ds.Namespace = "ns"
 		client.ClearActions()
