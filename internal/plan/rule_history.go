@@ -144,7 +144,11 @@ func newRevision(d *Draft) *Revision {
 
 func declaredContent(d *Draft) (content revision.Content, wrapped []WrappedEntry) {
 	content = revision.Content{Options: d.Declaring.Sorted(), InOrder: d.InOrder}
-	for _, id := range slices.SortedFunc(slices.Values(d.hooks.passed), meta.ID.Compare) {
+	hooks := slices.Clone(d.hooks.passed)
+	for _, s := range d.where(func(s *subject) bool { return s.isHook() && s.isMember && !s.isStoredWhole() }) {
+		hooks = append(hooks, s.ID)
+	}
+	for _, id := range slices.Compact(slices.SortedFunc(slices.Values(hooks), meta.ID.Compare)) {
 		content.Options.Hooks = append(content.Options.Hooks, revision.ObjectID(id))
 	}
 	for i, s := range d.subjects {

@@ -8,6 +8,7 @@ import (
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/marks"
 	"github.com/davit-k8s/davit/internal/policy"
+	"github.com/davit-k8s/davit/internal/revision"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -42,7 +43,7 @@ func whyKept(d *Draft, judge Pruning, s *subject) string {
 		return d.whySpared(s.ID)
 	case s.Verb == Prune && s.isMember && d.Replay != nil && s.isForwardOnly():
 		return reasonForwardOnly
-	case s.Verb == Prune && s.isMember && d.Replay != nil && policy.HookOf(s.Live) != nil:
+	case s.Verb == Prune && s.isMember && d.Replay != nil && (policy.HookOf(s.Live) != nil || slices.Contains(d.Replay.Options.Hooks, revision.ObjectID(s.ID))):
 		return "it is Helm's hook"
 	case s.Verb == Prune:
 		return cmp.Or(judge.WhyKept(s.Live), s.whyDeclaredKept())

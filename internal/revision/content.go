@@ -48,7 +48,7 @@ type Options struct {
 	Owners        []Owner           `json:"owners,omitempty"`
 	RespectOwners bool              `json:"respectOwners,omitempty"`
 	Policies      []Policy          `json:"policies,omitempty"`
-	// Hooks are those of Helm's hooks that an entry comes after. They are no entries, and a rollback does not wait for them.
+	// Hooks are those of Helm's hooks that an entry comes after, or that are members. A rollback neither waits for them nor prunes them.
 	Hooks []ObjectID `json:"hooks,omitempty"`
 }
 

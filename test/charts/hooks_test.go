@@ -51,7 +51,8 @@ func TestASetRunsItsStoredHooksWithNoFiles(t *testing.T) {
 	Same(t, "the hooks", s.hooksDuring(func() {
 		s.run(0, "davit delete --set app", "bootstrap kept", "former kept", "drain created: the hook for pre-delete, which stays")
 	}), []string{"drain"})
-	Same(t, "what is left", s.objects(), []string{"ConfigMap former", "<nil>", "Secret bootstrap", "Job drain"})
+	s.Present("configmap/former", "secret/bootstrap", "job/drain")
+	s.Absent("configmap/stays")
 	Same(t, "the Secrets", len(s.List("secrets")), 1)
 }
 

@@ -19,7 +19,7 @@ var life = []struct {
 	{"install", "helm install shop ./chart --set limit=1000000", "davit apply --set shop --chart ./chart -- --set limit=1000000", 0},
 	{"upgrade", "helm upgrade shop ./chart -f values.yaml", "davit apply --set shop --chart ./chart -- -f values.yaml", 0},
 	{"rerun", "helm upgrade shop ./chart", "davit apply --set shop --chart ./chart", 0},
-	{"failed upgrade", "helm upgrade shop ./chart --set migration=crash", "davit apply --set shop --chart ./chart -- --set migration=crash", 1},
+	{"failed upgrade", "helm upgrade shop ./chart -f values.yaml --set migration=crash", "davit apply --set shop --chart ./chart -- -f values.yaml --set migration=crash", 1},
 	{"rollback", "helm rollback shop 1", "davit rollback --set shop --to 1", 0},
 	{"uninstall", "helm uninstall shop", "davit delete --set shop", 0},
 	{"reinstall", "helm install shop ./chart", "davit apply --set shop --chart ./chart", 0},
@@ -42,6 +42,7 @@ func TestAChartLivesAsItDoesUnderHelm(t *testing.T) {
 		switch step.name {
 		case "install", "reinstall":
 			password = davit.password()
+			davit.Expect("gadgets.$NS.test/own", "{.metadata.labels.served}", "true")
 			Same(t, "the hooks of an install", want, []string{"migrate", "prepare", "seed", "announce"})
 		case "rerun":
 			Same(t, "the writes of the rerun", len(davit.Via.Requests().Where(IsRealWrite)), 0)

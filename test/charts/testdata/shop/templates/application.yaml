@@ -15,7 +15,6 @@ data:
   level: {{ .Values.level | quote }}
   limit: {{ .Values.limit | quote }}
   release: {{ .Release.Name }}
-  gadgets: {{ .Capabilities.APIVersions.Has "$NS.test/v1/Gadget" | quote }}
   retired: {{ .Capabilities.APIVersions.Has "policy/v1beta1" | quote }}
   kubernetes: {{ .Capabilities.KubeVersion.Minor | quote }}
 ---
@@ -44,6 +43,8 @@ apiVersion: $NS.test/v1
 kind: Gadget
 metadata:
   name: own
+  # Helm 4 may render an install before the server lists the chart's own kinds, so the tools are not compared on this.
+  labels: {served: {{ .Capabilities.APIVersions.Has "$NS.test/v1/Gadget" | quote }}}
 {{- if .Values.cache }}
 ---
 apiVersion: v1
