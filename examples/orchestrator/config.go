@@ -10,12 +10,12 @@ import (
 type config struct {
 	// Image is read by install and upgrade only.
 	Image string `json:"image"`
-	// Settings become the collector's environment.
+	// Settings become the database's environment.
 	Settings map[string]string `json:"settings"`
-	// Token, if set, is kept in a Secret and given to the collector as TOKEN.
-	Token string `json:"token"`
-	// MetricsPort, if set, is offered through a Service.
-	MetricsPort int32 `json:"metricsPort"`
+	// Units is read by scale only.
+	Units *int32 `json:"units"`
+	// SoakSeconds is how long the first unit of an upgrade must stay ready.
+	SoakSeconds int `json:"soakSeconds"`
 }
 
 // readConfig reads a JSON file. Without a path there is no configuration, and it returns nil.

@@ -10,6 +10,7 @@ import (
 
 	jujuerrors "github.com/juju/errors"
 	"go.uber.org/mock/gomock"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -24,6 +25,16 @@ var errRefused = errors.New("refused")
 
 func settings(level string) *resources.Object[*corev1.ConfigMap] {
 	return resources.New(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: app}, Data: map[string]string{"LEVEL": level}})
+}
+
+func collector() *resources.DaemonSet {
+	return resources.NewDaemonSet(app, "", &appsv1.DaemonSet{Spec: appsv1.DaemonSetSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: podLabels()},
+		Template: corev1.PodTemplateSpec{
+			ObjectMeta: metav1.ObjectMeta{Labels: podLabels()},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: app, Image: "collector:v1"}}},
+		},
+	}})
 }
 
 // refusing returns a custom resource, which a batch writes after the workloads, whose Apply fails.
@@ -69,7 +80,7 @@ func TestAFailedBatchUndoesMocksAndRealResourcesAlike(t *testing.T) {
 		Undo:   func(context.Context, kubernetes.Interface) error { undos++; return nil },
 	}, nil)
 
-	actions, err := runBatch(t, client, []resources.Resource{mock, settings("debug"), config{Image: "collector:v1"}.daemonSet(), refusing(t)})
+	actions, err := runBatch(t, client, []resources.Resource{mock, settings("debug"), collector(), refusing(t)})
 	if !errors.Is(err, errRefused) || errors.Is(err, applier.ErrPartial) {
 		t.Errorf("got %v, want the refusal alone", err)
 	}
@@ -108,7 +119,7 @@ func (c critical) Apply(ctx context.Context, client kubernetes.Interface, opts .
 }
 
 func criticalCollector() resources.Resource {
-	return critical{config{Image: "collector:v1"}.daemonSet()}
+	return critical{collector()}
 }
 
 func TestAnOverriddenApplyIsHonoured(t *testing.T) {

@@ -1,67 +1,70 @@
 package main
 
 import (
-	"slices"
+	"errors"
+	"fmt"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes/fake"
 
-	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/davittest"
 	"github.com/davit-k8s/davit/status"
 )
 
-func expectKinds(t *testing.T, o *orchestrator, want ...string) {
+var first = config{Image: "db:v1", Settings: map[string]string{"LEVEL": "info"}, Units: new(int32(3))}
+
+func runHooks(t *testing.T, o *orchestrator, c config, hooks ...string) {
 	t.Helper()
-	members, err := applier.Members(t.Context(), o.client, app, applier.Namespace(namespace))
-	must(t, err)
-	var kinds []string
-	for _, member := range members {
-		kinds = append(kinds, member.ID().Kind)
-	}
-	if slices.Sort(kinds); !slices.Equal(kinds, want) {
-		t.Errorf("the set has %v, want %v", kinds, want)
+	for _, hook := range hooks {
+		must(t, o.dispatch(t.Context(), hook, &c))
 	}
 }
 
-// observeDaemonSet stands in for the controller, which the fake lacks, in a cluster with no nodes.
-func observeDaemonSet(t *testing.T, o *orchestrator) {
+// describe returns what the hooks have decided, and the password.
+func describe(t *testing.T, o *orchestrator) (decided, password string) {
 	t.Helper()
-	daemonSets := o.client.AppsV1().DaemonSets(namespace)
-	ds, err := daemonSets.Get(t.Context(), app, metav1.GetOptions{})
-	must(t, err)
-	ds.Generation, ds.Status.ObservedGeneration = 1, 1
-	_, err = daemonSets.Update(t.Context(), ds, metav1.UpdateOptions{})
-	must(t, err)
+	ctx, core, opts := t.Context(), o.client.CoreV1(), metav1.GetOptions{}
+	db, dbErr := o.client.AppsV1().StatefulSets(namespace).Get(ctx, app, opts)
+	role, roleErr := o.client.RbacV1().Roles(namespace).Get(ctx, app, opts)
+	service, serviceErr := core.Services(namespace).Get(ctx, app, opts)
+	settings, settingsErr := core.ConfigMaps(namespace).Get(ctx, app, opts)
+	secret, secretErr := core.Secrets(namespace).Get(ctx, app, opts)
+	must(t, errors.Join(dbErr, roleErr, serviceErr, settingsErr, secretErr))
+	return fmt.Sprintf("%d %s %s %v", *db.Spec.Replicas, settings.Data["LEVEL"], service.Spec.Type, role.Rules[0].Verbs), string(secret.Data["PASSWORD"])
 }
 
-func TestALifeOnTheFake(t *testing.T) {
-	o, ctx := onFake(), t.Context()
+func TestNoHookRevertsAnothersWork(t *testing.T) {
+	o := onFake()
 	expectStatus(t, o, status.Terminated, "not installed")
-
-	must(t, o.install(ctx, config{Image: "collector:v1", Token: "one", MetricsPort: 9100}))
-	expectKinds(t, o, "ConfigMap", "DaemonSet", "Secret", "Service", "ServiceAccount")
-	if report, err := o.status(ctx); err != nil || report.Status != status.Waiting {
-		t.Errorf("before a controller has seen it: %+v, %v", report, err)
+	runHooks(t, o, first, "install", "scale", "expose", "trust")
+	_, initial := describe(t, o)
+	runHooks(t, o, config{Settings: map[string]string{"LEVEL": "debug"}}, "config-changed", "rotate-password")
+	decided, rotated := describe(t, o)
+	if decided != "3 debug NodePort [*]" || rotated == initial {
+		t.Errorf("got %s, and the password has changed: %t", decided, rotated != initial)
 	}
-	observeDaemonSet(t, o)
-	expectStatus(t, o, status.Active, "all 5 objects are active")
+	expectStatus(t, o, status.Active, "all 7 objects are active")
 
-	must(t, o.configChanged(ctx, config{}))
-	expectKinds(t, o, "ConfigMap", "DaemonSet", "ServiceAccount")
+	runHooks(t, o, first, "untrust", "rollback", "install")
+	if decided, password := describe(t, o); decided != "3 info NodePort [get patch]" || password != rotated {
+		t.Errorf("after the rollback: %s, and the password has stayed: %t", decided, password == rotated)
+	}
 
-	must(t, o.remove(ctx))
+	runHooks(t, o, first, "remove")
 	expectStatus(t, o, status.Terminated, "not installed")
+	if claims, err := o.client.CoreV1().PersistentVolumeClaims(namespace).List(t.Context(), metav1.ListOptions{}); err != nil || len(claims.Items) != 3 {
+		t.Errorf("the claims are %v, %v", claims, err)
+	}
 }
 
 func TestARepeatedHookOnlyReads(t *testing.T) {
-	o, c := onFake(), config{Image: "collector:v1", Settings: map[string]string{"LEVEL": "info"}, Token: "one", MetricsPort: 9100}
-	must(t, o.install(t.Context(), c))
-	client := o.client.(*fake.Clientset)
+	o, hooks := onFake(), []string{"install", "config-changed", "scale", "expose", "trust"}
+	runHooks(t, o, first, hooks...)
+	client := o.client.(*davittest.Fake)
 	client.ClearActions()
-	must(t, o.install(t.Context(), c))
+	runHooks(t, o, first, hooks...)
 	for _, action := range client.Actions() {
-		if verb := action.GetVerb(); verb != "get" && verb != "list" {
+		if verb := action.GetVerb(); verb != "get" && verb != "list" && verb != "watch" {
 			t.Errorf("unexpected %s of %s", verb, action.GetResource().Resource)
 		}
 	}

@@ -1,39 +1,44 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"testing"
 
 	jujuerrors "github.com/juju/errors"
 	"go.uber.org/mock/gomock"
-	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/davittest"
 	"github.com/davit-k8s/davit/mocks"
 	"github.com/davit-k8s/davit/resources"
+	"github.com/davit-k8s/davit/rollout"
 )
 
-const namespace = "logs"
+const namespace = "default"
 
 var (
-	accountID   = resources.ID{Kind: "ServiceAccount", Name: app}
-	settingsID  = resources.ID{Kind: "ConfigMap", Name: app}
-	secretID    = resources.ID{Kind: "Secret", Name: app}
-	serviceID   = resources.ID{Kind: "Service", Name: app}
-	daemonSetID = resources.ID{Group: "apps", Kind: "DaemonSet", Name: app}
+	settingsID    = resources.ID{Kind: "ConfigMap", Name: app}
+	secretID      = resources.ID{Kind: "Secret", Name: app}
+	serviceID     = resources.ID{Kind: "Service", Name: app}
+	statefulSetID = resources.ID{Group: "apps", Kind: "StatefulSet", Name: app}
 
 	anything = gomock.Any()
 )
 
 func onFake() *orchestrator {
-	return newOrchestrator(fake.NewClientset(), namespace, slog.New(slog.DiscardHandler))
+	return newOrchestrator(davittest.NewFake(), namespace, slog.New(slog.DiscardHandler))
 }
 
-// withMockApplier returns an orchestrator whose hooks queue on a mock.
-func withMockApplier(t *testing.T) (*orchestrator, *mocks.MockApplier) {
-	o, queue := onFake(), mocks.NewMockApplier(gomock.NewController(t))
+// withMockApplier returns an orchestrator whose application counts as installed, whose hooks queue on a mock, and whose canary ends so.
+func withMockApplier(t *testing.T, canaryErr error) (*orchestrator, *mocks.MockApplier) {
+	o, queue := withMembers(), mocks.NewMockApplier(gomock.NewController(t))
 	o.newApplier = func(...applier.Option) applier.Applier { return queue }
+	o.startCanary = func(context.Context, kubernetes.Interface, []resources.Resource, ...rollout.Option) (rollout.Canary, error) {
+		return rollout.Canary{}, canaryErr
+	}
 	return o, queue
 }
 
@@ -44,92 +49,44 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func TestInstallQueuesWhatIsConfigured(t *testing.T) {
-	for name, c := range map[string]struct {
-		config config
-		want   []resources.ID
-	}{
-		"the least":    {config{}, []resources.ID{daemonSetID, accountID, settingsID}},
-		"with a token": {config{Token: "t"}, []resources.ID{daemonSetID, accountID, settingsID, secretID}},
-		"with metrics": {config{MetricsPort: 9100}, []resources.ID{daemonSetID, accountID, settingsID, serviceID}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			o, queue := withMockApplier(t)
+func TestAHookQueuesOnlyItsOwnPart(t *testing.T) {
+	for hook, part := range map[string]resources.ID{"config-changed": settingsID, "rotate-password": secretID, "upgrade": statefulSetID} {
+		t.Run(hook, func(t *testing.T) {
+			o, queue := withMockApplier(t, nil)
 			gomock.InOrder(
-				queue.EXPECT().Apply(mocks.HasIDs(c.want...)),
-				queue.EXPECT().Run(anything, o.client, mocks.HasOptions[applier.Option](applier.Set(app), applier.Namespace(namespace))),
+				queue.EXPECT().Apply(mocks.HasIDs(part)),
+				queue.EXPECT().Run(anything, o.client, mocks.HasOptions[applier.Option](applier.Set(app), applier.NoPrune(true), applier.Wait(true))),
 			)
-			must(t, o.dispatch(t.Context(), "install", &c.config))
+			must(t, o.dispatch(t.Context(), hook, &config{Image: "db:v1"}))
 		})
 	}
 }
 
-func TestConfigChangedKeepsTheRunningImage(t *testing.T) {
-	o, queue := withMockApplier(t)
-	_, err := config{Image: "collector:v1"}.daemonSet().Apply(t.Context(), o.client, resources.Namespace(namespace))
-	must(t, err)
-
-	var image string
-	queue.EXPECT().Apply(anything).Do(func(objects ...resources.Resource) {
-		for _, object := range objects {
-			if ds, ok := object.(*resources.DaemonSet); ok {
-				image = ds.Spec.Template.Spec.Containers[0].Image
-			}
-		}
-	})
-	queue.EXPECT().Run(anything, anything, mocks.HasOptions(applier.Wait(true)))
-	must(t, o.dispatch(t.Context(), "config-changed", &config{Image: "collector:v2"}))
-	if image != "collector:v1" {
-		t.Errorf("the image is %q, want the running one", image)
-	}
-}
-
-func TestConfigChangedQueuesNothingBeforeInstall(t *testing.T) {
-	o, _ := withMockApplier(t)
-	if err := o.dispatch(t.Context(), "config-changed", &config{}); !errors.Is(err, jujuerrors.NotFound) {
+func TestConfigChangedFailsBeforeInstall(t *testing.T) {
+	if err := onFake().dispatch(t.Context(), "config-changed", &config{}); !errors.Is(err, jujuerrors.NotFound) {
 		t.Errorf("got %v, want NotFound", err)
 	}
 }
 
-func TestUpgradeWaitsAndPassesOnAFailure(t *testing.T) {
-	o, queue := withMockApplier(t)
-	queue.EXPECT().Apply(anything)
-	queue.EXPECT().Run(anything, anything, mocks.HasOptions(applier.Wait(true))).Return(applier.Result{}, resources.ErrStuck)
-	if err := o.dispatch(t.Context(), "upgrade", &config{Image: "collector:v2"}); !errors.Is(err, resources.ErrStuck) {
-		t.Errorf("got %v, want ErrStuck", err)
+func TestAnUpgradeThatFailsAddsNoRelease(t *testing.T) {
+	o, _ := withMockApplier(t, rollout.ErrNotContained)
+	if err := o.dispatch(t.Context(), "upgrade", &config{Image: "db:v2"}); !errors.Is(err, rollout.ErrNotContained) {
+		t.Errorf("got %v, want the canary's error", err)
 	}
 }
 
 func TestRemoveDeletesTheSet(t *testing.T) {
-	o, queue := withMockApplier(t)
+	o, queue := withMockApplier(t, nil)
 	queue.EXPECT().Apply(mocks.HasIDs())
 	queue.EXPECT().Run(anything, anything, mocks.HasOptions[applier.Option](applier.Set(app), applier.DeleteSet(true)))
 	must(t, o.dispatch(t.Context(), "remove", nil))
 }
 
 func TestABadCallQueuesNothing(t *testing.T) {
-	o, _ := withMockApplier(t)
-	for _, hook := range []string{"start", "upgrade"} {
-		if err := o.dispatch(t.Context(), hook, nil); err == nil {
-			t.Errorf("%s without a configuration succeeded", hook)
-		}
-	}
-}
-
-func TestPodsRestartOnlyForWhatTheyRead(t *testing.T) {
-	stamp := func(c config) string { return c.daemonSet().Spec.Template.Annotations[digestAnnotation] }
-	settings := map[string]string{"LEVEL": "info", "FORMAT": "json"}
-	before := stamp(config{Settings: settings, Token: "one"})
-	for name, c := range map[string]struct {
-		after    config
-		restarts bool
-	}{
-		"a setting":        {config{Settings: map[string]string{"LEVEL": "debug", "FORMAT": "json"}, Token: "one"}, true},
-		"the token":        {config{Settings: settings, Token: "two"}, true},
-		"the metrics port": {config{Settings: settings, Token: "one", MetricsPort: 9100}, false},
-	} {
-		if restarts := stamp(c.after) != before; restarts != c.restarts {
-			t.Errorf("a change of %s restarts the pods: %t, want %t", name, restarts, c.restarts)
+	o, _ := withMockApplier(t, nil)
+	for hook, c := range map[string]*config{"start": nil, "upgrade": nil, "scale": {}} {
+		if err := o.dispatch(t.Context(), hook, c); err == nil {
+			t.Errorf("%s has succeeded", hook)
 		}
 	}
 }

@@ -1,7 +1,6 @@
-// Orchestrator is an example of embedding davit. It runs a log collector on
-// every node, and is driven by hooks as a charm is:
+// Orchestrator is an example of embedding davit. It is a charm for a database, whose hooks each change one part of it:
 //
-//	orchestrator [-n NAMESPACE] [-config FILE] install|config-changed|upgrade|rollback|update-status|remove
+//	orchestrator [-n NAMESPACE] [-config FILE] HOOK
 //
 // It keeps no state outside the cluster. After each hook it prints the
 // application's status; what it writes is logged to standard error.

@@ -25,8 +25,8 @@ func (o *orchestrator) status(ctx context.Context) (status.Report, error) {
 		return status.Report{}, err
 	}
 	// Members leaves out one that someone has deleted, and none of the others would show it.
-	if !slices.ContainsFunc(members, func(r resources.Resource) bool { return r.ID().Kind == "DaemonSet" }) {
-		return status.Report{Status: status.Blocked, Message: "the DaemonSet is gone; install puts it back"}, nil
+	if !slices.ContainsFunc(members, func(r resources.Resource) bool { return r.ID().Kind == "StatefulSet" }) {
+		return status.Report{Status: status.Blocked, Message: "the StatefulSet is gone; install puts it back"}, nil
 	}
 	return gravest(resources.ComputeStatuses(ctx, o.client, members, time.Now()))
 }

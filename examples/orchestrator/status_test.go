@@ -40,19 +40,19 @@ func expectStatus(t *testing.T, o *orchestrator, want status.Status, message str
 func TestTheGravestMemberGivesTheStatus(t *testing.T) {
 	o := withMembers(
 		reporting(t, serviceID, status.Report{Status: status.Waiting, Message: "no address"}, nil),
-		reporting(t, daemonSetID, status.Report{Status: status.Error, Message: "it crashes"}, nil),
+		reporting(t, statefulSetID, status.Report{Status: status.Error, Message: "it crashes"}, nil),
 		reporting(t, settingsID, status.Report{Status: status.Active}, nil),
 	)
-	expectStatus(t, o, status.Error, "DaemonSet collector: it crashes")
+	expectStatus(t, o, status.Error, "StatefulSet db: it crashes")
 }
 
-func TestAMissingDaemonSetIsNotActive(t *testing.T) {
+func TestAMissingStatefulSetIsNotActive(t *testing.T) {
 	o := withMembers(mocks.NewMockResourceWithID(gomock.NewController(t), settingsID))
-	expectStatus(t, o, status.Blocked, "the DaemonSet is gone; install puts it back")
+	expectStatus(t, o, status.Blocked, "the StatefulSet is gone; install puts it back")
 }
 
 func TestAMemberThatCannotBeReadIsAnError(t *testing.T) {
-	o := withMembers(reporting(t, daemonSetID, status.Report{}, jujuerrors.Forbidden))
+	o := withMembers(reporting(t, statefulSetID, status.Report{}, jujuerrors.Forbidden))
 	if _, err := o.status(t.Context()); !errors.Is(err, jujuerrors.Forbidden) {
 		t.Errorf("got %v, want Forbidden", err)
 	}

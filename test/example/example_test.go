@@ -4,6 +4,7 @@ package example_test
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,18 +16,19 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/test/harness"
+	"github.com/davit-k8s/davit/test/proxy"
 	"github.com/davit-k8s/davit/test/story"
 )
 
 const (
-	nodeCount = 2
-	daemonSet = "daemonset/collector"
+	db        = "statefulset/db"
 	imagePath = "{.spec.template.spec.containers[0].image}"
 
-	v1, v2, unpullable = "127.0.0.1:1/collector:v1", "127.0.0.1:1/collector:v2", "127.0.0.1:1/collector:missing"
+	v1, v2, unpullable = "127.0.0.1:1/db:v1", "127.0.0.1:1/db:v2", "127.0.0.1:1/db:missing"
+	info, debug        = `"settings": {"LEVEL": "info"}, "units": 3`, `"settings": {"LEVEL": "debug"}`
 )
 
-func TestMain(m *testing.M) { harness.Main(m, harness.Options{Nodes: nodeCount, Backoff: time.Second}) }
+func TestMain(m *testing.M) { harness.Main(m, harness.Options{Nodes: 2, Backoff: time.Second}) }
 
 func TestOrchestrator(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "orchestrator")
@@ -46,52 +48,63 @@ func TestOrchestrator(t *testing.T) {
 }
 
 func fromInstallToRemove(o operator) {
-	full := `"settings": {"LEVEL": "info"}, "token": "one", "metricsPort": 9100`
-	o.must("install", v1, full)
-	o.awaitStatus("active: all 5 objects are active")
-	o.Expect(daemonSet, `{.metadata.labels.app\.kubernetes\.io/managed-by}`, "example-orchestrator")
-	o.Quietly(func() { o.must("config-changed", v1, full) })
+	o.must("install", v1, info)
+	o.must("scale", v1, info)
+	o.hook("expose").MustSucceed(o.t)
+	o.hook("trust").MustSucceed(o.t)
+	o.awaitStatus("active: all 7 objects are active")
+	o.Quietly(func() { o.must("config-changed", v1, info) })
+	o.expectRestarts(3, func() { o.must("config-changed", v2, debug) })
+	o.Expect(db, imagePath, v1)
+	claims := o.uids("persistentvolumeclaims")
 
-	o.expectRestarts(0, "config-changed", v1, `"settings": {"LEVEL": "info"}, "token": "one"`)
-	o.Absent("service/collector")
+	o.Edit("pod/db-1", "{metadata: {labels: {role: leader}}}")
+	o.Via.Reset()
+	o.killUpgradeAt("db-0")
+	o.must("upgrade", v2, debug)
+	var replaced []string
+	for _, r := range o.Via.Requests().Where(isDeleteOfPod) {
+		replaced = append(replaced, r.Name)
+	}
+	story.Same(o.t, "the order of the units", slices.Compact(replaced), []string{"db-2", "db-0", "db-1"})
+	o.Expect("pod/db-1", "{.spec.containers[0].image}", v2)
 
-	o.expectRestarts(nodeCount, "config-changed", v2, `"settings": {"LEVEL": "debug"}`)
-	o.Expect("configmap/collector", "{.data.LEVEL}", "debug")
-	o.Expect(daemonSet, imagePath, v1)
-	o.Absent("secret/collector")
-
-	o.expectRestarts(nodeCount, "upgrade", v2, `"settings": {"LEVEL": "debug"}`)
-	o.Expect(daemonSet, imagePath, v2)
-
-	o.hook("rollback").MustSucceed(o.t)
-	o.Expect(daemonSet, imagePath, v1)
-	o.Expect(daemonSet, `{.metadata.labels.app\.kubernetes\.io/managed-by}`, "example-orchestrator")
+	o.expectRestarts(3, func() { o.hook("rotate-password").MustSucceed(o.t) })
+	password := o.Field("secret/db", "{.data.PASSWORD}")
+	o.hook("untrust").MustSucceed(o.t)
+	o.expectRestarts(3, func() { o.hook("rollback").MustSucceed(o.t) })
+	o.expectRestarts(0, func() { o.must("install", v2, debug) })
+	o.Expect(db, "{.spec.replicas} "+imagePath, "3 "+v1)
+	o.Expect("configmap/db", "{.data.LEVEL}", "debug")
+	o.Expect("service/db", "{.spec.type}", "NodePort")
+	o.Expect("role/db", "{.rules[*].verbs[*]}", "get patch")
+	o.Expect("secret/db", "{.data.PASSWORD}", password)
 
 	for range 2 {
 		story.Same(o.t, "the status", o.hook("remove").MustSucceed(o.t).Stdout, "terminated: not installed\n")
 	}
-	o.Absent(daemonSet, "configmap/collector", "serviceaccount/collector")
+	o.Absent(db, "configmap/db", "secret/db", "role/db", "serviceaccount/db")
 	story.Same(o.t, "the pods left", len(o.List("pods")), 0)
+	story.Same(o.t, "the claims", o.uids("persistentvolumeclaims"), claims)
 }
 
 func aBadUpgradeIsUndone(o operator) {
-	o.must("upgrade", v1, `"settings": {"LEVEL": "info"}, "metricsPort": 9100`)
-	failed := o.configure("upgrade", unpullable, `"settings": {"LEVEL": "debug"}, "token": "one"`)
+	o.must("install", v1, info)
+	o.awaitStatus("active: ")
+	failed := o.configure("upgrade", unpullable, info).Run(o.t)
 	story.Same(o.t, "the exit code", failed.Code, 1)
-	story.Mentions(o.t, errors.New(failed.Stderr), "cannot pull image", unpullable)
-	o.Expect(daemonSet, imagePath, v1)
-	o.Expect("configmap/collector", "{.data.LEVEL}", "info")
-	o.Present("service/collector")
-	o.Absent("secret/collector")
-	o.awaitStatus("active: all 4 objects are active")
+	story.Mentions(o.t, errors.New(failed.Stderr), unpullable)
+	o.Expect(db, imagePath, v1)
+	o.awaitStatus("active: all 7 objects are active")
 }
 
 func theStatusSaysWhatIsWrong(o operator) {
-	o.must("install", unpullable, `"settings": {}`)
-	o.awaitStatus("error: DaemonSet " + o.Namespace + "/collector: 0 of 2 pods available")
-	o.Remove(daemonSet)
-	o.awaitStatus("blocked: the DaemonSet is gone")
-	o.must("install", v1, `"settings": {}`)
+	o.must("install", unpullable, info)
+	o.awaitStatus("error: StatefulSet " + o.Namespace + "/db: ")
+	o.Remove(db)
+	o.awaitStatus("blocked: the StatefulSet is gone")
+	o.AwaitAbsent("pod/db-0")
+	o.must("install", v1, info)
 	o.awaitStatus("active: ")
 }
 
@@ -107,17 +120,17 @@ func (o operator) hook(args ...string) harness.Result {
 	return harness.Command{Program: o.program, Kubeconfig: o.Via.Kubeconfig, Args: args}.Run(o.t)
 }
 
-// configure runs a hook with an image, and more fields of the configuration in JSON.
-func (o operator) configure(hook, image, more string) harness.Result {
+// configure returns the call of a hook with an image, and more fields of the configuration in JSON.
+func (o operator) configure(hook, image, more string) harness.Command {
 	o.t.Helper()
 	path := filepath.Join(o.t.TempDir(), "config.json")
 	story.Must(o.t, os.WriteFile(path, fmt.Appendf(nil, `{"image": %q, %s}`, image, more), 0o600))
-	return o.hook("-config", path, hook)
+	return harness.Command{Program: o.program, Kubeconfig: o.Via.Kubeconfig, Args: []string{"-config", path, hook}}
 }
 
 func (o operator) must(hook, image, more string) {
 	o.t.Helper()
-	o.configure(hook, image, more).MustSucceed(o.t)
+	o.configure(hook, image, more).Run(o.t).MustSucceed(o.t)
 }
 
 func (o operator) awaitStatus(prefix string) {
@@ -130,19 +143,40 @@ func (o operator) awaitStatus(prefix string) {
 	})
 }
 
-// expectRestarts counts the new pods as soon as the hook returns, since it must have waited for them.
-func (o operator) expectRestarts(want int, hook, image, more string) {
+func isDeleteOfPod(r proxy.Request) bool { return r.Verb == "delete" && r.Resource == "pods" }
+
+// killUpgradeAt kills the program as it asks to delete a pod.
+func (o operator) killUpgradeAt(pod string) {
 	o.t.Helper()
-	before := o.pods()
-	o.must(hook, image, more)
-	fresh := slices.DeleteFunc(o.pods(), func(uid types.UID) bool { return slices.Contains(before, uid) })
-	story.Same(o.t, "the pods that "+hook+" replaced", len(fresh), want)
+	started := make(chan *harness.Process, 1)
+	o.Via.SetHook(func(r proxy.Request) proxy.Action {
+		if !isDeleteOfPod(r) || r.Name != pod {
+			return proxy.Pass()
+		}
+		victim := <-started
+		victim.Signal(os.Kill)
+		started <- victim
+		return proxy.Fail(http.StatusForbidden)
+	})
+	defer o.Via.SetHook(nil)
+	victim := o.configure("upgrade", v2, debug).Start(o.t)
+	started <- victim
+	story.Same(o.t, "the exit code of the killed upgrade", victim.Wait().Code, -1)
 }
 
-func (o operator) pods() []types.UID {
+// expectRestarts counts the new pods as soon as the hook returns, since it must have waited for them.
+func (o operator) expectRestarts(want int, hook func()) {
+	o.t.Helper()
+	before := o.uids("pods")
+	hook()
+	fresh := slices.DeleteFunc(o.uids("pods"), func(uid types.UID) bool { return slices.Contains(before, uid) })
+	story.Same(o.t, "the pods that the hook has replaced", len(fresh), want)
+}
+
+func (o operator) uids(resource string) []types.UID {
 	var uids []types.UID
-	for _, pod := range o.List("pods") {
-		uids = append(uids, pod.GetUID())
+	for _, obj := range o.List(resource) {
+		uids = append(uids, obj.GetUID())
 	}
 	return uids
 }
