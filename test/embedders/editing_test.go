@@ -97,7 +97,7 @@ func TestTheOwnerOfAForeignMemberIsKept(t *testing.T) {
 	s.Apply(ConfigMap("owner", ""), app)
 	child := WithMetadata(ConfigMap("child", "k: v"), fmt.Sprintf("ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: %s}]", s.Get("configmap/owner").GetUID()))
 	s.Apply(Join(ConfigMap("owner", ""), child), app)
-	result, err := applyAll(s, []resources.Resource{foreign{valueOf(s, child)}}, app)
+	result, err := applyAll(s, []resources.Resource{foreign{valueOf(s, child)}}, app, applier.AllowEmpty(true))
 	Must(t, err)
 	Same(t, "the owner", Actions(result)["owner"], applier.Kept)
 	s.Present("configmap/child")

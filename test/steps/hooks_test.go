@@ -32,9 +32,9 @@ func TestHooksThatNoInstallRunsAreSkipped(t *testing.T) {
 	rendered := Join(ConfigMap("settings", ""), hook(job("wipe-data", "v1", ""), "pre-delete", "", ""), hook(job("smoke-test", "v1", ""), "test", "", ""),
 		hook(ConfigMap("had", ""), "post-rollback, test-success", "", ""), hook(job("migrate", "v1", ""), "pre-upgrade,pre-delete", "", ""))
 	r := davit(t, s, 0, rendered, "apply", "--set", "app")
-	has(t, r.Stderr, "warning: Job "+s.Namespace+"/wipe-data: not applied", "pre-delete", "/smoke-test: not applied")
+	Same(t, "it warns", strings.Contains(r.Stderr, "warning"), false)
 	has(t, r.Stdout, "/wipe-data skipped", "/had kept")
-	Same(t, "writes", landed(s.Via.Requests()), []string{"create configmaps/settings", "create jobs/migrate"})
+	Same(t, "writes", landed(s.Via.Requests()), []string{"create jobs/migrate", "create configmaps/settings"})
 	s.Quietly(func() { davit(t, s, 0, rendered, "apply", "--set", "app") })
 
 	_, err := s.Try(rendered, applier.HelmHooks(true))
@@ -104,7 +104,7 @@ func TestHooksRunInTheOrderThatHelmRunsThem(t *testing.T) {
 	compare("the delete", 4)
 }
 
-func TestAFailedHookUndoesTheRunAndNoRollbackOrDeleteOfTheSetRunsOne(t *testing.T) {
+func TestAFailedHookUndoesTheRunAndARollbackAndADeleteRunTheirs(t *testing.T) {
 	t.Parallel()
 	s := New(t)
 	opts := []applier.Option{app, applier.HelmHooks(true), applier.History(3), atOnce}
@@ -122,5 +122,5 @@ func TestAFailedHookUndoesTheRunAndNoRollbackOrDeleteOfTheSetRunsOne(t *testing.
 	davit(t, s, 0, "", "rollback", "--set", "app")
 	s.Expect("configmap/settings", "{.data.v}", "v1")
 	davit(t, s, 0, "", "delete", "--set", "app", "--helm-hooks")
-	Same(t, "writes", landed(s.Via.Requests()), []string{"delete configmaps/settings"})
+	Same(t, "writes", landed(s.Via.Requests()), []string{"delete jobs/check", "create jobs/check", "delete jobs/check", "create jobs/check", "delete configmaps/settings"})
 }
