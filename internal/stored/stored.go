@@ -26,6 +26,6 @@ const (
 	// OnceAnnotation holds the digest of the declaration that a Job was started to run once.
 	OnceAnnotation = Domain + "/ran-for"
 
-	// CanaryAnnotation holds the state of a DaemonSet's canary.
+	// CanaryAnnotation holds the state of the canary of a DaemonSet or a StatefulSet.
 	CanaryAnnotation = Domain + "/canary"
 )
