@@ -17,7 +17,8 @@ import (
 )
 
 // ErrPartial means that a failed run has left changes behind, because undo was
-// off or could not take them back. The error names those objects. It also means that the run's set has an open run.
+// off or could not take them back. The error names those objects. It also means that the run's set has an open run,
+// or that the run is complete but for a workload which was failing before it.
 const ErrPartial = jujuerrors.ConstError("the batch is partly applied")
 
 // ErrBusy means that another run of the set held its Lease for all of the [LeaseTimeout] or, without that option,

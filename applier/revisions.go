@@ -42,7 +42,7 @@ type Revision struct {
 	Time time.Time
 	// Author and Message are those of the run's [Author] and [Message] options.
 	Author, Message string
-	// Cause is why the run did not succeed.
+	// Cause is why the run did not succeed or, if it did, which older failure it has left.
 	Cause string
 	// RollbackTo is the revision that the run went back to, or 0 if it was no rollback.
 	RollbackTo int

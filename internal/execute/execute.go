@@ -85,6 +85,8 @@ type Execution struct {
 	// recalled holds the earlier attempts of the run that have been undone, newest first. whyNotUndone is why that could not be all.
 	recalled     []*Execution
 	whyNotUndone error
+	// oldFailure is the error of a wait that has not ended the run.
+	oldFailure error
 	// waitsBegan holds the start of each wait by its key, so that the next plan does not count its time anew.
 	waitsBegan sync.Map
 }
@@ -145,6 +147,7 @@ func (e *Execution) runHandlers() handlers {
 		plan.Edit:            onItem(writer.edit),
 		plan.MarkRestart:     onItem(writer.restart),
 		plan.AwaitRestarted:  waiter.awaitActive,
+		plan.AwaitMended:     waiter.awaitMended,
 		plan.CleanUp:         onItem(writer.cleanUp),
 		plan.AwaitServed:     onItem(waiter.awaitServed),
 		plan.AwaitVacant:     onItem(waiter.awaitVacant),
@@ -289,6 +292,9 @@ func (e *Execution) CanStayOpen() bool {
 
 // HasMetUnforeseenWrite reports whether the run has failed only because it was predicted to write nothing, and has to.
 func (e *Execution) HasMetUnforeseenWrite() bool { return e.hasMetUnforeseenWrite.Load() }
+
+// OldFailure returns the failure of the workloads that were failing before the run, and that it has left alone. It may be nil.
+func (e *Execution) OldFailure() error { return e.oldFailure }
 
 // Items returns what has happened to each object.
 func (e *Execution) Items() []Item {

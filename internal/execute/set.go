@@ -124,7 +124,11 @@ func (k setKeeper) commit(ctx context.Context, _ plan.Operation, _ []*item) erro
 			parent.Hooks = e.Set.StoreHooks(ctx, hooks.Declared.Digest, j, parent.Owners)
 		}
 	}
-	e.Set.Commit(ctx, parent, altered)
+	var cause string
+	if e.oldFailure != nil {
+		cause = e.oldFailure.Error()
+	}
+	e.Set.Commit(ctx, parent, cause, altered)
 	for _, source := range e.Sources {
 		e.Reporter.Warn(source.Forget(ctx, parent.List))
 	}

@@ -79,6 +79,20 @@ func (w waiter) awaitActive(ctx context.Context, _ plan.Operation, items []*item
 	return w.wait(ctx, resources.WaitActive, items)
 }
 
+// awaitMended lets the run go on if it has not touched the workloads that still fail. An undo could not mend those.
+func (w waiter) awaitMended(ctx context.Context, _ plan.Operation, items []*item) error {
+	err := w.wait(ctx, resources.WaitActive, items)
+	failed, isVerdict := errors.AsType[*resources.WaitError](err)
+	isTouched := func(p resources.Progress) bool {
+		return !items[p.Index].planned.IsUntouched || items[p.Index].IsChanged()
+	}
+	if !isVerdict || ctx.Err() != nil || isInProgress(err) || slices.ContainsFunc(failed.Unfinished, isTouched) {
+		return err
+	}
+	w.run.oldFailure = err
+	return nil
+}
+
 // failOn counts the failure of a wait that completes a write as the failure of that write.
 func (w waiter) failOn(ctx context.Context, it *item, err error) error {
 	if err != nil && ctx.Err() == nil && !isInProgress(err) {

@@ -24,6 +24,8 @@ const (
 	MarkRestart Type = "mark-restart"
 	// AwaitRestarted is AwaitActive for the workloads that are restarted after the deletes.
 	AwaitRestarted Type = "await-restarted"
+	// AwaitMended is AwaitActive for the workloads that were failing before the run. Those that it has left alone do not undo it.
+	AwaitMended Type = "await-mended"
 	// AwaitServed waits until the server serves the kind of its CRD.
 	AwaitServed Type = "await-served"
 	// AwaitVacant waits until its object has gone, so that a new one can take the name.
@@ -79,7 +81,7 @@ const (
 
 // IsLongWait reports whether an operation may wait for what others write. It must not keep them from starting.
 func (t Type) IsLongWait() bool {
-	return slices.Contains([]Type{AwaitActive, AwaitRestarted, AwaitOpen, AwaitOutside, AwaitSuccess, AwaitKind, AwaitGone, AwaitUnused, AwaitStopped}, t)
+	return slices.Contains([]Type{AwaitActive, AwaitRestarted, AwaitMended, AwaitOpen, AwaitOutside, AwaitSuccess, AwaitKind, AwaitGone, AwaitUnused, AwaitStopped}, t)
 }
 
 // IsWait reports whether an operation of a run only waits.

@@ -84,6 +84,7 @@ func newPlanner(objects []Object, o Ordering) *planner {
 func (p *planner) arrange() {
 	all := indexesOf(p.objects)
 	early := where(all, p.comesBeforeTheWait)
+	awaited := where(early, p.isAwaited)
 	outlastsSet := func(i int) bool { return p.objects[i].Verb == Prune && p.isSetNamespace(p.objects[i].ID) }
 	steps, end := p.stepsOf(early), p.graph.add(Join, nil)
 	if slices.ContainsFunc(p.objects, func(o Object) bool { return o.NeedsTrial }) {
@@ -99,12 +100,13 @@ func (p *planner) arrange() {
 	end = p.applyInSteps(steps, end)
 	end = p.edit(Edit, where(all, func(i int) bool { return p.objects[i].Verb == Disown && !p.objects[i].IsReleased() }), end)
 	end = p.edit(MarkRestart, p.restarts(false), end)
-	end = p.await(AwaitActive, append(where(early, p.isAwaited), where(p.restarts(false), p.isAwaitedRestart)...), end)
+	end = p.await(AwaitActive, append(where(awaited, func(i int) bool { return !p.objects[i].IsUntouched }), where(p.restarts(false), p.isAwaitedRestart)...), end)
 	end = p.awaitPods(all, end)
 	end = p.deleteInSteps(where(all, func(i int) bool { return p.comesAfterTheWait(i) && !outlastsSet(i) }), end)
 	end = p.await(AwaitGone, where(all, func(i int) bool { return p.isAwaitedGone(i) && !outlastsSet(i) }), end)
 	end = p.await(AwaitRestarted, where(p.restarts(true), p.isAwaitedRestart), p.edit(MarkRestart, p.restarts(true), end))
 	end = p.runHooks(p.PostHooks, end)
+	end = p.await(AwaitMended, where(awaited, func(i int) bool { return p.objects[i].WasFailing }), end)
 	// What an object is kept for stays a member until last, so that the next run still knows why after a kill.
 	for _, released := range group(where(all, func(i int) bool { return p.objects[i].IsReleased() }), func(i int) int { return -p.objects[i].Holds }) {
 		end = p.edit(Edit, released, end)

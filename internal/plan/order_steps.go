@@ -20,6 +20,8 @@ type Order struct {
 	After []meta.ID
 	// NoWait leaves the object out of the wait of its step, and of the run.
 	NoWait bool
+	// WasFailing is true for a workload that was so before the run, and IsUntouched if the run then changes neither it nor what it uses.
+	WasFailing, IsUntouched bool
 	// MustSucceed is true for a Job or a Pod that the run waits for in any case.
 	MustSucceed bool
 	// PrecedesHooks is true for an object that is written before any of Helm's hooks.

@@ -65,7 +65,7 @@ func (p Plan) Key(op Operation) string {
 // WaitKey names a wait in all calls of a run that does not block. Unlike [Plan.Key], it outlasts the objects that the run deletes.
 func (p Plan) WaitKey(op Operation) string {
 	names := []string{op.Outside.String()}
-	if !slices.Contains([]Type{AwaitActive, AwaitRestarted, AwaitGone, AwaitFinalizers, AwaitUnused, AwaitStopped}, op.Type) {
+	if !slices.Contains([]Type{AwaitActive, AwaitRestarted, AwaitMended, AwaitGone, AwaitFinalizers, AwaitUnused, AwaitStopped}, op.Type) {
 		for _, i := range op.Objects {
 			names = append(names, p.Objects[i].ID.String()+" "+p.Objects[i].ProgressKey)
 		}

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/davit-k8s/davit/internal/errkind"
@@ -112,7 +113,7 @@ func replacesCurrentRevision(d *Draft) bool {
 func noteHealth(d *Draft) {
 	switch {
 	case !replacesCurrentRevision(d):
-	case d.facts.IsFailing:
+	case slices.Contains(slices.Collect(maps.Values(d.facts.Troubles)), Failing):
 		d.plan.Release.Revision.PreviousHealth = revision.Failing
 	default:
 		d.plan.Release.Revision.PreviousHealth = revision.Healthy

@@ -51,6 +51,7 @@ func openRun(d *Draft) {
 	o.Run, o.Changes = runOf(d), changesToRecord(d, changed)
 	noteFacts(&o.Run, changed)
 	noteRestarts(d, &o.Run)
+	noteOldFailures(d, &o.Run)
 	if continued != nil {
 		for _, address := range continued.Journals {
 			o.Earlier = append(o.Earlier, d.facts.Journals[address.Name])

@@ -92,6 +92,7 @@ var rules = []rule{
 
 	// What the set remembers, and what the executor needs.
 	{askForRestartedPods, countStarts},
+	{askForOldFailures, findOldFailures},
 	{nil, direct},
 	{nil, explainTurns},
 	{askForControllerKind, planParent},

@@ -64,7 +64,7 @@ type (
 	AskSeals []parcel.Address
 	// AskJournals fills in Journals.
 	AskJournals []parcel.Address
-	// AskHealth fills in IsFailing, for some workloads.
+	// AskHealth fills in Troubles, for some workloads.
 	AskHealth []tree.Object
 	// AskCurrentRevision fills in Current.
 	AskCurrentRevision struct{}
@@ -166,8 +166,8 @@ type Snapshot struct {
 	IsDamaged bool
 	// Current is nil if there is no such revision, or if it is damaged.
 	Current *revision.Replay
-	// IsFailing is true if one of the workloads has an error, or is blocked.
-	IsFailing bool
+	// Troubles has an entry for each workload that is kept from running.
+	Troubles map[meta.ID]Trouble
 
 	// Seals and Journals are by the name of their parcel. A seal that cannot be read is empty.
 	Seals    map[string]string
@@ -181,11 +181,21 @@ type StoredJournal struct {
 	Why     string
 }
 
+// Trouble is what keeps a workload from running.
+type Trouble string
+
+const (
+	// Failing means an error, or something that blocks its pods.
+	Failing Trouble = "failing"
+	// LacksRoom means that the cluster has no room for its pods, which says nothing about its declaration.
+	LacksRoom Trouble = "lacks room"
+)
+
 func newSnapshot() *Snapshot {
 	return &Snapshot{
 		Kinds: map[schema.GroupVersionKind]Resolution{}, KindNames: map[string]Resolution{}, Objects: map[meta.Ref]Found{},
 		Patched: map[meta.ID]tree.Object{}, UnknownFields: map[meta.ID][]string{}, Losses: map[meta.ID]Loss{},
-		Contents: map[meta.ID][]tree.Object{}, Lists: map[Listing]Listed{}, Journals: map[string]StoredJournal{},
+		Contents: map[meta.ID][]tree.Object{}, Lists: map[Listing]Listed{}, Journals: map[string]StoredJournal{}, Troubles: map[meta.ID]Trouble{},
 	}
 }
 

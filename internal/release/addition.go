@@ -195,12 +195,12 @@ func (h *History) closeInterrupted(ctx context.Context) (wasInterrupted bool) {
 	return wasInterrupted
 }
 
-func (h *History) commit(ctx context.Context, altered []int) error {
+func (h *History) commit(ctx context.Context, cause string, altered []int) error {
 	if h.isPostponed {
 		return h.storePostponed(ctx, altered)
 	}
 	if own := h.ownRevision(); own != nil && own.Outcome != revision.Succeeded {
-		return h.writer.putHeader(ctx, own, own.Ended(revision.Succeeded, "", altered))
+		return h.writer.putHeader(ctx, own, own.Ended(revision.Succeeded, cause, altered))
 	}
 	return nil
 }

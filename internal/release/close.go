@@ -19,15 +19,15 @@ import (
 // This file has the three ways in which a process leaves a run: it commits it, suspends it, or abandons it.
 
 // Commit ends the revision, closes every open run and lets go. The members are wholly new by now, and the next run
-// mends what is left undone here, so nothing can fail the run. altered is as [revision.Header.Ended] takes it.
-func (r *Run) Commit(ctx context.Context, wanted set.State, altered []int) {
+// mends what is left undone here, so nothing can fail the run. cause and altered are as [revision.Header.Ended] takes them.
+func (r *Run) Commit(ctx context.Context, wanted set.State, cause string, altered []int) {
 	if wanted.History == 0 { // The parent says that there are revisions until the last has gone.
 		if err := r.History.writer.trim(ctx, 0); err != nil {
 			r.warn(err)
 			wanted.History = r.found.History
 		}
 	} else {
-		r.warn(r.History.commit(ctx, altered))
+		r.warn(r.History.commit(ctx, cause, altered))
 		wanted.LatestRevision = r.Notes().LatestRevision
 	}
 	if err := r.parent.put(ctx, wanted); err != nil && r.IsOpen() {

@@ -82,8 +82,11 @@ func (h History) WithDeleted(latest int) History {
 
 // WasFailing reports whether the last run that looked has found the workloads of a revision failing.
 func (h History) WasFailing(number int) bool {
-	r, _ := h.newest(func(r Revision) bool { return r.Previous == number && r.PreviousHealth != "" })
-	return r.PreviousHealth == Failing
+	if r, hasLooked := h.newest(func(r Revision) bool { return r.Previous == number && r.PreviousHealth != "" }); hasLooked {
+		return r.PreviousHealth == Failing
+	}
+	own, _ := h.Find(number)
+	return own.Outcome == Succeeded && own.Cause != ""
 }
 
 // beforeCurrent returns the last revision that succeeded before the current one, or may have, and that was not failing.

@@ -69,6 +69,8 @@ type Run struct {
 	Adopted []string `json:"adopted,omitempty"`
 	// Stopping holds the keys of the workloads that it deletes, and whose pods it waits for.
 	Stopping []string `json:"stopping,omitempty"`
+	// Failing holds the keys of the workloads that were failing before it, and that it leaves as they are.
+	Failing []string `json:"failing,omitempty"`
 	// Replicas holds, by key, those of the workloads that it may recreate around their pods.
 	Replicas map[string]int64 `json:"replicas,omitempty"`
 

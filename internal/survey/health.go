@@ -11,22 +11,27 @@ import (
 	"github.com/davit-k8s/davit/status"
 )
 
-// isAnyFailing reads the pods only of those workloads that are not active by their own status.
-func (v *surveyor) isAnyFailing(ctx context.Context, workloads plan.AskHealth) bool {
+// findTroubles reads the pods only of those workloads that are not active by their own status.
+func (v *surveyor) findTroubles(ctx context.Context, workloads plan.AskHealth) {
 	now := v.API.Clock().Now()
 	var suspects []meta.Ref
 	for _, live := range workloads {
-		if status.Compute(observe.Decode(live), status.Related{}, now).Status != status.Active {
+		if v.facts.Troubles[meta.IDOf(live)] == "" && status.Compute(observe.Decode(live), status.Related{}, now).Status != status.Active {
 			suspects = append(suspects, v.facts.Kinds[tree.GVK(live)].Kind.Ref(tree.Namespace(live), tree.Name(live)))
 		}
 	}
 	if len(suspects) == 0 {
-		return false
+		return
 	}
-	return slices.ContainsFunc(observe.Observer{API: v.API}.Read(ctx, suspects, now), func(seen observe.Observation) bool {
-		isFailure := func(c status.Cause) bool {
-			return c.Class != "" && c.Class != status.ClassHeld && c.Class != status.ClassCapacity
+	isFailure := func(c status.Cause) bool {
+		return c.Class != "" && c.Class != status.ClassHeld && c.Class != status.ClassCapacity
+	}
+	for i, seen := range (observe.Observer{API: v.API}).Read(ctx, suspects, now) {
+		switch {
+		case seen.Report.Status == status.Error || slices.ContainsFunc(seen.Report.Causes, isFailure):
+			v.facts.Troubles[suspects[i].ID()] = plan.Failing
+		case slices.ContainsFunc(seen.Report.Causes, func(c status.Cause) bool { return c.Class == status.ClassCapacity }):
+			v.facts.Troubles[suspects[i].ID()] = plan.LacksRoom
 		}
-		return seen.Report.Status == status.Error || slices.ContainsFunc(seen.Report.Causes, isFailure)
-	})
+	}
 }

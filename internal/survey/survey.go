@@ -112,7 +112,7 @@ func (v *surveyor) answer(ctx context.Context, question plan.Question) (err erro
 		maps.Copy(v.facts.Journals, journals)
 		return err
 	case plan.AskHealth:
-		v.facts.IsFailing = v.isAnyFailing(ctx, q)
+		v.findTroubles(ctx, q)
 	case plan.AskCurrentRevision:
 		v.facts.Current, err = v.Set.ReadCurrent(ctx, v.facts.Revisions.WithDeleted(v.facts.Set.LatestRevision))
 	case plan.AskDamage:

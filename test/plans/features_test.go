@@ -1,6 +1,7 @@
 package plans_test
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -51,7 +52,7 @@ func TestAFreshPlanHoldsWithEachFeature(t *testing.T) {
 			Must(t, err)
 			planned := map[string]resources.Action{}
 			for _, o := range plan.Objects {
-				planned[o.Name] = o.Action
+				planned[o.Name] = cmp.Or(planned[o.Name], o.Action) // A result lists a hook once.
 			}
 			Same(t, "the actions", Actions(result), planned)
 		})

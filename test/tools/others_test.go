@@ -3,20 +3,27 @@ package tools_test
 import (
 	"testing"
 
+	"github.com/davit-k8s/davit/test/harness"
 	. "github.com/davit-k8s/davit/test/story"
 )
 
 func TestTheRestOfAReleaseStaysWhereAnotherToolDeploysItToo(t *testing.T) {
-	w := newWorld(t)
-	w.helm("app", Join(ConfigMap("app", ""), ConfigMap("moved", ""), ConfigMap("old", ""))).MustSucceed(t)
-	w.Edit("configmap/moved", "{metadata: {labels: {kustomize.toolkit.fluxcd.io/name: platform}}}")
-	args := []string{"apply", "--set", "app", "--take-over", "helm"}
-	says(t, w.davit(ConfigMap("app", ""), args...).MustSucceed(t), "Flux Kustomization platform")
-	w.Present("configmap/moved")
-	w.Absent("configmap/old")
-
-	w.davit(ConfigMap("app", ""), append(args, "--take-over", "kustomize-controller")...).MustSucceed(t)
-	w.Absent("configmap/moved")
+	takeOver := func(t *testing.T, more ...string) (world, harness.Result) {
+		w := newWorld(t)
+		w.helm("app", Join(ConfigMap("app", ""), ConfigMap("moved", ""), ConfigMap("old", ""))).MustSucceed(t)
+		w.Edit("configmap/moved", "{metadata: {labels: {kustomize.toolkit.fluxcd.io/name: platform}}}")
+		return w, w.davit(ConfigMap("app", ""), append([]string{"apply", "--set", "app", "--take-over", "helm"}, more...)...).MustSucceed(t)
+	}
+	t.Run("from Helm alone", func(t *testing.T) {
+		w, result := takeOver(t)
+		says(t, result, "Flux Kustomization platform")
+		w.Present("configmap/moved")
+		w.Absent("configmap/old")
+	})
+	t.Run("from both", func(t *testing.T) {
+		w, _ := takeOver(t, "--take-over", "kustomize-controller")
+		w.Absent("configmap/moved", "configmap/old")
+	})
 }
 
 func TestALeftoverOfAProgramThatEmbedsHelmIsNamed(t *testing.T) {
