@@ -10,16 +10,21 @@ import (
 // basic judges a resource by the few conventions whose meaning is agreed on.
 // It is all of [Judge.BasicRules], and the rules in custom.go build on it.
 func (s *scene) basic(obj *unstructured.Unstructured) Report {
+	switch summary, hasSummary := summaryOf(conditionsOf(obj)); {
+	case !statusIsBehind(obj) && !summary.stale:
+		return s.byAgreedConditions(obj)
+	case hasSummary && !summary.isTrue() && !summary.stale: // Some controllers advance the generation only on success.
+		return explain("", notFinished(), summary.finding(verdict{status: Waiting}))
+	}
+	return explain("", notFinished())
+}
+
+// byAgreedConditions is basic for a status that is known not to be out of date.
+func (s *scene) byAgreedConditions(obj *unstructured.Unstructured) Report {
 	conditions := conditionsOf(obj)
 	summary, hasSummary := summaryOf(conditions)
 	stalled, reconciling := conditions["Stalled"], conditions["Reconciling"]
 	switch {
-	case statusIsBehind(obj), summary.stale:
-		// Some controllers advance the generation only on success.
-		if hasSummary && !summary.isTrue() && !summary.stale {
-			return explain("", notFinished(), summary.finding(verdict{status: Waiting}))
-		}
-		return explain("", notFinished())
 	case stalled.isTrue() && !stalled.stale:
 		return explain("", stalled.finding(verdict{Error, ClassStalled}))
 	case reconciling.isTrue():

@@ -24,7 +24,11 @@ func (s *scene) custom(obj *unstructured.Unstructured) Report {
 	if f, suspended := suspendedBySpec(obj); suspended {
 		return explain("", f)
 	}
-	if basic.Status != Active && (statusIsBehind(obj) || r.summary.stale) {
+	if r.summary.isTrue() && r.summary.current { // Some controllers forget the status's own generation.
+		if basic = s.byAgreedConditions(obj); basic.Status == Error {
+			return basic
+		}
+	} else if basic.Status != Active && (statusIsBehind(obj) || r.summary.stale) {
 		return basic
 	}
 	if r.summary.stale || allStale(r.conditions) || r.isBehindElsewhere() {
@@ -68,15 +72,9 @@ func (s *scene) newResource(obj *unstructured.Unstructured) *resource {
 	return r
 }
 
-// isVouchedFor reports whether the controller calls this very generation Ready.
-// That is its considered verdict, and no phase, counter or part overrules it.
-func (r *resource) isVouchedFor() bool {
-	return r.summary.kind == "Ready" && r.summary.isTrue() && r.summary.current
-}
-
 // findings applies every rule, and keeps what is worth telling.
 func (r *resource) findings() []finding {
-	findings := r.conditionFindings(r.conditions)
+	findings := r.conditionFindings(r.conditions, r.isOutranked)
 	if !r.isVouchedFor() {
 		findings = r.withParts(findings)
 	}
@@ -100,9 +98,12 @@ func (r *resource) findings() []finding {
 func (r *resource) withParts(findings []finding) []finding {
 	wholeObjects := false
 	for _, p := range r.parts() {
+		if p.depth > 0 && r.isPlainlyWell() {
+			break
+		}
 		findings = append(findings, r.partConditionFindings(p)...)
-		if isMember := p.inList || p.depth > 1; !isMember || !wholeObjects {
-			findings = append(append(findings, r.fieldFindings(p)...), r.counterFindings(p)...)
+		if isMember := p.inList() || p.depth > 1; !isMember || !wholeObjects {
+			findings = slices.Concat(findings, r.fieldFindings(p), r.counterFindings(p), containerFindings(p))
 		}
 		wholeObjects = wholeObjects || p.depth == 0 && len(findings) > 0
 	}

@@ -38,7 +38,7 @@ func (r *resource) wellCondition() string {
 }
 
 // conditionFindings says what the conditions of the status, or of a part of it, object to.
-func (r *resource) conditionFindings(conditions map[string]condition) []finding {
+func (r *resource) conditionFindings(conditions map[string]condition, isOutranked func(condition, meaning) bool) []finding {
 	summary, hasSummary := summaryOf(conditions)
 	var findings []finding
 	for _, c := range inOrder(conditions) {
@@ -47,7 +47,7 @@ func (r *resource) conditionFindings(conditions map[string]condition) []finding 
 		if m == meansProgress && hasSummary && !summary.isTrue() && c.kind != summary.kind && c.kind != "Reconciling" {
 			continue
 		}
-		if m > meansWell {
+		if m > meansWell && !isOutranked(c, m) {
 			findings = append(findings, c.finding(guess(m)))
 		}
 	}
@@ -73,7 +73,7 @@ func (r *resource) meaningOfCondition(c, summary condition) meaning {
 	switch {
 	case c.kind == "Reconciling" && c.isTrue():
 		return meansProgress
-	case c.kind == "", c.stale, isAdvice(words), summary.isTrue() && isAboutSideJob(words):
+	case c.kind == "", c.stale, isAdvice(words):
 		return meansNothing
 	case c.kind == "Stopped" && c.isTrue():
 		return meansSuspended
@@ -183,10 +183,14 @@ func isEssential(words []string) bool {
 // isOptional reports whether a condition is false in good health too: on an
 // object that is idle or finished, or for a feature that is not in use.
 func isOptional(c condition, words []string) bool {
-	reason := wordsOf(c.reason)
 	isOffer := lastWord(words) == "available" && hasWord(words, "update", "updates", "upgrade", "version")
-	isUnused := hasWord(reason, "disabled", "skipped", "unmanaged") || hasWord(reason, "not", "no") && hasWord(reason, "required", "needed", "requested", "enabled", "applicable")
-	return hasWord(words, "active", "running") || isOffer || isUnused
+	return hasWord(words, "active", "running") || isOffer || isSwitchedOff(c)
+}
+
+// isSwitchedOff reports whether a condition's reason says that its feature is not in use.
+func isSwitchedOff(c condition) bool {
+	reason := wordsOf(c.reason)
+	return hasWord(reason, "disabled", "skipped", "unmanaged") || hasWord(reason, "not", "no") && hasWord(reason, "required", "needed", "requested", "enabled", "applicable")
 }
 
 // isAchievement reports whether a type that no list knows reads like something
@@ -204,10 +208,6 @@ func isAchievement(words []string) bool {
 func isAdvice(words []string) bool {
 	return hasWord(words, "warning", "warnings", "advisory", "deprecated")
 }
-
-// isAboutSideJob reports whether a condition is about work that goes on beside
-// the object's own, so that its failure says nothing about a release.
-func isAboutSideJob(words []string) bool { return hasWord(words, "backup", "backups", "archiving") }
 
 // isStillRunning reports whether a true condition Running tells of unfinished
 // work. The many operators that are built with the Operator SDK for Ansible use

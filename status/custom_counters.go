@@ -12,7 +12,7 @@ import (
 // that is wanted, as in "readyReplicas: 1" beside "replicas: 3".
 func (r *resource) counterFindings(p part) []finding {
 	// A condition other than the summary may be about one part only, and does not speak for the others.
-	isOverruled := p.depth > 1 && r.wellBecause != "" || p.depth == 1 && (r.summary.isTrue() || r.wellState() != "")
+	isOverruled := p.depth > 1 && r.wellBecause != "" || p.depth == 1 && r.wellState() != ""
 	if isOverruled || r.runsToCompletion() || r.hasCompleted() {
 		return nil
 	}

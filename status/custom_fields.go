@@ -12,7 +12,7 @@ func (r *resource) fieldFindings(p part) []finding {
 	var findings []finding
 	for _, key := range slices.Sorted(maps.Keys(p.fields)) {
 		words, path := wordsOf(key), p.path+"."+key
-		if isAboutSomethingElse(words) {
+		if isAboutSomethingElse(words) || r.isFieldOutranked(words) {
 			continue
 		}
 		switch value := p.fields[key]; {
@@ -98,19 +98,21 @@ func (r *resource) meaningOfField(p part, key []string, state string) meaning {
 	m := meaningOfState(state)
 	isMain := p.depth == 0 && (len(key) == 1 || len(key) == 2 && key[0] == "current")
 	switch {
-	case strings.EqualFold(state, "Running") && r.runsToCompletion() && !p.inList && (isMain || r.wellState() == ""):
+	case strings.EqualFold(state, "Running") && r.runsToCompletion() && !p.inList() && (isMain || r.wellState() == ""):
 		return meansProgress
 	case isMain && r.runsToCompletion() && !r.summary.isTrue() && slices.Contains([]string{"started", "accepted", "scheduled"}, strings.ToLower(state)):
 		return meansProgress
 	case strings.EqualFold(state, "Unknown") && isMain && !r.summary.isTrue():
 		return meansProgress
+	case p.lists > 1: // a detail of one member, which has its own state to say if that matters
+		return meansNothing
 	case p.depth == 0 && (isMain || m != meansProgress || !r.summary.isTrue()):
 		return m
 	case m == meansSuspended:
 		m = meansProgress // a part that is suspended does not hold the whole
 	}
 	isHealth := lastWord(key) == "health" || strings.HasSuffix(p.path, ".health")
-	if r.wellBecause == "" || isHealth && !r.summary.isTrue() || m == meansFailure && !p.inList && p.depth == 1 {
+	if r.wellBecause == "" || isHealth || m == meansFailure && !p.inList() && p.depth == 1 {
 		return m
 	}
 	return meansNothing

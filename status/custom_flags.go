@@ -49,7 +49,7 @@ func isGoal(name string) bool {
 // meaningOfRemark reads a text that is not named like a state, and may yet be the only word on the resource's health.
 func (r *resource) meaningOfRemark(p part, key []string, value any) meaning {
 	text, _ := value.(string)
-	isInState := p.depth == 1 && !p.inList && slices.Contains([]string{"status.state", "status.status", "status.condition"}, p.path)
+	isInState := p.depth == 1 && !p.inList() && slices.Contains([]string{"status.state", "status.status", "status.condition"}, p.path)
 	if text == "" || len(key) == 0 || r.wellBecause != "" || p.depth > 0 && !isInState {
 		return meansNothing
 	}

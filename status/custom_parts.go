@@ -12,10 +12,13 @@ import (
 type part struct {
 	fields map[string]any
 	// path names the part in messages, as in "status.listeners[https]".
-	path   string
-	depth  int
-	inList bool
+	path  string
+	depth int
+	// lists counts the lists on the way to the part.
+	lists int
 }
+
+func (p part) inList() bool { return p.lists > 0 }
 
 // partDepth bounds how far below the status the rules look.
 const partDepth = 2
@@ -31,10 +34,10 @@ func (r *resource) parts() []part {
 			}
 			path := outer.path + "." + key
 			if fields := mapAt(outer.fields, key); fields != nil {
-				parts = append(parts, part{fields, path, outer.depth + 1, outer.inList})
+				parts = append(parts, part{fields, path, outer.depth + 1, outer.lists})
 			}
 			for n, fields := range mapsAt(outer.fields, key) {
-				parts = append(parts, part{fields, path + "[" + entryName(fields, n) + "]", outer.depth + 1, true})
+				parts = append(parts, part{fields, path + "[" + entryName(fields, n) + "]", outer.depth + 1, outer.lists + 1})
 			}
 		}
 	}
@@ -58,11 +61,11 @@ func isLastFailure(key []string) bool {
 // its parents, listeners, routers or the like.
 func (r *resource) partConditionFindings(p part) []finding {
 	_, isList := p.fields["conditions"].([]any)
-	if !isList && len(conditionEntries(p.fields)) == 0 || p.depth == 0 || r.summary.kind == "Ready" && r.summary.isTrue() {
+	if !isList && len(conditionEntries(p.fields)) == 0 || p.depth == 0 {
 		return nil
 	}
 	conditions := conditionsIn(p.fields, r.GetGeneration())
-	findings := r.conditionFindings(conditions)
+	findings := r.conditionFindings(conditions, func(condition, meaning) bool { return false })
 	switch {
 	case allStale(conditions) && (r.isFormerParent(p) || r.isSuperseded(p)):
 		return nil

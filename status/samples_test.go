@@ -20,7 +20,9 @@ import (
 // sample is a custom resource as its operator left it. The objects and their
 // labels are the work of Argo CD's contributors, and are not part of this project.
 type sample struct {
-	Label, Source string
+	Label string
+	// Source is a path in one file, and a repository, a commit and a path in the other.
+	Source json.RawMessage
 	Object        *unstructured.Unstructured
 }
 
