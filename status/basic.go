@@ -53,6 +53,12 @@ func statusIsBehind(obj *unstructured.Unstructured) bool {
 	return ok && observed < obj.GetGeneration()
 }
 
+// isOfPresentSpec reports whether a condition, which may be the zero value, is known to be about obj's latest generation.
+func isOfPresentSpec(obj *unstructured.Unstructured, c condition) bool {
+	_, observed := numberAt(obj.Object, "status", "observedGeneration")
+	return c.current || !c.stale && !statusIsBehind(obj) && (observed || obj.GetGeneration() == 1)
+}
+
 func notFinished() finding {
 	return progress("NotObserved", "the controller has not finished with the latest change")
 }

@@ -31,6 +31,15 @@ func (s *scene) custom(obj *unstructured.Unstructured) Report {
 	} else if basic.Status != Active && (statusIsBehind(obj) || r.summary.stale) {
 		return basic
 	}
+	report := r.byGuesses(basic)
+	if basic.Status == Active && r.contradictsOperator(report) {
+		report.SettledBy = "condition=" + r.summary.kind
+	}
+	return report
+}
+
+// byGuesses returns what the habits object to, or else the report of the basic rules.
+func (r *resource) byGuesses(basic Report) Report {
 	if r.summary.stale || allStale(r.conditions) || r.isBehindElsewhere() {
 		return explain("", notFinished())
 	}

@@ -229,7 +229,8 @@ func (r *resource) isLeftOver(c condition, polarity meaning) bool {
 	state := r.mainState()
 	for _, later := range r.conditions {
 		isPresentState := strings.EqualFold(later.kind, state) && meaningOfState(state) == meansWell
-		if later.isTrue() && (later.kind == "Ready" && later.since.After(c.since) || isPresentState && !later.since.Before(c.since)) {
+		isRecovery := later.kind == "Ready" || r.wellState() != "" && meaningOfType(later.words()) == meansWell && r.isAboutWhole(later.words())
+		if later.isTrue() && (isRecovery && later.since.After(c.since) || isPresentState && !later.since.Before(c.since)) {
 			return true
 		}
 	}

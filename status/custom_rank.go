@@ -37,6 +37,12 @@ func (r *resource) isReady() bool { return r.summary.kind == "Ready" && r.summar
 // That is its considered verdict, and no phase, counter or part overrules it.
 func (r *resource) isVouchedFor() bool { return r.isReady() && r.summary.current }
 
+// contradictsOperator reports whether a report rests on guesses alone, against the operator's word for this generation.
+func (r *resource) contradictsOperator(report Report) bool {
+	isGuess := report.Status != Active && !slices.ContainsFunc(report.Causes, hasClass)
+	return isGuess && r.summary.isTrue() && isOfPresentSpec(r.Unstructured, r.summary)
+}
+
 // isOutranked reports whether the word for the whole overrules what a condition would mean.
 func (r *resource) isOutranked(c condition, m meaning) bool {
 	switch words := c.words(); {

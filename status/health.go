@@ -17,6 +17,9 @@ import (
 // "condition=Synced", "condition=Degraded=False" or "jsonpath={.status.phase}=Running". It is the Go form of the
 // annotations davit-k8s.github.io/ready and davit-k8s.github.io/failed.
 //
+// A field may hold several tests, with a comma or a new line between them. An object is ready when it passes all
+// of Ready, and has failed when it passes any of Failed.
+//
 // If a field is empty, the object's annotation decides in its place, and without that the rules of the object's
 // kind do.
 type Health struct {
@@ -58,29 +61,51 @@ func byHealth(declared Health, obj Object, kind schema.GroupKind, byRules func()
 		return malformed(err)
 	}
 	subject := tested{&unstructured.Unstructured{Object: content}, kind.String() == "Secret"}
-	if failed != nil {
-		if result := subject.run(*failed); result.passedByAny && !result.stale {
-			return explain("", result.finding(subject.failureVerdict(result), "Failed"))
-		}
+	if failures := subject.failures(failed); len(failures) > 0 {
+		return explain("", failures...)
 	}
 	if ready == nil {
 		return byRules()
 	}
-	result := subject.run(*ready)
-	if result.passedByAll && !result.stale {
-		return Report{Status: Active, Message: join(": ", result.what, shorten(result.condition.message)), Since: result.condition.since}
+	results := make([]testResult, len(ready))
+	for i, test := range ready {
+		results[i] = subject.run(test)
+	}
+	unmet := filter(results, func(r testResult) bool { return !r.passedByAll || r.stale })
+	if len(unmet) == 0 {
+		return activeBy(results)
 	}
 	// With no test for failure, the rules still say what has gone wrong or is held.
 	if failed == nil {
 		if report := byRules(); slices.ContainsFunc(report.Causes, hasClass) && report.Status != Active {
-			report.Message = join("; ", result.what, report.Message)
+			report.Message = join("; ", unmet[0].what, report.Message)
 			return report
 		}
 	}
-	if result.stale {
-		return explain("", notFinished())
+	return awaiting(unmet)
+}
+
+// activeBy is the report of an object that has passed all its tests for ready.
+func activeBy(results []testResult) Report {
+	report := Report{Status: Active}
+	for _, result := range results {
+		report.Message = join("; ", report.Message, join(": ", result.what, shorten(result.condition.message)))
+		if result.condition.since.After(report.Since) {
+			report.Since = result.condition.since
+		}
 	}
-	return explain("", result.finding(verdict{status: Waiting}, "NotReady"))
+	return report
+}
+
+// awaiting is the report of an object that has yet to pass some tests for ready.
+func awaiting(unmet []testResult) Report {
+	findings := make([]finding, len(unmet))
+	for i, result := range unmet {
+		if findings[i] = result.finding(verdict{status: Waiting}, "NotReady"); result.stale {
+			findings[i] = notFinished()
+		}
+	}
+	return explain("", findings...)
 }
 
 func hasClass(c Cause) bool { return c.Class != "" }
@@ -107,11 +132,20 @@ func (r testResult) finding(v verdict, reason string) finding {
 	return f
 }
 
+func (t tested) failures(tests []health.Test) []finding {
+	var findings []finding
+	for _, test := range tests {
+		if result := t.run(test); result.passedByAny && !result.stale {
+			findings = append(findings, result.finding(t.failureVerdict(result), "Failed"))
+		}
+	}
+	return findings
+}
+
 // failureVerdict ends a wait at once only if the failure is known to be of the
 // present spec. Otherwise the controller gets a grace in which to take it back.
 func (t tested) failureVerdict(result testResult) verdict {
-	_, observed := numberAt(t.Object, "status", "observedGeneration")
-	if observed || result.condition.current || t.GetGeneration() == 1 {
+	if isOfPresentSpec(t.Unstructured, result.condition) {
 		return verdict{Error, ClassFailed}
 	}
 	return verdict{Error, ClassStalled}

@@ -39,6 +39,11 @@ func TestTheAnnotationsOverrideTheRules(t *testing.T) {
 		"one of several has failed":   {"", "jsonpath={.status.a[*]}=down", "a: [up, down]", is(status.Error, status.ClassStalled)},
 		"failed wins over ready":      {"condition=A", "condition=B", conditions("A=True", "B=True, observedGeneration: 2"), is(status.Error, status.ClassFailed)},
 		"failed alone":                {"", broken, conditions("Ready=True"), is(status.Active, "")},
+		"all of several hold":         {"condition=A, " + running, "", "phase: Running, " + conditions("A=True"), is(status.Active, "", "A is True; status.phase is Running")},
+		"two of three do not":         {"condition=A\ncondition=B\ncondition=C", "", conditions("A=True", "B=False"), is(status.Waiting, "", "B is False", "no condition C", "!A is")},
+		"one of two is stale":         {"condition=A,condition=B", "", conditions("A=True", "B=True, observedGeneration: 1"), is(status.Waiting, "", "latest change")},
+		"any failure is enough":       {running, "condition=A, " + broken, "phase: Broken, observedGeneration: 2", is(status.Error, status.ClassFailed, "Broken")},
+		"no failure of several":       {running, "condition=A, " + broken, "phase: Running, " + conditions("A=False"), is(status.Active, "")},
 		"a bad value":                 {"Synced", "", conditions("Ready=True"), is(status.Unknown, status.ClassFailed, "condition=TYPE")},
 	} {
 		t.Run(name, func(t *testing.T) {

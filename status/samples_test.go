@@ -23,7 +23,7 @@ type sample struct {
 	Label string
 	// Source is a path in one file, and a repository, a commit and a path in the other.
 	Source json.RawMessage
-	Object        *unstructured.Unstructured
+	Object *unstructured.Unstructured
 }
 
 func samples(t *testing.T) []sample {

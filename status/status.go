@@ -36,6 +36,10 @@ type Report struct {
 	// it leaves out no cause, pod or node. An active object has one only for
 	// the nodes that [Judge.SkipNotReadyNodes] left out.
 	Causes []Cause `json:"causes,omitempty"`
+	// SettledBy is set for a custom resource that only guesses keep from being active, while its
+	// operator calls this generation Ready or Available. It is the value of the annotation
+	// davit-k8s.github.io/ready that would make it active. A run does not undo a wait that times out on such reports alone.
+	SettledBy string `json:"settledBy,omitempty"`
 	// Pods has a report for each pod of a workload, if [Judge.PodReports] asks for
 	// them. They are in the order of their ordinals, or else of their nodes.
 	Pods []PodReport `json:"pods,omitempty"`

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// ReadyAnnotation holds the test that an object passes when it is ready.
+	// ReadyAnnotation holds the tests that an object passes, all of them, when it is ready.
 	ReadyAnnotation = stored.Domain + "/ready"
-	// FailedAnnotation holds the test that an object passes when it has failed.
+	// FailedAnnotation holds the tests of which an object passes at least one when it has failed.
 	FailedAnnotation = stored.Domain + "/failed"
 )
 
@@ -35,7 +35,7 @@ type Test struct {
 func CheckAnnotations(annotations map[string]string) error {
 	for _, key := range []string{ReadyAnnotation, FailedAnnotation} {
 		if text, has := annotations[key]; has {
-			if _, err := parse(text, key == FailedAnnotation); err != nil {
+			if _, err := parseList(text, key == FailedAnnotation); err != nil {
 				return fmt.Errorf("the annotation %s: %w", key, err)
 			}
 		}
@@ -43,15 +43,15 @@ func CheckAnnotations(annotations map[string]string) error {
 	return nil
 }
 
-// Parse reads a pair of expressions. The test of an empty one is nil.
-func Parse(readyText, failedText string) (ready, failed *Test, err error) {
+// Parse reads a pair of lists of expressions. An empty text has no tests.
+func Parse(readyText, failedText string) (ready, failed []Test, err error) {
 	if readyText != "" {
-		if ready, err = parse(readyText, false); err != nil {
+		if ready, err = parseList(readyText, false); err != nil {
 			return nil, nil, fmt.Errorf("the test for ready: %w", err)
 		}
 	}
 	if failedText != "" {
-		if failed, err = parse(failedText, true); err != nil {
+		if failed, err = parseList(failedText, true); err != nil {
 			return nil, nil, fmt.Errorf("the test for failed: %w", err)
 		}
 	}
@@ -79,13 +79,16 @@ func parseCondition(text string) (*Test, error) {
 	}
 	const separators = " \t\n,=\"'{}"
 	if kind == "" || value == "" || strings.ContainsAny(kind+value, separators) {
-		return nil, errors.New("it must name one condition, as in condition=Synced or condition=Degraded=False")
+		return nil, errors.New("each test must name one condition, as in condition=Synced, condition=Degraded=False")
 	}
 	return &Test{Condition: kind, Value: value}, nil
 }
 
 func parsePath(text string) (*Test, error) {
 	path, value, hasValue := cutValue(text)
+	if value == unquoted(value) && holdsTest.MatchString(value) {
+		return nil, errors.New("a comma or a new line must come between two tests")
+	}
 	path, value = unquoted(path), unquoted(value)
 	if hasValue && (value == "" || strings.HasPrefix(value, "=")) {
 		return nil, errors.New("a JSONPath is followed by one = and a value, or by nothing")
