@@ -84,6 +84,9 @@ func (e *Execution) walkUntilFailure(ctx context.Context, g plan.Graph, table ha
 		}
 		return errs[node] == nil
 	})
+	if advice := e.keepAfterGuesses(errs); advice != nil {
+		return errors.Join(failure(ctx, errs), advice)
+	}
 	if err := failure(ctx, errs); err != nil || hasNewKind.Load() {
 		return err
 	}
