@@ -17,8 +17,9 @@ import (
 	"github.com/davit-k8s/davit/status"
 )
 
-// sample is a custom resource as its operator left it. The objects and their
-// labels are the work of Argo CD's contributors, and are not part of this project.
+// sample is a custom resource as its operator left it. The samples are under Apache-2.0, and are not part of
+// this project. Those of samples.jsonl and their labels are the work of Argo CD's contributors. Each of
+// more.jsonl names the project that it is from, and says whether its label is that project's or is model-labelled.
 type sample struct {
 	Label string
 	// Source is a path in one file, and a repository, a commit and a path in the other.
@@ -28,7 +29,12 @@ type sample struct {
 
 func samples(t *testing.T) []sample {
 	t.Helper()
-	const path = "../../shared/health/samples.jsonl"
+	return slices.Concat(samplesIn(t, "samples.jsonl"), samplesIn(t, "more.jsonl"))
+}
+
+func samplesIn(t *testing.T, file string) []sample {
+	t.Helper()
+	path := "../../shared/health/" + file
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		t.Skipf("%s is absent", path)
@@ -88,17 +94,16 @@ func byBasicRules(s sample) status.Report {
 
 func TestSamplesOfOperators(t *testing.T) {
 	all := samples(t)
-	heldOut := slices.DeleteFunc(slices.Clone(all), func(s sample) bool { return !s.isHeldOut() })
-	got, basic := tallyOf(all, byAllRules), tallyOf(all, byBasicRules)
-	t.Log("called active by all rules:   ", got)
-	t.Log("without the table:            ", tallyOf(all, byCommonRules))
-	t.Log("by the basic rules:           ", basic)
-	t.Log("held out, by all rules:       ", tallyOf(heldOut, byAllRules))
-	t.Log("held out, without the table:  ", tallyOf(heldOut, byCommonRules))
-	if got.percent("Healthy") < 99 || got.percent("Degraded") > 15 || got.percent("Progressing") > 30 {
-		t.Errorf("called active: %s; want at least 99%% of Healthy, and at most 15%% of Degraded and 30%% of Progressing", got)
+	heldOut := slices.DeleteFunc(samplesIn(t, "more.jsonl"), func(s sample) bool { return !s.isHeldOut() })
+	got := tallyOf(all, byAllRules)
+	t.Log("called active by all rules:", got)
+	t.Log("without the table:         ", tallyOf(all, byCommonRules))
+	t.Log("by the basic rules:        ", tallyOf(all, byBasicRules))
+	t.Log("held out, by all rules:    ", tallyOf(heldOut, byAllRules))
+	if got.percent("Healthy") < 98 || got.percent("Degraded") > 10 || got.percent("Progressing") > 20 {
+		t.Errorf("called active: %s; want at least 98%% of Healthy, and at most 10%% of Degraded and 20%% of Progressing", got)
 	}
-	if basic.active["Degraded"] != 188 || basic.active["Progressing"] != 126 {
+	if basic := tallyOf(samplesIn(t, "samples.jsonl"), byBasicRules); basic.active["Degraded"] != 188 || basic.active["Progressing"] != 126 {
 		t.Errorf("the basic rules call active: %s; they must stay at 188 Degraded and 126 Progressing", basic)
 	}
 }
