@@ -110,7 +110,7 @@ func (a *app) run(ctx context.Context, c cluster, queue applier.Applier, f *batc
 func (a *app) runWith(c cluster, f *batchFlags, run func(...applier.Option) (applier.Result, error)) (applier.Result, error) {
 	opts := []applier.Option{
 		applier.Set(f.set), applier.FieldManager(f.manager), applier.Conflicts(f.conflicts), applier.AllowEmpty(f.allowEmpty), applier.Timeout(f.timeout),
-		applier.NoPrune(f.noPrune), applier.RenderedInCluster(f.chart != ""),
+		applier.NoPrune(f.noPrune), applier.RenderedInCluster(f.hasReleaseValues),
 	}
 	opts = slices.Concat(a.commonOptions(c, f), opts, f.sharingOptions(), f.historyOptions(), f.lifecycleOptions(), f.planOptions())
 	for _, opt := range a.waitOptions(&f.waitFlags) {

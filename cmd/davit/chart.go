@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	jujuerrors "github.com/juju/errors"
 	"github.com/spf13/cobra"
@@ -20,6 +21,8 @@ import (
 type chartFlags struct {
 	chart    string
 	helmArgs []string
+	// hasReleaseValues is true once the chart has been rendered with knowledge of Helm's release.
+	hasReleaseValues bool
 }
 
 func (c *chartFlags) addChartFlag(cmd *cobra.Command) {
@@ -40,6 +43,8 @@ func (f *batchFlags) checkChart(cmd *cobra.Command) error {
 		return usageError("the name of the chart is empty")
 	case len(f.paths) > 0:
 		return usageError("give -f or --chart, and not both")
+	case hasFlag(f.helmArgs, "--no-hooks"):
+		return usageError("Helm's flag --no-hooks would make the set forget its hooks; --helm-hooks=false skips them")
 	case f.set == "":
 		return usageError("--chart needs --set, which names the release and keeps its values")
 	}
@@ -72,34 +77,42 @@ func (a *app) renderChart(ctx context.Context, c cluster, f *batchFlags) ([]reso
 		return nil, err
 	}
 	defer h.close()
-	args := splitHelmArguments(f.helmArgs)
-	values, err := h.values(ctx, c, args, slices.Contains(f.takeOver, "helm"))
+	run, args := &chartRun{app: a, flags: f, cluster: c, helm: h}, splitHelmArguments(f.helmArgs)
+	if run.isUpgrade, err = run.wouldUpgrade(ctx, nil); err != nil {
+		return nil, err
+	}
+	input, err := run.input(ctx, args)
 	if err != nil {
 		return nil, err
 	}
-	file, err := h.flagFor(values)
+	file, err := h.flagFor(input.values)
 	if err != nil {
 		return nil, err
 	}
 	// The flags come again after the merged values, since a number from a file is another type to a template.
-	run := &chartRun{app: a, flags: f, cluster: c, helm: h, args: append([]string{file}, args.rest...)}
+	run.args, f.hasReleaseValues = append([]string{file}, args.rest...), input.hasRelease
+	input.policies = f.reusePolicies(input.policies)
 	objects, err := run.objects(ctx)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case len(objects) == 0 && !f.allowEmpty:
-		return nil, fmt.Errorf("the chart %s has no objects with these values", f.chart)
-	case values != nil:
-		objects = append(objects, valuesSecret(f.set, values))
 	}
-	return objects, nil
+	if len(objects) == 0 && !f.allowEmpty {
+		return nil, fmt.Errorf("the chart %s has no objects with these values", f.chart)
+	}
+	secret := input.secret(f.set)
+	if slices.ContainsFunc(objects, isForwardOnly) { // Earlier values would take that object back at the next run.
+		secret.Value.Annotations = map[string]string{annotationPrefix + "forward-only": "true"}
+	}
+	return append(objects, secret), nil
+}
+
+func isForwardOnly(r resources.Resource) bool {
+	isSet, _ := strconv.ParseBool(valueOf(r).GetAnnotations()[annotationPrefix+"forward-only"])
+	return isSet
 }
 
 func (r *chartRun) objects(ctx context.Context) (objects []resources.Resource, err error) {
 	f := r.flags
-	if r.isUpgrade, err = r.wouldUpgrade(ctx, nil); err != nil {
-		return nil, err
-	}
 	rendered, err := r.render(ctx)
 	if err != nil {
 		return nil, err

@@ -105,7 +105,7 @@ type rendering struct {
 }
 
 // crdsFolder matches the path of a file in the folder crds of a chart or of a subchart.
-var crdsFolder = regexp.MustCompile(`^([^/]+/(charts/[^/]+/)*)?crds/`)
+var crdsFolder = regexp.MustCompile(`^[^/]+/(charts/[^/]+/)*crds/`)
 
 // render has Helm write its output to files. It then does not build the objects, which would fail for a kind that the chart has yet to install.
 func (h *helm) render(ctx context.Context, chart string, args []string, isUpgrade bool) (r rendering, err error) {

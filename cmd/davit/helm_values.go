@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	jujuerrors "github.com/juju/errors"
 	corev1 "k8s.io/api/core/v1"
@@ -18,12 +17,25 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// A set keeps the values of its chart in a Secret that is a member. So an undo or a rollback brings the earlier values back.
+// A set keeps the values and the policies of its chart in a Secret that is a member. So an undo or a rollback brings the earlier ones back.
 
-const valuesKey = "values.json"
+const valuesKey, policiesKey = "values.json", "policies.json"
 
-func valuesSecret(set string, values []byte) *resources.Object[*corev1.Secret] {
-	return resources.New(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "davit-set-" + set + ".values"}, Data: map[string][]byte{valuesKey: values}})
+// chartInput is what a run gives its chart, and the next one may reuse.
+type chartInput struct {
+	// values is JSON.
+	values   []byte
+	policies []string
+	// hasRelease is true if a record of Helm's has been found.
+	hasRelease bool
+}
+
+func (in chartInput) secret(set string) *resources.Object[*corev1.Secret] {
+	data := map[string][]byte{valuesKey: in.values}
+	if len(in.policies) > 0 {
+		data[policiesKey], _ = json.Marshal(in.policies) // Strings cannot fail.
+	}
+	return resources.New(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "davit-set-" + set + ".values"}, Data: data})
 }
 
 // helmArguments is what follows -- on the command line.
@@ -60,35 +72,39 @@ func splitHelmArguments(args []string) (split helmArguments) {
 	return split
 }
 
-// values returns the values of a run as JSON, or nil if it has none.
-func (h *helm) values(ctx context.Context, c cluster, args helmArguments, takesOver bool) (values []byte, err error) {
-	stored := valuesSecret(h.release, nil)
-	switch err := stored.Get(ctx, c.Client, resources.Namespace(c.namespace)); {
-	case args.resets:
-	case err == nil && (args.reuses || len(args.values) == 0):
-		values = stored.Value.Data[valuesKey]
-	case errors.Is(err, jujuerrors.NotFound) && takesOver:
-		if values, err = h.valuesOfRelease(ctx); err != nil {
-			return nil, err
+// input starts a take-over from the release's values, also when it is repeated. Any other run that gives no values reuses the set's.
+func (r *chartRun) input(ctx context.Context, args helmArguments) (in chartInput, err error) {
+	stored := chartInput{}.secret(r.flags.set)
+	readErr := stored.Get(ctx, r.cluster.Client, resources.Namespace(r.cluster.namespace))
+	isStored, reuses, takesOver := readErr == nil, args.reuses || len(args.values) == 0, slices.Contains(r.flags.takeOver, "helm")
+	if !isStored && !errors.Is(readErr, jujuerrors.NotFound) {
+		return in, fmt.Errorf("reading the set's values: %w", readErr)
+	}
+	if policies := stored.Value.Data[policiesKey]; policies != nil && json.Unmarshal(policies, &in.policies) != nil {
+		return in, fmt.Errorf("%s: its policies are damaged", stored.ID())
+	}
+	var release helmRelease
+	if takesOver || r.isUpgrade && !isStored {
+		if release, err = findHelmRelease(ctx, r.cluster, r.flags.set); err != nil {
+			return in, err
 		}
-	case err != nil && !errors.Is(err, jujuerrors.NotFound):
-		return nil, fmt.Errorf("reading the set's values: %w", err)
+	}
+	switch in.hasRelease = release.exists; {
+	case args.resets:
+	case reuses && isStored && (!release.exists || release.isRetired):
+		in.values = stored.Value.Data[valuesKey]
+	case release.exists && (takesOver || reuses):
+		in.values = release.values
+	case reuses && r.isUpgrade:
+		return in, fmt.Errorf("set %s was not made from a chart, so it has no values to reuse; give them after --, or --reset-values for the chart's own", r.flags.set)
 	}
 	if len(args.values) > 0 {
-		values, err = h.merge(ctx, values, args.values)
+		in.values, err = r.helm.merge(ctx, in.values, args.values)
 	}
-	if values = bytes.TrimSpace(values); slices.Contains([]string{"", "null", "{}"}, string(values)) {
-		return nil, err
+	if in.values = bytes.TrimSpace(in.values); slices.Contains([]string{"", "null"}, string(in.values)) {
+		in.values = []byte("{}")
 	}
-	return values, err
-}
-
-func (h *helm) valuesOfRelease(ctx context.Context) ([]byte, error) {
-	values, err := h.run(ctx, "get values", "--output=json", "--", h.release)
-	if failure, ok := errors.AsType[*helmError](err); ok && strings.Contains(failure.stderr, "release: not found") {
-		return nil, nil
-	}
-	return values, err
+	return in, err
 }
 
 // merge has Helm put its flags on top of some values, by a dry run of an empty chart. Only Helm knows all that they mean.

@@ -17,7 +17,26 @@ const annotationPrefix = "davit-k8s.github.io/"
 var policyKeys = []string{"after", "failed", "forward-only", "ignore", "keep", "ready", "restart", "shared", "step", "update", "wait"}
 
 // policyFlags is the flag that annotates objects whose manifests one cannot edit.
-type policyFlags struct{ policies []string }
+type policyFlags struct {
+	policies []string
+	// areReused is true if they are those of an earlier run, whose objects may have left the chart.
+	areReused bool
+}
+
+// noPolicy is the value of the flag that ends the policies which a set has stored.
+const noPolicy = "none"
+
+// reusePolicies takes the stored ones if the run gives none, and returns those that hold.
+func (p *policyFlags) reusePolicies(stored []string) []string {
+	if p.areReused = len(p.policies) == 0; p.areReused {
+		p.policies = stored
+	}
+	return p.patterns()
+}
+
+func (p *policyFlags) patterns() []string {
+	return slices.DeleteFunc(slices.Clone(p.policies), func(text string) bool { return text == noPolicy })
+}
 
 func (p *policyFlags) addPolicyFlag(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&p.policies, "policy", nil, "give objects an annotation of davit's, as `KIND[/NAME]:KEY=VALUE` where * matches any text; may be repeated")
@@ -46,7 +65,7 @@ func parsePolicy(text string) (p policyPattern, err error) {
 }
 
 func (p *policyFlags) checkPolicies() error {
-	for _, text := range p.policies {
+	for _, text := range p.patterns() {
 		if _, err := parsePolicy(text); err != nil {
 			return err
 		}
@@ -56,8 +75,11 @@ func (p *policyFlags) checkPolicies() error {
 
 // applyPolicies annotates the objects that each pattern matches. One that matches none would protect nothing, so it is an error.
 func (p *policyFlags) applyPolicies(ctx context.Context, c cluster, objects []resources.Resource) error {
-	for _, text := range p.policies {
-		pattern, _ := parsePolicy(text) // It has been checked.
+	for _, text := range p.patterns() {
+		pattern, err := parsePolicy(text)
+		if err != nil {
+			return err
+		}
 		matching := pattern.among(objects)
 		if len(matching) == 0 { // Only the server knows plurals and short names.
 			if named, err := resources.Lookup(ctx, c.Client, pattern.kind, "any"); err == nil {
@@ -65,7 +87,7 @@ func (p *policyFlags) applyPolicies(ctx context.Context, c cluster, objects []re
 			}
 			matching = pattern.among(objects)
 		}
-		if len(matching) == 0 {
+		if len(matching) == 0 && !p.areReused {
 			return fmt.Errorf("the policy %q matches no object", text)
 		}
 		for _, r := range matching {

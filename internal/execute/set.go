@@ -122,6 +122,7 @@ func (k setKeeper) commit(ctx context.Context, _ plan.Operation, _ []*item) erro
 		j, err := k.encode(hooks.Head, hooks.Declared, nil)
 		if e.Reporter.Warn(err); err == nil {
 			parent.Hooks = e.Set.StoreHooks(ctx, hooks.Declared.Digest, j, parent.Owners)
+			parent.Hooks.AreOwed = hooks.AreOwed
 		}
 	}
 	var cause string

@@ -16,7 +16,7 @@ import (
 
 // guardHelmSecrets keeps a password that a chart looks up from being replaced by a new random one.
 func guardHelmSecrets(d *Draft) {
-	if len(d.helm.sizes) == 0 || d.IsRenderedInCluster || d.AllowDataLoss || d.plan.Continues {
+	if len(d.helm.sizes) == 0 || d.IsRenderedInCluster && d.helm.release == d.namesake() || d.AllowDataLoss || d.plan.Continues {
 		return
 	}
 	for _, s := range d.where(func(s *subject) bool { return s.ID.Is("Secret") && s.Live != nil && !s.IsRepeat }) {
@@ -30,7 +30,7 @@ func guardHelmSecrets(d *Draft) {
 		before := tree.Map(s.Live, "data")
 		lost := where(slices.Sorted(maps.Keys(before)), func(key string) bool { return before[key] != "" && before[key] != tree.At(after, "data", key) })
 		if len(lost) > 0 {
-			d.refuse(s, fmt.Errorf("%w: the take-over would change or drop the value of %s, which a chart that is rendered without the cluster cannot look up; --chart renders it with the cluster",
+			d.refuse(s, fmt.Errorf("%w: the take-over would change or drop the value of %s, which a chart that is rendered without the cluster cannot look up; --chart renders it with the cluster and with the values of the release that has the set's name",
 				errkind.ErrHoldsData, errkind.SomeOf(lost)))
 		}
 	}

@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/meta"
@@ -18,6 +19,8 @@ type StoredHooks struct {
 	Head openrun.Head
 	// Declared has a delete for each object that a hook may have made, and that no later run of the set makes again.
 	Declared openrun.Declared
+	// AreOwed is as in [set.Hooks].
+	AreOwed bool
 }
 
 // mostFormerHooks bounds the names that are kept of hooks which are no longer declared. Some charts give one a new name each time.
@@ -69,7 +72,15 @@ func findChangedHooks(d *Draft) {
 	differs := func(s *subject) bool {
 		return s.isDeclaredHook() && s.hook.RunsIn(operation(d)) && (s.isMember || saysNothing) && differsFromLive(d, s)
 	}
-	d.hooks.haveChanged = d.hooks.haveChanged || d.has(differs)
+	d.hooks.haveChanged = d.hooks.haveChanged || stored.AreOwed && d.Replay == nil && d.HelmHooks || d.has(differs)
+}
+
+// refusePartWithOtherHooks keeps the delete of a set from running an outdated hook. A part does not know which others to store beside its own.
+func refusePartWithOtherHooks(d *Draft) {
+	isForDelete := func(s *subject) bool { return s.isDeclaredHook() && s.hook.RunsIn(policy.Uninstall) }
+	if d.isPart && d.has(isForDelete) && sealOfHooks(d).Digest != d.facts.Set.Hooks.Digest {
+		d.refuse(d.where(isForDelete)[0], errkind.NotValid("the set has stored other hooks for its delete, and only a run of the whole set changes those"))
+	}
 }
 
 func differsFromLive(d *Draft, s *subject) bool {
@@ -123,6 +134,7 @@ func storeHooks(d *Draft) {
 	seal := sealOfHooks(d)
 	declared.Digest, declared.Seal = seal.Digest, seal.Seal
 	r.Hooks = &StoredHooks{Declared: declared, Head: openrun.Head{Seal: seal.Seal}}
+	r.Hooks.AreOwed = d.Replay != nil && d.has(func(s *subject) bool { return s.isStoredWhole() && s.hook.RunsIn(policy.Upgrade) && s.Verb != RunHook })
 	r.Hooks.Head.Settings.Declaring.Policies = d.Declaring.Policies
 }
 

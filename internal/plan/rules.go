@@ -76,6 +76,7 @@ var rules = []rule{
 
 	// What depends on whether anything changes.
 	{askForSealOfHooks, findChangedHooks},
+	{nil, refusePartWithOtherHooks},
 	{askForNoOps, acceptNoOps},
 	{nil, scheduleHooks},
 	{nil, resolveAfterHooks},

@@ -20,6 +20,8 @@ type Hooks struct {
 	Digest string `json:"digest"`
 	// Parcel holds their declarations in the format of a journal. It is nil if that could not be stored.
 	Parcel *parcel.Address `json:"parcel,omitempty"`
+	// AreOwed is true if a rollback has brought back upgrade hooks, which have not run since.
+	AreOwed bool `json:"owed,omitempty"`
 }
 
 // storedHooks is version 1 of the format.

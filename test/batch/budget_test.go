@@ -44,7 +44,7 @@ func TestTenStoriesKeepToTheirRequests(t *testing.T) {
 		"roll back": {both, func(t *testing.T, s *Story) {
 			_, err := applier.Rollback(t.Context(), s.Davit, "app", 0, applier.Namespace(s.Namespace))
 			Must(t, err)
-		}, 27, 18, 12},
+		}, 28, 18, 12},
 		"sync without a set": {apply(v1), func(t *testing.T, s *Story) {
 			queue := applier.New()
 			applier.Sync(queue, s.Read(v1), s.Read(v2))
@@ -54,7 +54,7 @@ func TestTenStoriesKeepToTheirRequests(t *testing.T) {
 		"delete a set": {both, func(t *testing.T, s *Story) {
 			_, err := s.Run(applier.New(), app, applier.DeleteSet(true))
 			Must(t, err)
-		}, 16, 23, 16},
+		}, 17, 23, 16},
 		"disown a set": {both, func(t *testing.T, s *Story) {
 			_, err := applier.Disown(t.Context(), s.Davit, "app", "kubectl", applier.Namespace(s.Namespace))
 			Must(t, err)

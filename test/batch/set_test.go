@@ -162,7 +162,7 @@ func TestASetThatBringsItsOwnNamespace(t *testing.T) {
 	_, err = s.Run(applier.New(), app, home, applier.DeleteSet(true), applier.Wait(true))
 	Must(t, err)
 	var deleted []string
-	for _, r := range s.Via.Writes().Where(func(r proxy.Request) bool { return r.Verb == "delete" }) {
+	for _, r := range s.Via.Writes().Where(func(r proxy.Request) bool { return r.Verb == "delete" && !r.IsDryRun() }) {
 		deleted = append(deleted, r.Resource)
 	}
 	Same(t, "deletes", deleted, []string{"configmaps", "leases", "namespaces", "configmaps", "secrets"})
@@ -261,7 +261,7 @@ func TestADryRunChangesNothing(t *testing.T) {
 		"changed": resources.Configured, "same": resources.Unchanged, "left": resources.Deleted, "inside": resources.Created,
 		"custom": resources.Created, s.Namespace + "-own": resources.Created, "gadgets." + s.Namespace + ".test": resources.Created,
 	})
-	_, err = s.Try(refused, applier.DryRun(true))
+	_, err = s.Try(Workload("Deployment", "refused", "replicas: -1", ""), applier.DryRun(true))
 	Mentions(t, err, "spec.replicas")
 	Same(t, "writes", s.Via.Requests().Where(IsRealWrite).String(), "")
 	Same(t, "members", members(s), was)

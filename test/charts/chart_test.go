@@ -116,3 +116,43 @@ func TestAnEmptyPipeGetsNoHintToPrune(t *testing.T) {
 	s := begin(t)
 	Same(t, "it hints", strings.Contains(s.run(1, "davit apply --set shop -f -", "no objects"), "--allow-empty"), false)
 }
+
+func TestATakeOverKeepsTheValuesThatAreDeployed(t *testing.T) {
+	s := begin(t)
+	s.run(0, "helm install shop ./chart --set level=good")
+	s.run(1, "helm upgrade shop ./chart --set level=failed --set migration=crash")
+	for range 2 {
+		s.run(0, takeOver+" -- --set limit=2")
+		s.Expect("configmap/settings", "{.data.level} {.data.limit}", "good 2")
+	}
+	s.run(0, "davit disown --set shop --to helm")
+	s.run(0, "helm upgrade --install shop ./chart --take-ownership --no-hooks --set level=newer")
+	s.run(0, takeOver)
+	s.Expect("configmap/settings", "{.data.level}", "newer")
+}
+
+func TestAChartDoesNotGuessTheValuesOfASetFromFiles(t *testing.T) {
+	s := begin(t)
+	s.run(0, "helm install other ./chart --set level=good")
+	s.refuses("", takeOver+" -- --set random=true", "password", "the release that has the set's name")
+
+	s.runWith(s.run(0, "helm get manifest other"), 0, "davit apply --set other --take-over helm -f -")
+	s.run(0, "davit apply --set other --chart ./chart")
+	s.Expect("configmap/settings", "{.data.level}", "good")
+
+	s.runWith(ConfigMap("plain", ""), 0, "davit apply --set plain -f -")
+	s.refuses("", "davit apply --set plain --chart ./chart", "no values to reuse")
+}
+
+func TestPoliciesAreReusedAndValuesFollowAForwardOnlyObject(t *testing.T) {
+	s := begin(t)
+	s.run(0, apply+" --policy cm/settings:forward-only=true --policy deploy:keep=true -- --set level=old")
+	s.run(0, apply+" -- --set level=new --set cache=true")
+	s.run(0, "davit rollback --set shop")
+	s.run(0, apply)
+	s.Expect("configmap/settings", "{.data.level}", "new")
+	s.run(2, apply+" -- --no-hooks", "--helm-hooks=false")
+	s.run(0, "davit delete --set shop --dry-run", "web kept")
+	s.run(0, apply+" --policy none")
+	s.run(0, "davit delete --set shop --dry-run", "web deleted")
+}

@@ -126,3 +126,24 @@ func TestAResultListsEachHookOnceInItsOrder(t *testing.T) {
 	}
 	Same(t, "the items", names, []string{"first", "twice", "stays", "check", "last"})
 }
+
+func TestAHookThatARollbackHasNotRunIsStillOwed(t *testing.T) {
+	s := begin(t)
+	release := func(value string) string {
+		return Join(stays, hook(secret("access", value), "pre-install,pre-upgrade"))
+	}
+	s.applies(release("a"), applier.History(5))
+	s.applies(release("b"))
+	s.run(0, "davit rollback --set app")
+	s.run(0, "davit diff --set app")
+	s.applies(release("a"))
+	s.Expect("secret/access", "{.data.password}", "YQ==")
+}
+
+func TestAPartDoesNotLeaveADeleteHookOutdated(t *testing.T) {
+	s := begin(t)
+	release := func(tag string) string { return Join(stays, hook(job("drain", tag), "pre-delete")) }
+	s.applies(release("v1"))
+	s.applies(release("v1"), applier.NoPrune(true))
+	s.refuses("---\n"+release("v2"), "davit apply --set app --no-prune -f -", "drain", "the whole set")
+}

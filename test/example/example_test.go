@@ -28,7 +28,9 @@ const (
 	info, debug        = `"settings": {"LEVEL": "info"}, "units": 3`, `"settings": {"LEVEL": "debug"}`
 )
 
-func TestMain(m *testing.M) { harness.Main(m, harness.Options{Nodes: 2, Backoff: time.Second}) }
+func TestMain(m *testing.M) {
+	harness.Main(m, harness.Options{Nodes: 2, Volumes: 5, Backoff: time.Second})
+}
 
 func TestOrchestrator(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "orchestrator")

@@ -37,6 +37,8 @@ type Options struct {
 	Nodes int
 	// Backoff sets the pace of failing pods; see [nodes.Options]. The default is the kubelet's.
 	Backoff time.Duration
+	// Volumes is the number of PersistentVolumes with no class, which claims with none bind to.
+	Volumes int
 	// Plane is passed to [controlplane.Start].
 	Plane controlplane.Options
 }
@@ -76,6 +78,9 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	plane, err := controlplane.Start(ctx, options.Plane)
 	if err != nil {
 		return nil, err
+	}
+	if err := addVolumes(ctx, plane.Config(), options.Volumes); err != nil {
+		return nil, errors.Join(err, plane.Stop())
 	}
 	simulator, err := nodes.Start(ctx, plane.Config(), nodes.Options{Count: options.Nodes, Backoff: options.Backoff})
 	if err != nil {

@@ -18,6 +18,7 @@ import (
 func main() {
 	var options harness.Options
 	flag.IntVar(&options.Nodes, "nodes", 3, "number of simulated nodes")
+	flag.IntVar(&options.Volumes, "volumes", 10, "number of volumes for claims that name no class")
 	flag.BoolVar(&options.Plane.NoControllers, "no-controllers", false, "run only etcd and the API server")
 	installOnly := flag.Bool("install", false, "install the programs, print their folder and exit")
 	flag.Parse()
