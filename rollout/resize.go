@@ -103,7 +103,7 @@ func (c *call) canResize(ctx context.Context) (bool, error) {
 		return err
 	})
 	switch {
-	case apierrors.IsNotFound(err): // the fake, unless it is told otherwise
+	case apierrors.IsNotFound(err) && !kube.New(c.client, kube.Options{}).Real(): // the fake, unless it is told otherwise
 		return false, nil
 	case err != nil:
 		return false, fmt.Errorf("asking whether pods can be resized: %w", err)

@@ -55,6 +55,9 @@ func isBrokenLink(err error) bool {
 	if timedOut(err) || errors.Is(err, context.Canceled) || errors.As(err, &dns) && dns.IsNotFound {
 		return false
 	}
+	if errors.Is(err, errStrayNotFound) {
+		return true
+	}
 	if errors.As(err, &op) {
 		return op.Op != "remote error" // a TLS alert
 	}

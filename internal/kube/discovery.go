@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -103,7 +104,7 @@ func (a *API) versions(ctx context.Context, group string) ([]string, error) {
 	if err := meta.CheckName(group); err != nil {
 		return nil, err
 	}
-	found, err := document[metav1.APIGroup](ctx, a, "/apis/"+group)
+	found, err := document[metav1.APIGroup](ctx, a, schema.GroupVersion{Group: group})
 	return versionsOf(found), err
 }
 
@@ -131,7 +132,7 @@ func (a *API) resources(ctx context.Context, gv schema.GroupVersion) ([]Resource
 	if err := meta.CheckName(gv.Group, gv.Version); err != nil {
 		return nil, err
 	}
-	list, err := document[metav1.APIResourceList](ctx, a, groupPath(gv))
+	list, err := document[metav1.APIResourceList](ctx, a, gv)
 	if err != nil {
 		return nil, fmt.Errorf("discovering %s: %w", printable.Escape(gv.String()), err)
 	}
@@ -146,20 +147,28 @@ func (a *API) resources(ctx context.Context, gv schema.GroupVersion) ([]Resource
 	return found, nil
 }
 
-// document reads a discovery document. One that does not exist is empty.
-func document[T any](ctx context.Context, a *API, path string) (T, error) {
+// document reads the discovery document of a version, of a group if gv has no version, or of all groups if
+// gv is empty. One that does not exist is empty.
+func document[T any](ctx context.Context, a *API, gv schema.GroupVersion) (T, error) {
 	var doc T
 	body, err := read(ctx, a, meta.Ref{}, func() ([]byte, error) {
-		body, _, err := exchange(ctx, newRequest(a.rest, http.MethodGet, path))
+		body, _, err := exchange(ctx, newRequest(a.rest, http.MethodGet, documentPath(gv)))
+		if apierrors.IsNotFound(err) {
+			return []byte("{}"), a.confirmUnlisted(ctx, gv)
+		}
 		return body, err
 	})
-	switch {
-	case apierrors.IsNotFound(err):
-		return doc, nil
-	case err == nil && json.Unmarshal(body, &doc) != nil:
+	if err == nil && json.Unmarshal(body, &doc) != nil {
 		return doc, errNotKubernetes
 	}
 	return doc, err
+}
+
+func documentPath(gv schema.GroupVersion) string {
+	if gv.Version == "" {
+		return path.Join(groupsPath, gv.Group)
+	}
+	return groupPath(gv)
 }
 
 // Resources lists each kind that the server has, once, in its preferred
@@ -179,7 +188,7 @@ func (a *API) allResources(ctx context.Context) ([]Resource, error) {
 	if !a.Real() {
 		return a.resourcesOfFake(), nil
 	}
-	groups, err := document[metav1.APIGroupList](ctx, a, "/apis")
+	groups, err := document[metav1.APIGroupList](ctx, a, schema.GroupVersion{})
 	if err != nil {
 		return nil, err
 	}

@@ -75,7 +75,7 @@ func IsRace(err error) bool {
 // MayHaveLanded reports whether a write that failed with err may have been stored all the same.
 func MayHaveLanded(err error) bool {
 	if code := StatusOf(err).Code; code != 0 {
-		return code >= http.StatusInternalServerError && faultOf(err) != notReady
+		return code >= http.StatusInternalServerError && (faultOf(err) != notReady || isFailedConversion(err))
 	}
 	var op *net.OpError
 	if _, unsent := errors.AsType[*notSent](err); unsent || errors.As(err, &op) && op.Op == "dial" {

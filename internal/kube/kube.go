@@ -268,11 +268,7 @@ func send[T any](ctx context.Context, a *API, ref meta.Ref, request func() (T, e
 	a.session.pace.leave(err)
 	a.session.note(err)
 	if a.HasDiscovery() && ref.Resource != "" && isUnserved(err) {
-		if a.session.serving.servedWithin(ref.Kind, servingLag, a.clock.Now()) {
-			return none, errChanging(ref.GroupVersionKind) // This request has reached another API server.
-		}
-		a.served.forget(ref.GroupVersion())
-		return none, a.unserved(ctx, ref.GroupVersionKind)
+		return none, a.explainUnserved(ctx, ref.Kind)
 	}
 	return result, Classify(err)
 }

@@ -133,6 +133,9 @@ func (b restBackend) list(ctx context.Context, ref meta.Ref, opts metav1.ListOpt
 		b.lossy.Store(ref.Kind, true)
 		a, err = b.answer(ctx, b.listRequest(ref, opts))
 	}
+	if b.onlyMetadata && mayRefuseMetadata(err) {
+		a, err = b.answer(ctx, b.listRequest(ref, opts))
+	}
 	if err != nil {
 		return Page{}, err
 	}

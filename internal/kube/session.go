@@ -37,7 +37,7 @@ func (s *Session) note(err error) {
 	if err == nil {
 		s.succeeded.Add(1)
 	}
-	if err == nil || errors.As(err, &status) {
+	if err == nil || errors.As(err, &status) && !isUnserved(err) {
 		s.reached.Store(true)
 	}
 }

@@ -31,7 +31,7 @@ func faultOf(err error) fault {
 	case code == http.StatusConflict && status.Details.Kind == "resourcequotas" && says(message, "the object has been modified"):
 		return contended
 	case code == http.StatusForbidden && says(message, "status unknown for quota", `serviceaccount "default" not found`),
-		code == http.StatusInternalServerError && says(message, "failed calling webhook", "conversion webhook for"):
+		code == http.StatusInternalServerError && says(message, "failed calling webhook"), isFailedConversion(err):
 		return notReady
 	case code == http.StatusInternalServerError && says(message, "admission webhook", "request is too large", "larger than max"):
 		return permanent
@@ -41,6 +41,12 @@ func faultOf(err error) fault {
 		return brokenLink
 	}
 	return permanent
+}
+
+// isFailedConversion reports whether a conversion webhook has failed. The server converts its answer too, after it has stored a write.
+func isFailedConversion(err error) bool {
+	status := StatusOf(err)
+	return status.Code == http.StatusInternalServerError && says(status.Message, "conversion webhook for")
 }
 
 var refusals = [...]struct {
@@ -74,11 +80,10 @@ func RefuserOf(err error) errkind.Refuser {
 }
 
 // isUnserved tells the 404 for a path that no handler has from the 404 for an
-// absent object, which names the object.
+// absent object, which names the object. Admission may refuse with any code.
 func isUnserved(err error) bool {
 	status := StatusOf(err)
-	return status.Code == http.StatusNotFound && status.Details.Name == "" &&
-		(apierrors.IsUnexpectedServerError(err) || status.Message == "the server could not find the requested resource")
+	return status.Code == http.StatusNotFound && status.Details.Name == "" && RefuserOf(err) != errkind.ByAdmission
 }
 
 // IsGone tells the 404 for the object at ref from one for something that it refers to.
