@@ -10,10 +10,11 @@ import (
 
 // ChangedByOthers returns the fields that someone other than manager has changed between two states of an
 // object that follow each other, and those writers where managedFields names them. An empty manager stands for every
-// one that has a record on the object. What a controller writes through the status subresource does not count.
+// one that has a record on the object. What a controller writes through the status subresource does not count, and
+// neither does what happens to an object on its way out, such as the finalizer of its delete.
 func ChangedByOthers(before, after tree.Object, manager string) (fields, managers []string) {
 	changes := Changes(before, after)
-	if len(changes) == 0 {
+	if len(changes) == 0 || tree.Terminating(after) {
 		return nil, nil
 	}
 	isOwn := func(e *managed.Entry) bool {
@@ -22,7 +23,8 @@ func ChangedByOthers(before, after tree.Object, manager string) (fields, manager
 	entries := managed.Of(after)
 	isOthers := func(e *managed.Entry) bool { return !isOwn(e) && !e.IsStatus() }
 	// A removal, or a default that the server has added, names no writer. It goes with the rest of the write.
-	isOwnWrite := hasNewRecord(before, after, manager) ||
+	isOwnRecreate := tree.UID(before) != tree.UID(after) && slices.ContainsFunc(entries, isOwn)
+	isOwnWrite := isOwnRecreate || hasNewRecord(before, after, manager) ||
 		slices.ContainsFunc(changes, func(c Change) bool { return slices.ContainsFunc(c.writers(entries), isOwn) })
 	var others managed.Entries
 	for _, c := range changes {

@@ -238,3 +238,23 @@ func TestStatusWatchPrintsEachEventUntilItIsInterrupted(t *testing.T) {
 		})
 	}
 }
+
+func TestWatchTakesNoRecreateByTheSetForDrift(t *testing.T) {
+	t.Parallel()
+	s, set := newCached(t), applier.Set("shop")
+	job := "{apiVersion: batch/v1, kind: Job, metadata: {name: work, annotations: {davit-k8s.github.io/update: always}}, " +
+		"spec: {template: {spec: {restartPolicy: Never, " + Container("") + "}}}}"
+	release := func() string {
+		_, err := s.Try(Join(ConfigMap("a", "k: one"), job), set)
+		Must(t, err)
+		return s.Field("job/work", "{.metadata.uid}")
+	}
+	first := release()
+	w := watchSet(t, s.Davit, s.Namespace)
+	w.expect("found ConfigMap a", "found Job work")
+	Same(t, "the Job is new", release() != first, true)
+
+	// Events of one kind keep their order, so drift from the recreate would come no later than this.
+	s.Edit("job/work", "{metadata: {labels: {seen: 'yes'}}}")
+	w.expect("changed Job work metadata.labels.seen " + Other)
+}
