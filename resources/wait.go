@@ -26,7 +26,9 @@ import (
 //
 // Success does not always mean active. What can never finish but is not at
 // fault, such as outdated pods under OnDelete or a partition, ends its wait with
-// a report that says so and has a cause of [status.ClassHeld].
+// a report that says so and has a cause of [status.ClassHeld]. For a value
+// that has been applied, only a hold that it declares counts, and the wait goes
+// on until any other is lifted.
 //
 // The resources of this package share one watch per kind and namespace. So does a type that embeds one, and
 // a [Wrapper], whose ComputeStatus has the last word on each report. Any other [Resource] is asked through its

@@ -124,7 +124,9 @@ func (w *waitCall) targetOf(ctx context.Context, i int, c core, o *wait.Options)
 		return wait.Target{}, c.named(ref, err)
 	}
 	o.Observer.API, w.ids[i] = api, idOf(ref)
-	return c.target(ref, w.untilGone), nil
+	target := c.target(ref, w.untilGone)
+	target.Expected = run.From(ctx).Expected[ref.ID()]
+	return target, nil
 }
 
 // askedTarget is for a resource of another package, whose ComputeStatus has the last word. Where it wraps
@@ -166,7 +168,9 @@ func (c core) target(ref meta.Ref, untilGone bool) wait.Target {
 		return t
 	}
 	isJob := ref.Group == batchv1.GroupName && ref.Kind.Kind == "Job"
-	t.UID = c.value.GetUID()
+	if t.UID = c.value.GetUID(); c.last != nil {
+		t.Intent = c.last.intent
+	}
 	t.Expires = isJob && c.last != nil && tree.At(c.last.answer, "spec", "ttlSecondsAfterFinished") != nil
 	if d := c.deleted; untilGone && d != nil && d.after == c.last && d.id == c.id() {
 		t.UID, t.Deleted = d.uid, true
@@ -179,6 +183,9 @@ func (w *waitCall) progressOf(i int, state wait.State) Progress {
 }
 
 func (w *waitCall) errorOf(ctx context.Context, states []wait.State, err error) error {
+	if overruled, ok := errors.AsType[*wait.OverruledError](err); ok {
+		return named(w.ids[overruled.Target], nil, overruled.Conflict)
+	}
 	var unfinished, stuck []Progress
 	var kinds []error
 	for i, state := range states {

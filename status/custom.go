@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/davit-k8s/davit/internal/hold"
 )
 
 // custom judges a custom resource by the habits that operators share.
@@ -150,16 +152,8 @@ func isBlank(value any) bool {
 	return value == nil || value == "" || value == int64(0) || value == float64(0)
 }
 
-// suspensionSwitches are the fields of a spec that halt a controller when true.
-func suspensionSwitches() [][]string {
-	return [][]string{
-		{"spec", "suspend"}, {"spec", "suspended"}, {"spec", "paused"}, {"spec", "pause"}, {"spec", "stopped"},
-		{"spec", "hibernate"}, {"spec", "hibernation", "enabled"}, {"spec", "runPolicy", "suspend"},
-	}
-}
-
 func suspendedBySpec(obj *unstructured.Unstructured) (finding, bool) {
-	for _, path := range suspensionSwitches() {
+	for _, path := range hold.Switches() {
 		if valueAt(obj.Object, path...) == true {
 			return outdated("Suspended", strings.Join(path, ".")+" is true", true), true
 		}
@@ -170,5 +164,5 @@ func suspendedBySpec(obj *unstructured.Unstructured) (finding, bool) {
 // resumedBySpec reports whether the spec says not to be suspended. A status
 // that says otherwise is then out of date, or tells of a pause that will pass.
 func resumedBySpec(obj *unstructured.Unstructured) bool {
-	return slices.ContainsFunc(suspensionSwitches(), func(path []string) bool { return valueAt(obj.Object, path...) == false })
+	return slices.ContainsFunc(hold.Switches(), func(path []string) bool { return valueAt(obj.Object, path...) == false })
 }

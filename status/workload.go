@@ -54,11 +54,28 @@ func (s *scene) judgeReplicas(r replicas, findings ...finding) Report {
 	if r.complete {
 		return s.confirm(r)
 	}
-	findings = slices.Concat(findings, s.podsFindings(filter(r.current, isLive)), s.podsFindings(unreplaced(r)))
+	findings = slices.Concat(s.unlessOldPodsFail(r, findings), s.podsFindings(filter(r.current, isLive)), s.podsFindings(unreplaced(r)))
 	if len(findings) == 0 {
 		findings = s.lull(r)
 	}
 	return explain(r.String(), findings...)
+}
+
+// unlessOldPodsFail takes back a hold while a pod that it leaves in place is unwell, and says what is wrong
+// with that pod. No rollout is going to replace it. A pod on a node that is down is not at fault.
+func (s *scene) unlessOldPodsFail(r replicas, findings []finding) []finding {
+	held := slices.IndexFunc(findings, func(f finding) bool { return f.class == ClassHeld })
+	if held < 0 {
+		return findings
+	}
+	unwell := filter(r.old, func(pod *corev1.Pod) bool {
+		_, isNodeDown := s.nodeDown(NodeOf(pod))
+		return isLive(pod) && !isNodeDown && (!isReady(pod) || len(s.containerFindings(pod)) > 0)
+	})
+	if len(unwell) > 0 {
+		findings[held].class = ""
+	}
+	return append(findings, s.podsFindings(unwell)...)
 }
 
 // confirm checks counters that say all is well against the pods, which the

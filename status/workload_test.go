@@ -62,7 +62,7 @@ func TestDaemonSet(t *testing.T) {
 		{"another owner's pod", [4]int32{1, 1, 1, 0}, nil, pods{pod("x", &metav1.ObjectMeta{Name: "ds", UID: "other"}, crashing, revision("new"))}, nil, is(status.Waiting, "")},
 		{"a kubelet's refusal", [4]int32{1, 1, 1, 0}, nil, pods{cur("a", failed("SysctlForbidden", "kernel.x"))}, nil, is(status.Blocked, status.ClassAdmission, "kernel.x")},
 		{"OnDelete at rest", [4]int32{2, 2, 1, 2}, onDelete, pods{old("a", ready), cur("b", ready)}, nil, is(status.Waiting, status.ClassHeld, "OnDelete")},
-		{"OnDelete with a broken old pod", [4]int32{1, 1, 0, 0}, onDelete, pods{old("a", crashing)}, nil, is(status.Waiting, status.ClassHeld, "!boom")},
+		{"OnDelete with a broken old pod", [4]int32{1, 1, 0, 0}, onDelete, pods{old("a", crashing)}, nil, is(status.Error, status.ClassCrash, "boom")},
 		{"OnDelete with a new pod starting", [4]int32{2, 2, 1, 1}, onDelete, pods{old("a", ready), cur("b")}, nil, is(status.Waiting, "", "OnDelete")},
 		{"OnDelete with a new pod crashing", [4]int32{2, 2, 1, 1}, onDelete, pods{old("a", ready), cur("b", crashing)}, nil, is(status.Error, status.ClassCrash)},
 		{"OnDelete right after create", [4]int32{2, 0, 0, 0}, onDelete, nil, nil, is(status.Waiting, "", "!OnDelete")},

@@ -43,7 +43,7 @@ func (w waiter) wait(ctx context.Context, wait waitFunc, items []*item, more ...
 	if !items[0].planned.IsDelete() {
 		w.run.readSecrets(ctx, items)
 	}
-	reports, err := wait(w.context(ctx), w.run.Client, awaited, append(opts, more...)...)
+	reports, err := wait(w.context(ctx, w.expected()), w.run.Client, awaited, append(opts, more...)...)
 	w.run.Reporter.locked(func() {
 		for i, report := range reports {
 			items[i].Report = report
@@ -57,9 +57,9 @@ func (w waiter) options(onProgress resources.OnProgress) []resources.WaitOption 
 	return slices.Concat(own, optionsOfType[resources.WaitOption](w.run.Applies), w.run.Waits)
 }
 
-// context tells a wait which failures are older than the run, and which values must not show in a log.
-func (w waiter) context(ctx context.Context) context.Context {
-	return run.With(ctx, run.Run{Began: w.run.began, Secrets: w.run.secrets(), Look: lookIn(ctx)})
+// context tells a wait which failures are older than the run, what the run expects, and which values must not show in a log.
+func (w waiter) context(ctx context.Context, expected map[meta.ID]run.Expected) context.Context {
+	return run.With(ctx, run.Run{Began: w.run.began, Secrets: w.run.secrets(), Look: lookIn(ctx), Expected: expected})
 }
 
 // unblock replaces the pods that hold up a rollout, once its report names one.
@@ -76,7 +76,11 @@ func (w waiter) unblock(ctx context.Context, it *item, report status.Report) {
 // awaitActive leaves out the Jobs that were seen to succeed, since a time to live may have removed them by now.
 func (w waiter) awaitActive(ctx context.Context, _ plan.Operation, items []*item) error {
 	w.run.Reporter.locked(func() { items = where(items, func(it *item) bool { return !it.isOpen || !it.planned.MayExpire }) })
-	return w.wait(ctx, resources.WaitActive, items)
+	outside, err := w.scaledOutside(ctx, items)
+	if err != nil {
+		return err
+	}
+	return w.wait(ctx, resources.WaitActive, append(items, outside...))
 }
 
 // awaitMended lets the run go on if it has not touched the workloads that still fail. An undo could not mend those.
@@ -157,7 +161,7 @@ func (w waiter) awaitRestored(ctx context.Context) {
 	}
 	e.began = e.API.Clock().Now() // The release's failures last until its pods have been tried again.
 	opts := w.options(func(p resources.Progress) { w.unblock(ctx, items[p.Index], p.Report) })
-	_, err := resources.WaitActive(w.context(ctx), e.Client, awaited, append(opts, resources.Timeout(e.UndoTimeout), resources.Logs(0))...)
+	_, err := resources.WaitActive(w.context(ctx, nil), e.Client, awaited, append(opts, resources.Timeout(e.UndoTimeout), resources.Logs(0))...)
 	failed, ok := errors.AsType[*resources.WaitError](err)
 	if !ok && err != nil {
 		e.Reporter.Warn(fmt.Errorf("undone, but not known to be active again: %w", err))

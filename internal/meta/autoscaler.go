@@ -23,6 +23,16 @@ func Scales(obj tree.Object, id ID) bool {
 	return false
 }
 
+// ScaledByHPA returns the target of obj, if that is a HorizontalPodAutoscaler.
+func ScaledByHPA(obj tree.Object) (target ID, isHPA bool) {
+	if tree.GVK(obj).GroupKind() != (schema.GroupKind{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}) {
+		return ID{}, false
+	}
+	reference := tree.Map(obj, "spec", "scaleTargetRef")
+	kind := tree.GVK(reference)
+	return ID{Group: kind.Group, Kind: kind.Kind, Namespace: tree.Namespace(obj), Name: tree.String(reference, "name")}, true
+}
+
 // IsScalable reports whether a kind is a built-in one that has the scale subresource.
 func IsScalable(kind schema.GroupKind) bool {
 	switch kind.String() {

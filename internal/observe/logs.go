@@ -9,6 +9,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/kube"
@@ -102,9 +104,36 @@ func (l *LogReader) Fill(ctx context.Context, seen []Observation) {
 }
 
 // Read returns the end of a run's log without the values of its pod's own Secrets. Pass it through [LogReader.Present].
+//
+// The kubelet knows only the current run and the previous one. The container may have restarted since it was
+// seen, and the kubelet may have removed either run. So the other one is read where the first will not do.
 func (l *LogReader) Read(ctx context.Context, run Run) (string, error) {
 	ctx, cancel := context.WithTimeout(kube.Quiet(ctx), logTime)
 	defer cancel()
+	text, err := l.readOne(ctx, run)
+	if apierrors.IsForbidden(err) || IsUnanswered(err) || text != "" && (run.Previous || !l.hasRestarted(ctx, run)) {
+		return text, err
+	}
+	run.Previous = !run.Previous
+	if other, otherErr := l.readOne(ctx, run); other != "" {
+		return other, otherErr
+	}
+	return text, err
+}
+
+// hasRestarted reports whether a container is known to have left a run behind. It lists, which is the right that a wait has.
+func (l *LogReader) hasRestarted(ctx context.Context, run Run) bool {
+	if run.Spec != nil && run.Spec.RestartPolicy == corev1.RestartPolicyNever {
+		return false
+	}
+	pods, err := l.Client.CoreV1().Pods(run.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + run.Pod})
+	isLater := func(c corev1.ContainerStatus) bool { return c.Name == run.Container && c.RestartCount > run.Number }
+	return err == nil && slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
+		return pod.Name == run.Pod && slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), isLater)
+	})
+}
+
+func (l *LogReader) readOne(ctx context.Context, run Run) (string, error) {
 	opts := &corev1.PodLogOptions{Container: run.Container, Previous: run.Previous, TailLines: new(int64(l.Lines)), LimitBytes: new(int64(logBytes))}
 	stream, err := l.Client.CoreV1().Pods(run.Namespace).GetLogs(run.Pod, opts).MaxRetries(0).Stream(ctx)
 	if err != nil {

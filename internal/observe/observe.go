@@ -16,6 +16,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -34,6 +35,8 @@ type Observer struct {
 type Observation struct {
 	// Object is nil if the object is absent or could not be read.
 	Object status.Object
+	// Tree is Object as it was read. It is set whenever there is a report.
+	Tree tree.Object
 	// Final is the last state of an absent object, if a watch saw it go.
 	Final  status.Object
 	Report status.Report
@@ -112,5 +115,5 @@ func (o Observer) observe(ctx context.Context, src source, ref meta.Ref, now tim
 	case g.incomplete:
 		return Observation{Err: ErrNotRead}
 	}
-	return Observation{Object: obj, Report: report, Pods: g.Pods, Events: g.Events}
+	return Observation{Object: obj, Tree: items[0].Tree, Report: report, Pods: g.Pods, Events: g.Events}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/set"
 	"github.com/davit-k8s/davit/internal/tree"
 )
@@ -57,12 +58,25 @@ type Run struct {
 	Began time.Time
 	// Look is nil unless a wait is to read once, and not to block.
 	Look *Look
+	// Expected holds what a wait is to hold each object to.
+	Expected map[meta.ID]Expected
 	// Secrets are those whose values must not show in a report or a log.
 	Secrets []tree.Object
 	// Notes takes what an undo has left out on purpose, which is no error. It may be nil.
 	Notes *journal.Notes
 
 	isInRun bool
+}
+
+// Expected is what a run's writes ask of one object. Its zero value asks nothing.
+type Expected struct {
+	// Before and Written are the object as the run's write has found it and left it. Each may be nil.
+	Before, Written tree.Object
+	// Manager and Update are the field manager and the policy of that write.
+	Manager string
+	Update  policy.Update
+	// MinReplicas is the minimum of the run's autoscaler for the object.
+	MinReplicas int64
 }
 
 // Look is one call's part in a wait that lasts for several.

@@ -36,6 +36,7 @@ type awaited struct {
 	troubles Troubles
 	earlier  earlierFailures
 	jobLog   jobLog
+	crashLog crashLog
 
 	// These two are for a target that is asked.
 	latest       observe.Observation
@@ -110,6 +111,9 @@ func (w *objects) absorbObservation(ctx context.Context, a *awaited, seen observ
 	if w.UntilGone {
 		w.update(a, a.towardsGone(seen), now)
 		return nil
+	}
+	if err := a.checkTemplate(seen.Tree); err != nil {
+		return err
 	}
 	w.Mask.Learn(seen)
 	seen.Report = w.Mask.Report(seen)
@@ -186,8 +190,11 @@ func doesNotExist() verdict {
 
 // verdictOn says what a report means for a wait until active.
 func verdictOn(report status.Report) verdict {
-	held := report.Status == status.Waiting && hasClass(report, status.ClassHeld)
-	return verdict{report, report.Status == status.Active || held}
+	return verdict{report, report.Status == status.Active || isHeld(report)}
+}
+
+func isHeld(report status.Report) bool {
+	return report.Status == status.Waiting && hasClass(report, status.ClassHeld)
 }
 
 func (a *awaited) towardsGone(seen observe.Observation) verdict {
@@ -217,6 +224,7 @@ func (w *objects) remember(ctx context.Context, a *awaited, seen observe.Observa
 		a.jobLog.keep(ctx, w.Logs, seen)
 	} else {
 		a.unsteady = w.steadiness.Causes(seen.Pods, now, unwatched)
+		w.keepCrashLog(ctx, a, seen)
 	}
 }
 
@@ -238,7 +246,8 @@ func (w *objects) towardsActive(ctx context.Context, a *awaited, seen observe.Ob
 		return verdictOn(report)
 	}
 	if seen.Object != nil {
-		return a.unlessUnsteady(verdictOn(seen.Report))
+		v := a.unlessUndeclaredHold(verdictOn(seen.Report), seen.Tree)
+		return a.unlessUnsteady(a.unlessBelowMinimum(v, seen.Tree))
 	}
 	if a.Expires && seen.Final == nil {
 		if v, ok := w.expiredJob(ctx, a); ok {

@@ -16,6 +16,7 @@ import (
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/run"
+	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -35,6 +36,10 @@ type Target struct {
 	Ref meta.Ref
 	// Ask, unless it is nil, has the last word on the report. seen is the latest observation of Ref.
 	Ask func(ctx context.Context, now time.Time, seen observe.Observation) Answer
+	// Intent is what the caller has applied to the object. It is nil if the caller only looks on.
+	Intent tree.Object
+	// Expected is zero outside a run.
+	Expected run.Expected
 	// UID is that of the object that the caller last saw, if any.
 	UID types.UID
 	// Deleted is true if the caller deleted the object with that UID, so that any other is its successor.
@@ -110,10 +115,12 @@ type objects struct {
 	steadiness *Steadiness
 	watcher    *observe.Watcher // nil until the first read has left something pending
 	refreshed  time.Time
+	// areLogsHopeless is true once a read of a crash's log was refused or got no answer. The next would hold up the wait as long.
+	areLogsHopeless bool
 }
 
 // Objects waits until all targets are active or held, or else gone, and returns
-// the last state of each. Its error is [ErrStuck], [ErrTimedOut], a [*ReadError] or that of ctx.
+// the last state of each. Its error is [ErrStuck], [ErrTimedOut], a [*ReadError], an [*OverruledError] or that of ctx.
 func Objects(ctx context.Context, targets []Target, opts Options) ([]State, error) {
 	now := opts.Clock.Now()
 	opts.Mask = cmp.Or(opts.Mask, &observe.Mask{})

@@ -1,0 +1,129 @@
+package claims_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/resources"
+	"github.com/davit-k8s/davit/status"
+	"github.com/davit-k8s/davit/test/harness"
+	. "github.com/davit-k8s/davit/test/story"
+)
+
+func TestARolloutUndoDuringTheWaitIsAConflict(t *testing.T) {
+	const setting = "env: [{name: DAVIT_TEST_BEHAVIOUR, value: healthy}]"
+	for name, c := range map[string]struct{ kind, good, bad string }{
+		"a Deployment's image":   {"deployment", withImage("Deployment", "", "v1", ""), withImage("Deployment", "", "unready", "")},
+		"a DaemonSet's image":    {"daemonset", withImage("DaemonSet", "", "v1", ""), withImage("DaemonSet", "", "unready", "")},
+		"a field that was added": {"deployment", withImage("Deployment", "", "v1", ""), withImage("Deployment", "", "v1", strings.Replace(setting, "healthy", "unready", 1))},
+		"a field that was removed": {
+			"deployment", withImage("Deployment", "", "v1", setting), withImage("Deployment", "minReadySeconds: 500", "v1", ""),
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := begin(t)
+			release := waited(applier.Set("shop"), applier.History(5))
+			s.Apply(c.good, release...)
+			isRollingOut := func(p resources.Progress) bool { return !p.Done && !strings.Contains(p.Report.Message, "has not seen") }
+			_, err := s.Try(c.bad, append(release, onceReported(isRollingOut, func() {
+				harness.Kubectl(t, s.Kubeconfig, "-n", s.Namespace, "rollout", "undo", c.kind+"/web").MustSucceed(t)
+			}))...)
+			Mentions(t, err, "spec.template", "during the wait")
+			_, hasDetail := errors.AsType[*resources.ConflictError](err)
+			Same(t, "a conflict", errors.Is(err, resources.ErrConflict) && hasDetail, true)
+			revisions, err := applier.Revisions(t.Context(), s.Davit, "shop", applier.Namespace(s.Namespace))
+			Must(t, err)
+			for _, revision := range revisions {
+				Same(t, fmt.Sprint("revision ", revision.Number, " has succeeded"), revision.Outcome == applier.OutcomeSucceeded, revision.Number == 1)
+			}
+			s.Expect(c.kind+"/web", "{.spec.template.spec.containers[0].image}", Image)
+		})
+	}
+}
+
+func TestWhatOthersOnlyAddDuringTheWaitIsNoConflict(t *testing.T) {
+	s := begin(t)
+	_, err := s.Try(withImage("Deployment", "replicas: 1, minReadySeconds: 2", "v1", ""), waited(onceReported(isPending, func() {
+		s.Edit("deployment/web", "{spec: {replicas: 2, template: {metadata: {annotations: {kubectl.kubernetes.io/restartedAt: now}}}}}")
+	}))...)
+	Must(t, err)
+	s.Expect("deployment/web", "{.status.updatedReplicas}", "2")
+}
+
+func TestAHoldHidesNoCrashingPod(t *testing.T) {
+	for _, kind := range []string{"DaemonSet", "StatefulSet"} {
+		t.Run(kind, func(t *testing.T) {
+			s := begin(t)
+			const onDelete = "updateStrategy: {type: OnDelete}"
+			release := []applier.Option{applier.Set("shop"), applier.History(5)}
+			s.Apply(withImage(kind, onDelete, "v1", ""), waited(release...)...)
+			s.Apply(withImage(kind, onDelete, "crash", ""), waited(release...)...)
+			s.Remove("pod/" + s.List("pods")[0].GetName())
+			harness.Eventually(t, "a pod has crashed", func() error {
+				for _, pod := range s.List("pods") {
+					if s.FieldOf(&pod, "{.status.containerStatuses[0].lastState.terminated.exitCode}") != "" {
+						return nil
+					}
+				}
+				return errors.New("none has")
+			})
+			_, err := applier.Rollback(t.Context(), s.Davit, "shop", 1, waited(applier.Namespace(s.Namespace),
+				applier.WithWaitOption(resources.Grace{Class: status.ClassCrash, Duration: time.Second}))...)
+			Mentions(t, err, "exited with code 3")
+			Same(t, "stuck", errors.Is(err, resources.ErrStuck), true)
+		})
+	}
+}
+
+func job(spec string) string {
+	return "{apiVersion: batch/v1, kind: Job, metadata: {name: work}, spec: {" + spec + "template: {spec: {restartPolicy: Never, " + Container("") + "}}}}"
+}
+
+func TestAJobThatAdmissionSuspendsIsAwaited(t *testing.T) {
+	s := begin(t)
+	suspendJobs(t, s)
+	result, err := s.Try(job(""), waited(onceReported(isPending, func() {
+		s.Expect("job/work", "{.spec.suspend}", "true")
+		s.Edit("job/work", "{spec: {suspend: false}}")
+	}))...)
+	Must(t, err)
+	Same(t, "the report", result.Items[0].Report.Message, "completed")
+}
+
+func TestOnlyADeclaredHoldEndsAWait(t *testing.T) {
+	for name, c := range map[string]struct{ kind, hold string }{
+		"a pause":     {"Deployment", "paused: true"},
+		"OnDelete":    {"DaemonSet", "updateStrategy: {type: OnDelete}"},
+		"a partition": {"StatefulSet", "updateStrategy: {rollingUpdate: {partition: 1}}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := begin(t)
+			s.Apply(withImage(c.kind, "", "v1", ""), waited()...)
+			s.Edit(strings.ToLower(c.kind)+"/web", "{spec: {"+c.hold+"}}")
+			_, err := s.Try(withImage(c.kind, "", "v2", ""), waited(applier.Timeout(5*time.Second))...)
+			Mentions(t, err, "timed out", "was not declared")
+
+			result := s.Apply(withImage(c.kind, c.hold, "v2", ""), waited()...)
+			Same(t, "held", slices.ContainsFunc(result.Items[0].Report.Causes, func(c status.Cause) bool { return c.Class == status.ClassHeld }), true)
+		})
+	}
+}
+
+func TestARaisedMinimumOfReplicasIsAwaited(t *testing.T) {
+	const autoscaler = "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web}, " +
+		"spec: {minReplicas: %d, maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}"
+	web := withImage("Deployment", "", "v1", "")
+	for name, others := range map[string]string{"in the batch": web, "outside the batch": ConfigMap("a", "")} {
+		t.Run(name, func(t *testing.T) {
+			s := begin(t)
+			s.Apply(Join(web, fmt.Sprintf(autoscaler, 1)), waited()...)
+			s.Apply(Join(others, fmt.Sprintf(autoscaler, 3)), waited()...)
+			s.Expect("deployment/web", "{.status.readyReplicas}", "3")
+		})
+	}
+}
