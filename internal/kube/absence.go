@@ -65,8 +65,8 @@ func (a *API) listsGroup(ctx context.Context, gv schema.GroupVersion) (bool, err
 	case json.Unmarshal(body, &list) != nil || list.Kind != "APIGroupList":
 		return false, errNotKubernetes
 	}
-	groups := append(list.Groups, metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{Version: "v1"}}}) // The core group is not in the list.
-	return slices.ContainsFunc(groups, func(group metav1.APIGroup) bool {
+	list.Groups = append(list.Groups, metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{Version: "v1"}}}) // The core group is not in the list.
+	return slices.ContainsFunc(list.Groups, func(group metav1.APIGroup) bool {
 		return group.Name == gv.Group && (gv.Version == "" || slices.Contains(versionsOf(group), gv.Version))
 	}), nil
 }

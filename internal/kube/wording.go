@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"k8s.io/apimachinery/pkg/api/resource"
 	"net/http"
 	"regexp"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"unicode"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/errkind"
