@@ -83,17 +83,16 @@ var reservedHelmFlags = []string{
 	"--show-only", "-s", "--output-dir", "--release-name", "--dry-run", "--hide-secret", "--is-upgrade", "--name-template", "--generate-name", "-g",
 }
 
-// cutFlag reports whether an argument is a flag, and returns the value that it holds as in --flag=value or -fvalue.
-func cutFlag(arg, flag string) (value string, hasValue, isFlag bool) {
+// matchFlag reports whether an argument is a flag, and whether it holds its value as in --flag=value or -fvalue.
+func matchFlag(arg, flag string) (hasValue, isFlag bool) {
 	rest, hasPrefix := strings.CutPrefix(arg, flag)
 	isShort := !strings.HasPrefix(flag, "--")
-	value, hasSign := strings.CutPrefix(rest, "=")
-	return value, rest != "", hasPrefix && (rest == "" || hasSign || isShort)
+	return rest != "", hasPrefix && (rest == "" || strings.HasPrefix(rest, "=") || isShort)
 }
 
 func hasFlag(args []string, flag string) bool {
 	return slices.ContainsFunc(args, func(arg string) bool {
-		_, _, isFlag := cutFlag(arg, flag)
+		_, isFlag := matchFlag(arg, flag)
 		return isFlag
 	})
 }

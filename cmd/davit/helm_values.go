@@ -51,7 +51,7 @@ func splitHelmArguments(args []string) (split helmArguments) {
 	for len(args) > 0 {
 		taken, isValue, isFile := args[:1], false, false
 		for flag, reads := range readsFile {
-			if _, hasValue, isFlag := cutFlag(args[0], flag); isFlag {
+			if hasValue, isFlag := matchFlag(args[0], flag); isFlag {
 				if isValue, isFile = true, reads; !hasValue {
 					taken = args[:min(2, len(args))]
 				}

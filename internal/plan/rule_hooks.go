@@ -55,7 +55,8 @@ func (s *subject) precedesHooks() bool { return s.ID.Is(meta.CRDKind) && s.polic
 func explainSkippedHooks(d *Draft) {
 	d.subjects = d.where(func(s *subject) bool {
 		hasNoPart := s.isHook() && d.DeleteSet && s.Live == nil && !s.hook.RunsIn(policy.Uninstall)
-		return !hasNoPart && !(d.DeleteSet && s.isHook() && s.isMember && policy.HookOf(s.Live) == nil)
+		isOrdinaryMember := s.isHook() && d.DeleteSet && s.isMember && policy.HookOf(s.Live) == nil
+		return !hasNoPart && !isOrdinaryMember
 	})
 	for _, s := range d.where((*subject).isHook) {
 		switch s.Reason = "it is Helm's hook for " + strings.Join(s.hook.Events, " and "); {

@@ -24,8 +24,8 @@ func withPods(kind, name, spec, pod string) tree.Object {
 	return doc(kind+"/"+name, "spec: {"+spec+"template: {spec: {"+pod+"}}}")
 }
 
-func podOf(kind, name, spec string, fields ...string) tree.Object {
-	controller := fmt.Sprintf("ownerReferences: [{apiVersion: apps/v1, kind: %s, name: %s, uid: %[2]s, controller: true}]", kind, name)
+func podOf(name, spec string, fields ...string) tree.Object {
+	controller := fmt.Sprintf("ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: %s, uid: %[1]s, controller: true}]", name)
 	return existing(doc("Pod/"+name+"-0", controller, "spec: {"+spec+"}"), fields...)
 }
 
@@ -109,7 +109,7 @@ func TestWhatAPodUsesStays(t *testing.T) {
 	upgrade := func(request plan.Request, to, from, pod tree.Object, want string) row {
 		return row{queue: applies(to), request: request, live: live(member(from), pod, settings), want: []string{"apply db", want}}
 	}
-	waited, ended := upgrade(waits, db("", current), db("", old), podOf("StatefulSet", "db", old), "prune old"), podOf("StatefulSet", "db", old, "status: {phase: Failed}")
+	waited, ended := upgrade(waits, db("", current), db("", old), podOf("db", old), "prune old"), podOf("db", old, "status: {phase: Failed}")
 	waited.check = waitsFor(true)
 	hidden := upgrade(inSet, db("", current), db("", old), ended, "keep old: StatefulSet ns/db still uses it")
 	hidden.facts = func(facts *plan.Snapshot) {
@@ -119,15 +119,15 @@ func TestWhatAPodUsesStays(t *testing.T) {
 	}
 	optional := db("", "volumes: [{name: v, configMap: {name: old, optional: true}}]")
 	account := func(name string) tree.Object { return db("", "serviceAccountName: "+name) }
-	robotsPod := podOf("StatefulSet", "db", "serviceAccountName: robot")
+	robotsPod := podOf("db", "serviceAccountName: robot")
 	runRows(t, map[string]row{
-		"without a wait":               upgrade(inSet, db("", current), db("", old), podOf("StatefulSet", "db", old), "keep old: Pod ns/db-0 still uses it"),
+		"without a wait":               upgrade(inSet, db("", current), db("", old), podOf("db", old), "keep old: Pod ns/db-0 still uses it"),
 		"a wait deletes it afterwards": waited,
-		"not behind a partition":       upgrade(waits, held, held, podOf("StatefulSet", "db", old), "keep old: Pod ns/db-0"),
+		"not behind a partition":       upgrade(waits, held, held, podOf("db", old), "keep old: Pod ns/db-0"),
 		"a template that needs it":     upgrade(waits, db("", old), db("", old), ended, "keep old: StatefulSet ns/db still uses it"),
 		"not one that can do without":  upgrade(inSet, optional, optional, ended, "prune old"),
 		"not for a pod that has ended": upgrade(inSet, db("", current), db("", old), ended, "prune old"),
-		"not for another's pod":        upgrade(inSet, db("", current), db("", old), podOf("StatefulSet", "other", old), "prune old"),
+		"not for another's pod":        upgrade(inSet, db("", current), db("", old), podOf("other", old), "prune old"),
 		"pods that may not be listed":  hidden,
 		"the rights of an old account": {queue: applies(account("new")), request: inSet, live: live(member(account("robot")), robotsPod, binding), want: []string{"apply db", "keep grant: Pod ns/db-0"}},
 		"a right that is revoked":      {queue: applies(account("robot")), request: inSet, live: live(member(account("robot")), robotsPod, binding), want: []string{"apply db", "prune grant"}},

@@ -149,7 +149,7 @@ func (r *Run) withAdvanced(state set.State, advanced set.List) set.State {
 		if state.List.Remove(id); !standing.IsMember() {
 			continue
 		}
-		if r.Store.Set.Add(state.Scope, id.GroupKind(), id.Namespace); state.List != nil {
+		if r.Store.Add(state.Scope, id.GroupKind(), id.Namespace); state.List != nil {
 			state.List[id] = standing
 		}
 	}

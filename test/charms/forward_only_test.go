@@ -81,7 +81,7 @@ func TestAnUndoLeavesWhatIsForwardOnly(t *testing.T) {
 			return err
 		},
 		"in an abort before the restart": func(t *testing.T, s *Story) error {
-			kill(t, s, writeOf("deployments"), Join(settings("LEVEL: bad"), rotated))
+			kill(t, s, writesDeployment, Join(settings("LEVEL: bad"), rotated))
 			return abort(t, s)
 		},
 	} {

@@ -114,9 +114,7 @@ func runsOn(t *testing.T, s *Story, variable, value string) {
 	})
 }
 
-func writeOf(resource string) func(proxy.Request) bool {
-	return func(r proxy.Request) bool { return IsRealWrite(r) && r.Resource == resource }
-}
+func writesDeployment(r proxy.Request) bool { return IsRealWrite(r) && r.Resource == "deployments" }
 
 // kill runs a release in a process that dies just before the first request that matches.
 func kill(t *testing.T, s *Story, match func(proxy.Request) bool, documents string, opts ...applier.Option) {

@@ -80,7 +80,7 @@ func TestARollbackToAPartPrunesNothingThatWasThere(t *testing.T) {
 func TestAPartHasAJournalAndClosesNoOtherRun(t *testing.T) {
 	s := begin(t)
 	release(s, Join(settings("LEVEL: info"), role("get"), web))
-	kill(t, s, writeOf("deployments"), settings("LEVEL: debug"), noPrune)
+	kill(t, s, writesDeployment, settings("LEVEL: debug"), noPrune)
 	_, err := s.Try(role("list"), app, noPrune)
 	Same(t, "it is busy", errors.Is(err, applier.ErrBusy), true)
 	s.Expect("role/trust", "{.rules[0].verbs[0]}", "get")

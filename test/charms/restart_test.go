@@ -118,21 +118,21 @@ func TestAnUndoReplacesThePodsThatHaveStartedOnTheNewSettings(t *testing.T) {
 	}
 	for name, undo := range map[string]func(t *testing.T, s *Story, restart func()){
 		"its own": func(t *testing.T, s *Story, restart func()) {
-			s.Via.SetHook(proxy.Nth(1, writeOf("deployments"), func(proxy.Request) proxy.Action {
+			s.Via.SetHook(proxy.Nth(1, writesDeployment, func(proxy.Request) proxy.Action {
 				restart()
 				return proxy.Pass()
 			}))
 			_, _ = fails(t, s, bad)
 		},
 		"an abort before the restart": func(t *testing.T, s *Story, restart func()) {
-			kill(t, s, writeOf("deployments"), bad)
+			kill(t, s, writesDeployment, bad)
 			restart()
 			abort(t, s)
 		},
 		"an abort after a killed one": func(t *testing.T, s *Story, restart func()) {
 			_, _ = fails(t, s, bad, applier.NoRollback(true))
 			restart()
-			s.KillAt(writeOf("deployments"), func(ctx context.Context, victim *Story) {
+			s.KillAt(writesDeployment, func(ctx context.Context, victim *Story) {
 				_, _ = applier.Abort(ctx, victim.Davit, "app", applier.Namespace(s.Namespace))
 			})
 			abort(t, s)
@@ -161,7 +161,7 @@ func TestAKilledRunStillOwesItsRestart(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := begin(t)
 			release(s, Join(settings("LEVEL: info"), web))
-			kill(t, s, writeOf("deployments"), next)
+			kill(t, s, writesDeployment, next)
 			goOn(t, s)
 			runsOn(t, s, "LEVEL", "debug")
 			Same(t, "the ReplicaSets", len(s.List("replicasets")), 2)
