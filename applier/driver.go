@@ -211,7 +211,7 @@ func (d *driver) hasToStartAgain(err error) bool {
 }
 
 func (d *driver) result() Result {
-	items := d.execution.Listing()
+	items := execute.Listing(d.execution.Items(), d.execution.Plan().Ordering)
 	r := Result{Items: make([]Item, len(items)), Warnings: d.shared.Reporter.Warnings(), RetryAt: d.retryAt}
 	for i, item := range items {
 		r.Items[i] = Item(item)

@@ -3,11 +3,13 @@ package execute
 import (
 	"errors"
 	"slices"
+
+	"github.com/davit-k8s/davit/internal/plan"
 )
 
 // Listing returns the items as a result has them. The hooks that run come first and last, in their order, and each only once.
-func (e *Execution) Listing() []Item {
-	items, pre, post := e.Items(), e.plan.Ordering.PreHooks, e.plan.Ordering.PostHooks
+func Listing(items []Item, ordering plan.Ordering) []Item {
+	pre, post := ordering.PreHooks, ordering.PostHooks
 	if len(pre)+len(post) == 0 {
 		return items
 	}
