@@ -13,8 +13,9 @@ import (
 
 func (a *app) diffCommand() *cobra.Command {
 	f := newBatchFlags()
+	var to int
 	cmd := &cobra.Command{
-		Use:   "diff (-f PATH | --chart CHART --set NAME [-- HELM ARGUMENTS] | --set NAME)",
+		Use:   "diff (-f PATH | --chart CHART --set NAME [-- HELM ARGUMENTS] | --set NAME [--to N])",
 		Short: "Show what apply would change",
 		Long: `Diff asks the server what apply would do, and prints a unified diff of each
 live object against the result. Secret values are masked. With a set and no
@@ -31,10 +32,13 @@ It exits with 0 when nothing differs, 1 when something does, and 2 on trouble.`,
   davit diff -f deploy/ --set shop --save-plan plan.json
 
   # Show what has changed since the last run
-  davit diff --set shop`,
+  davit diff --set shop
+
+  # Show what a rollback to revision 3 would change
+  davit diff --set shop --to 3`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			f.dryRun = true
-			result, failure := a.compare(cmd, f)
+			result, failure := a.compare(cmd, f, to)
 			if failure == nil {
 				failure = f.savePlan(result.Plan)
 			}
@@ -50,13 +54,18 @@ It exits with 0 when nothing differs, 1 when something does, and 2 on trouble.`,
 	}
 	f.addDeclaring(cmd)
 	f.addSavePlanFlag(cmd)
+	cmd.Flags().IntVar(&to, "to", 0, "show what a rollback to the revision with this `number` would change")
 	return cmd
 }
 
-// compare makes the dry run of the files or, without any, of the set's current revision.
-func (a *app) compare(cmd *cobra.Command, f *batchFlags) (applier.Result, error) {
-	switch {
-	case len(f.paths) > 0 || cmd.Flags().Changed("chart"):
+// compare makes the dry run of the files or, without any, of a revision of the set.
+func (a *app) compare(cmd *cobra.Command, f *batchFlags, to int) (applier.Result, error) {
+	switch declares := len(f.paths) > 0 || cmd.Flags().Changed("chart"); {
+	case cmd.Flags().Changed("to") && to < 1:
+		return applier.Result{}, usageError("the revision %d is not positive", to)
+	case to > 0 && declares:
+		return applier.Result{}, usageError("--to names a revision, and takes no -f or --chart")
+	case declares:
 		return a.declare(cmd, f)
 	case f.set == "":
 		return applier.Result{}, usageError("give -f PATH (--filename), or --set NAME for a set's drift")
@@ -68,7 +77,7 @@ func (a *app) compare(cmd *cobra.Command, f *batchFlags) (applier.Result, error)
 		return applier.Result{}, usageError("a plan needs -f, since it is for apply")
 	}
 	f.manager = ""
-	return a.replay(cmd, f, applier.CurrentRevision)
+	return a.replay(cmd, f, cmp.Or(to, applier.CurrentRevision))
 }
 
 func (a *app) printDiffs(result applier.Result, failure error) (differs bool, err error) {

@@ -30,7 +30,7 @@ func groupFlags(cmd *cobra.Command) {
 	}
 	cmd.InitDefaultHelpFlag() // cobra would add it only after the text below is made
 	// The flags are text in a template, so they are quoted for it.
-	grouped := "{{" + strconv.Quote(groupedUsages(cmd.Flags())) + "}}"
+	grouped := "{{" + strconv.Quote(groupedUsages(cmd.LocalFlags())) + "}}"
 	cmd.SetUsageTemplate(strings.Replace(cmd.UsageTemplate(), "Flags:\n{{.LocalFlags.FlagUsages | trimTrailingWhitespaces}}", grouped, 1))
 }
 

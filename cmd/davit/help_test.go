@@ -16,6 +16,7 @@ func TestTheHelpOfApplyListsEachFlagOnceUnderAHeading(t *testing.T) {
 	_, flags, _ := strings.Cut(out.String(), "What to apply:")
 	apply := a.applyCommand()
 	apply.InitDefaultHelpFlag()
+	apply.Flags().AddFlagSet(a.rootCommand().PersistentFlags())
 	apply.Flags().VisitAll(func(flag *pflag.Flag) {
 		if n := strings.Count(flags, "  --"+flag.Name+" ") + strings.Count(flags, ", --"+flag.Name+" "); n != 1 {
 			t.Errorf("--%s is listed %d times", flag.Name, n)

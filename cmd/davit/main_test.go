@@ -21,6 +21,9 @@ func TestAWrongCommandLineExitsWithTwoBeforeAnyConnection(t *testing.T) {
 		"delete":                          "give one of",
 		"delete -f a --set b":             "give one of",
 		"delete ds/a --cascade sometimes": "sometimes",
+		"history shop":                    "davit history --set shop",
+		"diff --set a --to 0":             "not positive",
+		"diff -f a --to 1":                "--to",
 		"status":                          "give one of",
 		"events":                          "arg",
 	} {

@@ -73,12 +73,12 @@ type output[T any] struct {
 	Revision   int          `json:"revision,omitempty"`
 	RollbackTo int          `json:"rollbackTo,omitempty"`
 	OpenRun    *openRunItem `json:"openRun,omitempty"`
-	Error      string       `json:"error,omitempty"`
+	failureItem
 }
 
 // printItems prints {"items": [...]}, with the command's error if it has one.
 func printItems[T any](a *app, items []T, failure error) error {
-	return output[T]{Items: items, Error: textOf(failure)}.print(a)
+	return output[T]{Items: items, failureItem: failureOf(failure)}.print(a)
 }
 
 func (o output[T]) print(a *app) error {
@@ -104,7 +104,7 @@ func (a *app) printResult(result applier.Result, dryRun bool, failure error) err
 	a.printWarnings(result)
 	var err error
 	if a.wantsJSON() {
-		err = output[item]{Items: items, Revision: result.Revision, RollbackTo: result.RollbackTo.Revision, Error: textOf(failure)}.print(a)
+		err = output[item]{Items: items, Revision: result.Revision, RollbackTo: result.RollbackTo.Revision, failureItem: failureOf(failure)}.print(a)
 	} else {
 		err = a.printActions(result, dryRun)
 	}
@@ -128,9 +128,13 @@ func (a *app) printActions(result applier.Result, dryRun bool) error {
 	if showsOrder {
 		result.Items = inOrderOfWrites(result.Items)
 	}
+	isForPerson := a.out.terminal != nil
 	for _, i := range result.Items {
 		if i.Action == applier.Skipped && i.Message == "" {
 			continue // the error says that the run ended early
+		}
+		if isForPerson && len(result.Items) > mostUnchanged && isPlainlyUnchanged(i) {
+			continue
 		}
 		line := escape(i.ID.String()) + " " + a.out.paint(colourOf(string(i.Action)), string(i.Action))
 		switch {
@@ -148,6 +152,9 @@ func (a *app) printActions(result applier.Result, dryRun bool) error {
 			line += " (dry run)"
 		}
 		fmt.Fprintln(out, line)
+	}
+	if isForPerson && len(result.Items) > 0 {
+		fmt.Fprintln(out, summaryOf(result))
 	}
 	return out.Flush()
 }

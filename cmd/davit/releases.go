@@ -48,7 +48,7 @@ A set remembers runs once it has been applied with --history.
 If the latest run has no outcome yet, history waits up to ten seconds to tell
 whether it is still running or was interrupted.`,
 		Example: "  davit history --set shop",
-		Args:    cobra.NoArgs,
+		Args:    noSetAsArgument,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if set == "" {
 				return usageError("the set's name is empty")
@@ -74,6 +74,14 @@ whether it is still running or was interrupted.`,
 	cmd.Flags().StringVar(&set, "set", "", "the set's `name`")
 	_ = cmd.MarkFlagRequired("set")
 	return cmd
+}
+
+// noSetAsArgument is for a command that takes its set as a flag, where Helm's takes an argument.
+func noSetAsArgument(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("unknown argument %q; name the set with --set, as in %s --set %s", args[0], cmd.CommandPath(), args[0])
+	}
+	return nil
 }
 
 func (a *app) printRevisions(revisions []applier.Revision, set setStatus) error {

@@ -61,7 +61,7 @@ goes to the same target again.`,
 
   # See first what going back to revision 3 would do
   davit rollback --set shop --to 3 --dry-run`,
-		Args: cobra.NoArgs,
+		Args: noSetAsArgument,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("to") && to < 1 {
 				return usageError("the revision %d is not positive", to)

@@ -77,7 +77,9 @@ Exit codes:
 		a.rolloutCommand(),
 		a.versionCommand(),
 	)
+	a.completeFromCluster(root)
 	for _, cmd := range root.Commands() {
+		a.completeFromCluster(cmd)
 		groupFlags(cmd)
 	}
 	return root

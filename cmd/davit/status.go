@@ -134,7 +134,7 @@ func (a *app) printStatuses(items []item, set setStatus, waited bool, failure er
 	a.progress.clear()
 	var err error
 	if a.wantsJSON() {
-		err = output[item]{Items: items, OpenRun: (*openRunItem)(set.open), Error: textOf(failure)}.print(a)
+		err = output[item]{Items: items, OpenRun: (*openRunItem)(set.open), failureItem: failureOf(failure)}.print(a)
 	} else {
 		out := bufio.NewWriter(a.out)
 		for _, i := range items {

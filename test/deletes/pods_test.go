@@ -78,6 +78,9 @@ func TestADepartingMemberMakesWay(t *testing.T) {
 			s := begin(t)
 			release := func(name string) string { return Join(c.beside, strings.ReplaceAll(c.document, "NAME", name)) }
 			succeeds(t)(s.Try(release("old"), app, waits, atOnce))
+			if c.beside != stays { // Admission goes by what the quota's controller has counted.
+				s.Await("resourcequota/quota", "{.status.used.*}", "1")
+			}
 			_, err := s.Try(release("new"), impatient...)
 			Mentions(t, err, "/old holds that", "--recreate")
 			s.Present(c.resource + "/old")
