@@ -24,7 +24,7 @@ func (w waiter) expected() map[meta.ID]run.Expected {
 			if stored == nil || o.IsDelete() {
 				continue
 			}
-			all[o.ID] = run.Expected{Before: treeOf(it.Change.Before), Written: stored, Manager: e.plan.Shape.Manager, Update: o.Update}
+			all[o.ID] = run.Expected{Before: it.beforeRun(), Written: stored, Manager: e.plan.Shape.Manager, Update: o.Update}
 			if target, isAutoscaler := meta.ScaledByHPA(stored); isAutoscaler && e.API.Real() { // The fake has no autoscaling.
 				minimums[target] = max(minimums[target], minReplicas(stored))
 			}
@@ -60,10 +60,19 @@ func (w waiter) scaledOutside(ctx context.Context, items []*item) (outside []*it
 	return outside, nil
 }
 
-// mayHaveRaisedMinimum is true for each autoscaler of a run that continues, since an earlier attempt may have written it.
+// beforeRun returns the object as the first attempt of the run has found it, or nil.
+func (it *item) beforeRun() tree.Object {
+	if it.planned.BeforeOpenRun != nil {
+		return it.planned.BeforeOpenRun
+	}
+	return treeOf(it.Change.Before)
+}
+
+// mayHaveRaisedMinimum is true for each autoscaler of a run that continues with no journal, since an earlier attempt may have written it.
 func (w waiter) mayHaveRaisedMinimum(it *item) bool {
 	_, isAutoscaler := meta.ScaledByHPA(it.stored())
-	return isAutoscaler && w.run.API.Real() && (w.run.continues() || minReplicas(it.stored()) > minReplicas(treeOf(it.Change.Before)))
+	isUnknown := w.run.continues() && w.run.opening().Run.IsUnrecorded
+	return isAutoscaler && w.run.API.Real() && (isUnknown || minReplicas(it.stored()) > minReplicas(it.beforeRun()))
 }
 
 // minReplicas is at least one, since an autoscaler scales nothing up from zero for its minimum.

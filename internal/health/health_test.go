@@ -59,6 +59,7 @@ func TestABadValueIsRefusedWithTheAnnotationsName(t *testing.T) {
 		"jsonpath={.a", "jsonpath={.a}=", "jsonpath={.a}==b", "jsonpath={.a}{.b}", "jsonpath={.a[}", "jsonpath={range .a[*]}",
 		`jsonpath={.a[?(@.b="c")]}`, "jsonpath={.a..b..c}",
 		",", "\n", "condition=A,B", "condition=A condition=B", "condition=A, create", "condition=A\nB", "jsonpath={.a}=b; condition=A",
+		"jsonpath={.a}=b, conditon=A", //nolint:misspell // That is the fault.
 	} {
 		err := health.CheckAnnotations(map[string]string{health.FailedAnnotation: text})
 		if err == nil || !strings.Contains(err.Error(), health.FailedAnnotation) {

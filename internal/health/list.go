@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	startsWithTest = regexp.MustCompile(`(?i)^\s*(condition=|jsonpath=|create\s*(,|$))`)
+	startsWithTest = regexp.MustCompile(`(?i)^\s*(condition=|jsonpath=|create\s*(,|$))|^\s+[a-z]+=`) // The last is a test that is mistyped.
 	holdsTest      = regexp.MustCompile(`(?i)\b(condition|jsonpath)=`)
 )
 

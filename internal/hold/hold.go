@@ -38,8 +38,16 @@ func isOneOf(values ...string) func(string) bool {
 
 func keepsPods(partition string) bool { return partition != "0" && partition != "0%" }
 
-// Fields returns the fields by which an object's spec holds its controller back.
-func Fields(obj tree.Object) []string {
+// Undeclared returns the fields by which a live object is held, and to which its declaration gives no such value.
+func Undeclared(intent, live tree.Object) []string {
+	return slices.DeleteFunc(fieldsOf(live), func(field string) bool {
+		path := strings.Split(field, ".")
+		return fmt.Sprint(tree.At(intent, path...)) == fmt.Sprint(tree.At(live, path...))
+	})
+}
+
+// fieldsOf returns the fields by which an object's spec holds its controller back.
+func fieldsOf(obj tree.Object) []string {
 	var fields []string
 	for _, path := range Switches() {
 		if tree.At(obj, path...) == true {

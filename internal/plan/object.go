@@ -57,6 +57,8 @@ type Object struct {
 	Kind meta.Kind
 	// Live is what the run expects to find. It is nil when the object is absent or was not read.
 	Live tree.Object
+	// BeforeOpenRun is the object as the run that this one continues has found it, which is empty for an absent one. It is nil unless that was to change it.
+	BeforeOpenRun tree.Object
 	// WasRead is true if Live stands in for the resource's own read.
 	WasRead bool
 	// KeepsToLive is true if a decision rests on Live, so that the write does not read again after a wait.

@@ -17,7 +17,7 @@ func (s *subject) isRunningWorkload() bool {
 
 // askForOldFailures asks nothing beside an open run, whose writes may be the cause. That run has noted the answer.
 func askForOldFailures(d *Draft) Question {
-	if !d.Wait || d.DryRun || d.hasSet() && !d.HoldsLease || hasOpenRun(d) {
+	if mayWait := d.Wait || d.NoBlock; !mayWait || d.DryRun || d.hasSet() && !d.HoldsLease || hasOpenRun(d) {
 		return nil
 	}
 	var workloads AskHealth

@@ -169,6 +169,19 @@ func changesOf(d *Draft, runs ...set.Run) map[meta.ID][]recorded {
 	return changes
 }
 
+// recallBefore lets the waits of a run that goes on know what its earlier attempts have changed.
+func recallBefore(d *Draft) {
+	if d.open.continued == nil {
+		return
+	}
+	changes := changesOf(d, *d.open.continued)
+	for _, s := range d.where(func(s *subject) bool { return len(changes[s.ID]) > 0 }) {
+		if s.BeforeOpenRun = changes[s.ID][0].Before; s.BeforeOpenRun == nil {
+			s.BeforeOpenRun = tree.Object{}
+		}
+	}
+}
+
 // carryOver gives an object that an open run has deleted, and has yet to make again, what it was to take over from the old one.
 func carryOver(d *Draft) {
 	if !hasOpenRun(d) {

@@ -93,6 +93,7 @@ var rules = []rule{
 
 	// What the set remembers, and what the executor needs.
 	{askForRestartedPods, countStarts},
+	{nil, recallBefore},
 	{askForOldFailures, findOldFailures},
 	{nil, direct},
 	{nil, explainTurns},

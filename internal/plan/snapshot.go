@@ -187,8 +187,8 @@ type Trouble string
 const (
 	// Failing means an error, or something that blocks its pods.
 	Failing Trouble = "failing"
-	// LacksRoom means that the cluster has no room for its pods, which says nothing about its declaration.
-	LacksRoom Trouble = "lacks room"
+	// Unready means that its pods lack room or fail their readiness probe, which may say nothing about its declaration.
+	Unready Trouble = "unready"
 )
 
 func newSnapshot() *Snapshot {

@@ -26,12 +26,15 @@ func (v *surveyor) findTroubles(ctx context.Context, workloads plan.AskHealth) {
 	isFailure := func(c status.Cause) bool {
 		return c.Class != "" && c.Class != status.ClassHeld && c.Class != status.ClassCapacity
 	}
+	isUnready := func(c status.Cause) bool {
+		return c.Class == status.ClassCapacity || c.Reason == "Unhealthy" || c.Reason == "ContainersNotReady"
+	}
 	for i, seen := range (observe.Observer{API: v.API}).Read(ctx, suspects, now) {
 		switch {
 		case seen.Report.Status == status.Error || slices.ContainsFunc(seen.Report.Causes, isFailure):
 			v.facts.Troubles[suspects[i].ID()] = plan.Failing
-		case slices.ContainsFunc(seen.Report.Causes, func(c status.Cause) bool { return c.Class == status.ClassCapacity }):
-			v.facts.Troubles[suspects[i].ID()] = plan.LacksRoom
+		case slices.ContainsFunc(seen.Report.Causes, isUnready):
+			v.facts.Troubles[suspects[i].ID()] = plan.Unready
 		}
 	}
 }

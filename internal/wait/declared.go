@@ -8,6 +8,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/canary"
 	"github.com/davit-k8s/davit/internal/errkind"
+	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/hold"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/policy"
@@ -28,7 +29,14 @@ func (e *OverruledError) Error() string { return e.Conflict.Error() }
 // checkTemplate fails if someone has overruled the pod template that the run has written, as `kubectl rollout undo` does.
 func (a *awaited) checkTemplate(live tree.Object) error {
 	written := a.Expected.Written
-	if a.Intent == nil || !hasPodTemplate(written) || !hasLaterSpec(live, written) {
+	if !hasPodTemplate(written) || !hasLaterSpec(live, written) {
+		return nil
+	}
+	if earlier := goal.RestartMark(a.Expected.Before); earlier != goal.RestartMark(written) && earlier == goal.RestartMark(live) {
+		reason := "another writer has taken back its restart during the wait, so its pods do not have the settings that were declared"
+		return &OverruledError{a.index, &errkind.ConflictError{ID: a.Ref.ID(), Fields: []string{"spec.template.metadata.annotations"}, Reason: reason}}
+	}
+	if a.Intent == nil {
 		return nil
 	}
 	p, _, _ := policy.Of(a.Intent) // The apply has accepted it.
@@ -61,8 +69,7 @@ func (a *awaited) unlessUndeclaredHold(v verdict, live tree.Object) verdict {
 	if a.Intent == nil || !isHeld(v.report) || canary.Text(live) != "" {
 		return v
 	}
-	declared := hold.Fields(a.Intent)
-	undeclared := slices.DeleteFunc(hold.Fields(live), func(field string) bool { return slices.Contains(declared, field) })
+	undeclared := hold.Undeclared(a.Intent, live)
 	if len(undeclared) == 0 {
 		return v
 	}

@@ -127,3 +127,66 @@ func TestARaisedMinimumOfReplicasIsAwaited(t *testing.T) {
 		})
 	}
 }
+
+func TestARolloutUndoOfWhatNoWriteOfThisCallDeclaresIsAConflict(t *testing.T) {
+	const shop, slow = applier.Set("shop"), "minReadySeconds: 500"
+	undoing := func(t *testing.T, s *Story) applier.Option {
+		isRollingOut := func(p resources.Progress) bool { return !p.Done && !strings.Contains(p.Report.Message, "has not seen") }
+		return onceReported(isRollingOut, func() {
+			harness.Kubectl(t, s.Kubeconfig, "-n", s.Namespace, "rollout", "undo", "deployment/web").MustSucceed(t)
+		})
+	}
+	t.Run("a restart", func(t *testing.T) {
+		s, web := begin(t), withImage("Deployment", "", "v1", "env: [{name: A, valueFrom: {configMapKeyRef: {name: settings, key: k}}}]")
+		s.Apply(Join(web, ConfigMap("settings", "k: v")), waited(shop)...)
+		_, err := s.Try(Join(web, ConfigMap("settings", "renamed: v")), waited(shop, undoing(t, s))...)
+		Mentions(t, err, "taken back its restart")
+		s.Expect("configmap/settings", "{.data.k}", "v")
+	})
+	t.Run("a field that an earlier call removed", func(t *testing.T) {
+		s, next := begin(t), withImage("Deployment", slow, "v1", "")
+		s.Apply(withImage("Deployment", "", "v1", "env: [{name: A, value: b}]"), waited(shop)...)
+		_, err := s.Try(next, waited(shop, applier.NoBlock(true))...)
+		Same(t, "it is in progress", errors.Is(err, applier.ErrInProgress), true)
+		_, err = s.Try(next, waited(shop, undoing(t, s))...)
+		Mentions(t, err, "env", "during the wait")
+	})
+}
+
+func TestAPartitionAboveTheDeclaredOneEndsNoWait(t *testing.T) {
+	s := begin(t)
+	release := func(tag string) string {
+		return withImage("StatefulSet", "replicas: 2, updateStrategy: {rollingUpdate: {partition: 1}}", tag, "")
+	}
+	s.Apply(release("v1"), waited()...)
+	_, err := s.Try(release("unready"), waited(applier.Timeout(8*time.Second), onceReported(isPending, func() {
+		s.Edit("statefulset/web", "{spec: {updateStrategy: {rollingUpdate: {partition: 2}}}}")
+		s.Remove("pod/web-1")
+	}))...)
+	Mentions(t, err, "timed out")
+}
+
+func TestAnUnchangedAutoscalerMakesNoCallWaitForItsTarget(t *testing.T) {
+	s := begin(t)
+	const autoscaler = "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: outside}, " +
+		"spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: outside}}}"
+	s.Create(Workload("Deployment", "outside", "", "containers: [{name: app, image: '127.0.0.1:1/app:missing'}]"))
+	var err error
+	harness.Eventually(t, "the run ends", func() error {
+		_, err = s.Try(Join(autoscaler, withImage("Deployment", "", "v1", "")), waited(applier.Set("shop"), applier.NoBlock(true))...)
+		if errors.Is(err, applier.ErrInProgress) {
+			return err
+		}
+		return nil
+	})
+	Must(t, err)
+}
+
+func TestAWorkloadThatWasUnreadyUndoesNoRun(t *testing.T) {
+	s, web := begin(t), withImage("StatefulSet", "", "unready", "readinessProbe: {tcpSocket: {port: 1}}")
+	s.Apply(Join(web, ConfigMap("other", "k: a")))
+	s.Await("pod/web-0", "{.status.phase}", "Running")
+	_, err := s.Try(Join(web, ConfigMap("other", "k: b")), waited(applier.Timeout(2*time.Second))...)
+	Mentions(t, err, "failing before the run")
+	s.Expect("configmap/other", "{.data.k}", "b")
+}
