@@ -40,10 +40,16 @@ func newModule(t *testing.T) string {
 }
 
 func goIn(dir string, args ...string) error {
+	_, err := goOutput(dir, args...)
+	return err
+}
+
+func goOutput(dir string, args ...string) (string, error) {
 	cmd := exec.Command("go", args...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOWORK=off")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("go %s: %w\n%s", args[0], err, out)
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("go %s: %w\n%s", args[0], err, out)
 	}
-	return nil
+	return string(out), nil
 }

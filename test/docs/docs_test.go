@@ -1,7 +1,7 @@
 // Package docs_test compiles the Go blocks of README.md, CHANGELOG.md and docs/*.md, and follows their relative links.
 //
-// The blocks are built, not run, as a module outside the checkout that has only davit's own
-// dependencies. A block fenced as go is one of these:
+// The blocks are built as a module outside the checkout that has only davit's own dependencies.
+// Those of docs/guide.md are the files of one package, and are run too. Any other block fenced as go is one of these:
 //
 //   - A whole file, if it has a package clause. It is compiled as it stands, on its own.
 //   - Declarations, if it declares a function, a method or a type. The whole page can use them.
@@ -15,6 +15,7 @@ package docs_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -52,7 +53,8 @@ func manual(t *testing.T) []page {
 }
 
 func TestTheCodeCompiles(t *testing.T) {
-	if err := compile(t, manual(t)); err != nil {
+	isGuide := func(p page) bool { return p.path == guidePath(t) }
+	if err := compile(t, slices.DeleteFunc(manual(t), isGuide)); err != nil {
 		t.Error(err)
 	}
 }

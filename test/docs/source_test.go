@@ -61,13 +61,17 @@ var (
 	declaration   = regexp.MustCompile(`(?m)^(func|type) `)
 )
 
+// placed returns a block after a directive that makes the compiler name the page and its line.
+func (p page) placed(block text) string {
+	return fmt.Sprintf("//line %s:%d\n%s", p.path, block.line, block.content)
+}
+
 // sources returns the page's code as Go files, each a package of its own.
 func (p page) sources() ([]string, error) {
 	var files []string
 	var declarations, statements, closers string
 	for _, block := range p.blocks {
-		// The directive makes the compiler name the page and its line.
-		code := fmt.Sprintf("//line %s:%d\n%s", p.path, block.line, block.content)
+		code := p.placed(block)
 		switch {
 		case packageClause.MatchString(code):
 			files = append(files, code)
