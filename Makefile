@@ -57,10 +57,11 @@ programs:
 generate:
 	go generate ./...
 
-# Compares with the working tree, not with a commit, and leaves the fresh mocks in place.
+# Compares with the working tree, not with a commit, and leaves the fresh files in place.
+GENERATED := mocks/applier.go mocks/resource.go internal/meta/typed_kinds.go
 check-generated:
-	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R mocks "$$before" && go generate ./... && \
-	{ diff -ru "$$before/mocks" mocks || { echo "The mocks were stale: run 'make generate' and commit them." >&2; exit 1; }; }
+	@before=$$(cksum $(GENERATED)) && go generate ./... && \
+	{ [ "$$before" = "$$(cksum $(GENERATED))" ] || { echo "Generated files were stale: run 'make generate' and commit them." >&2; exit 1; }; }
 
 # Fails if the public API differs from the baseline in api/, also by an addition.
 apicheck:

@@ -51,14 +51,18 @@ type Event struct {
 	Fields, Managers []string
 	// Unit is the pod of a [UnitFound], [UnitChanged] or [UnitGone], as it was last seen. It is nil for any other event.
 	Unit *status.PodReport
+	// NeedsRun is set on the last [MemberChanged] or [MemberMissing] of those that were waiting together. One run mends them all.
+	NeedsRun bool
 }
+
+func (e Event) isDrift() bool { return e.Type == MemberChanged || e.Type == MemberMissing }
 
 // recheckPeriod is how often a watch judges its members although nothing has changed, since a report can depend on the time.
 const recheckPeriod = 15 * time.Second
 
 // Watch yields what happens to the members of a set, until ctx ends or the loop does. It begins with a
 // [MemberFound] for each member. If the set does not exist yet, it waits for it. To mend drift, run the set on
-// [MemberChanged] and [MemberMissing]. The loop's body may do that itself, since no event is lost meanwhile.
+// each event that has [Event.NeedsRun]. The loop's body may do that itself, since no event is lost meanwhile.
 //
 // A write by the [FieldManager] is the set's own, and is not reported as a change. Without that option, so is a
 // write by any field manager that has applied the object with davit. Watch also takes [Namespace], [WithClock],
@@ -94,15 +98,13 @@ func Watch(ctx context.Context, client kubernetes.Interface, set string, opts ..
 func (w *watcher) run(ctx context.Context, yield func(Event, error) bool) {
 	for {
 		events, err := w.look(ctx)
-		if ctx.Err() != nil {
-			return
-		}
+		markLastDrift(events)
 		for _, event := range events {
-			if !yield(event, nil) {
+			if ctx.Err() != nil || !yield(event, nil) {
 				return
 			}
 		}
-		if err != nil && !yield(Event{}, err) {
+		if ctx.Err() != nil || err != nil && !yield(Event{}, err) {
 			return
 		}
 		period := recheckPeriod
@@ -116,5 +118,14 @@ func (w *watcher) run(ctx context.Context, yield func(Event, error) bool) {
 		case <-ctx.Done():
 		}
 		timer.Stop()
+	}
+}
+
+func markLastDrift(events []Event) {
+	for i, event := range slices.Backward(events) {
+		if event.isDrift() {
+			events[i].NeedsRun = true
+			return
+		}
 	}
 }

@@ -3,6 +3,7 @@ package resources
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -72,11 +73,17 @@ func (s schemeOption) toList(o *listOptions) { o.scheme = s.scheme }
 func List(ctx context.Context, client kubernetes.Interface, kind, selector string, opts ...ListOption) ([]Resource, error) {
 	o := resolve(opts, ListOption.toList)
 	api := run.API(ctx, client, o.Clock)
-	found, err := api.KindNamed(ctx, kind)
-	if err != nil {
-		return nil, err
+	list := func() ([]*Object[*unstructured.Unstructured], error) {
+		found, err := api.KindNamed(ctx, kind)
+		if err != nil {
+			return nil, err
+		}
+		return listLike(ctx, api, found, selector, o, New(&unstructured.Unstructured{}))
 	}
-	objects, err := listLike(ctx, api, found, selector, o, New(&unstructured.Unstructured{}))
+	objects, err := list()
+	if _, hasChanged := errors.AsType[*kube.UnservedError](err); hasChanged { // The client remembered a CRD as it no longer is.
+		objects, err = list()
+	}
 	if err != nil {
 		return nil, err
 	}

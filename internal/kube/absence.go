@@ -43,7 +43,7 @@ func (a *API) explainUnserved(ctx context.Context, kind meta.Kind) error {
 
 // confirmUnlisted returns nil if the server does not have the group or the version whose document was answered with a 404.
 func (a *API) confirmUnlisted(ctx context.Context, gv schema.GroupVersion) error {
-	if gv.Group == "" && (gv.Version == "" || gv.Version == "v1") {
+	if gv.Group == "" && gv.Version == "v1" {
 		return errStrayNotFound
 	}
 	isListed, err := a.listsGroup(ctx, gv)

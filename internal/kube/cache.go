@@ -87,6 +87,9 @@ func (a *API) noteWrite(write Write, dryRun bool, err error) {
 		return
 	}
 	a.session.serving.noteWrite(write.Ref)
+	if write.ID().Is(meta.CRDKind) {
+		a.served.catalog.Store(nil)
+	}
 	if err != nil {
 		write = Write{Ref: write.Ref}
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	jujuerrors "github.com/juju/errors"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,7 +19,6 @@ import (
 	"k8s.io/client-go/discovery"
 
 	"github.com/davit-k8s/davit/internal/meta"
-	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/printable"
 )
 
@@ -27,6 +27,8 @@ import (
 type Served struct {
 	kinds sync.Map // schema.GroupVersionKind to Kind
 	lossy sync.Map // the Kinds that must be read as JSON
+	// catalog is the latest read of all kinds, or nil if something has shown that it is out of date.
+	catalog atomic.Pointer[catalog]
 }
 
 // CachedDiscovery carries a Served, and perhaps a Cache, inside a client, through any wrapper of it.
@@ -37,6 +39,7 @@ type CachedDiscovery struct {
 }
 
 func (s *Served) forget(gv schema.GroupVersion) {
+	s.catalog.Store(nil)
 	s.kinds.Range(func(key, _ any) bool {
 		if key.(schema.GroupVersionKind).Group == gv.Group {
 			s.kinds.Delete(key)
@@ -136,19 +139,23 @@ func (a *API) resources(ctx context.Context, gv schema.GroupVersion) ([]Resource
 	if err != nil {
 		return nil, fmt.Errorf("discovering %s: %w", printable.Escape(gv.String()), err)
 	}
+	return a.served.note(gv, list.APIResources), nil
+}
+
+// note remembers the kinds in a version's discovery document, and returns them.
+func (s *Served) note(gv schema.GroupVersion, resources []metav1.APIResource) []Resource {
 	var found []Resource
-	for _, r := range list.APIResources {
+	for _, r := range resources {
 		if !strings.Contains(r.Name, "/") {
 			kind := meta.Kind{GroupVersionKind: gv.WithKind(r.Kind), Resource: r.Name, Namespaced: r.Namespaced}
-			a.served.kinds.Store(kind.GroupVersionKind, kind)
+			s.kinds.Store(kind.GroupVersionKind, kind)
 			found = append(found, Resource{Kind: kind, Singular: r.SingularName, Aliases: append(r.ShortNames, strings.ToLower(r.Kind)), Verbs: r.Verbs})
 		}
 	}
-	return found, nil
+	return found
 }
 
-// document reads the discovery document of a version, of a group if gv has no version, or of all groups if
-// gv is empty. One that does not exist is empty.
+// document reads the discovery document of a version, or of a group if gv has no version. One that does not exist is empty.
 func document[T any](ctx context.Context, a *API, gv schema.GroupVersion) (T, error) {
 	var doc T
 	body, err := read(ctx, a, meta.Ref{}, func() ([]byte, error) {
@@ -169,38 +176,6 @@ func documentPath(gv schema.GroupVersion) string {
 		return path.Join(groupsPath, gv.Group)
 	}
 	return groupPath(gv)
-}
-
-// Resources lists each kind that the server has, once, in its preferred
-// version and in the server's order of groups. When some groups cannot be read,
-// it returns the rest together with the error.
-func (a *API) Resources(ctx context.Context) ([]Resource, error) {
-	all, err := a.allResources(ctx)
-	seen := map[schema.GroupKind]bool{}
-	return slices.DeleteFunc(all, func(r Resource) bool {
-		defer func() { seen[r.GroupKind()] = true }()
-		return seen[r.GroupKind()]
-	}), err
-}
-
-// allResources is Resources with each kind in every version, the preferred one first.
-func (a *API) allResources(ctx context.Context) ([]Resource, error) {
-	if !a.Real() {
-		return a.resourcesOfFake(), nil
-	}
-	groups, err := document[metav1.APIGroupList](ctx, a, schema.GroupVersion{})
-	if err != nil {
-		return nil, err
-	}
-	versions := []schema.GroupVersion{{Version: "v1"}}
-	for _, group := range groups.Groups {
-		for _, version := range versionsOf(group) {
-			versions = append(versions, schema.GroupVersion{Group: group.Name, Version: version})
-		}
-	}
-	found, errs := make([][]Resource, len(versions)), make([]error, len(versions))
-	parallel.Each(versions, 16, func(i int, gv schema.GroupVersion) { found[i], errs[i] = a.resources(ctx, gv) })
-	return slices.Concat(found...), errors.Join(errs...)
 }
 
 func builtinResources() []Resource {

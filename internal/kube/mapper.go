@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	jujuerrors "github.com/juju/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
@@ -19,10 +20,27 @@ import (
 	"github.com/davit-k8s/davit/internal/meta"
 )
 
-// KindNamed finds a kind by any name that kubectl takes for it, with the mappers
-// that kubectl uses. An unknown kind is NotSupported.
+// catalogLife is how long the names of kinds are answered from memory. It bounds how late a client
+// learns that another has deleted a CRD, or has given its name a second meaning.
+const catalogLife = time.Minute
+
+// KindNamed finds a kind by any name that kubectl takes for it, with the mappers that
+// kubectl uses. An unknown kind is NotSupported, which is never answered from memory.
 func (a *API) KindNamed(ctx context.Context, name string) (meta.Kind, error) {
-	served, unread := a.allResources(ctx)
+	if known := a.served.catalog.Load(); known != nil && a.clock.Now().Sub(known.readAt).Abs() < catalogLife {
+		if kind, err := known.kindNamed(ctx, name); err == nil {
+			return kind, nil
+		}
+	}
+	fresh, err := a.readCatalog(ctx)
+	if err != nil {
+		return meta.Kind{}, err
+	}
+	return fresh.kindNamed(ctx, name)
+}
+
+func (c *catalog) kindNamed(ctx context.Context, name string) (meta.Kind, error) {
+	served := c.resources
 	// A kind's exact name is never taken for the short name of another.
 	if i := slices.IndexFunc(served, func(r Resource) bool { return r.Kind.Kind == name }); i >= 0 {
 		return served[i].Kind, nil
@@ -36,7 +54,7 @@ func (a *API) KindNamed(ctx context.Context, name string) (meta.Kind, error) {
 	}
 	if err != nil {
 		// A group that is down matters only when the kind is found in no other.
-		return meta.Kind{}, cmp.Or(unread, jujuerrors.WithType(fmt.Errorf("the server has no kind %q", name), jujuerrors.NotSupported))
+		return meta.Kind{}, cmp.Or(c.err(), jujuerrors.WithType(fmt.Errorf("the server has no kind %q", name), jujuerrors.NotSupported))
 	}
 	namespaced := mapping.Scope.Name() == apimeta.RESTScopeNameNamespace
 	return meta.Kind{GroupVersionKind: mapping.GroupVersionKind, Resource: mapping.Resource.Resource, Namespaced: namespaced}, nil

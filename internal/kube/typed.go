@@ -35,12 +35,26 @@ func (b typedBackend) clientFor(ref meta.Ref) (reflect.Value, error) {
 	case !ok:
 		return reflect.ValueOf(b.dynamic.Resource(ref.GroupVersion().WithResource(ref.Resource)).Namespace(ref.Namespace)), nil
 	}
-	var scope []reflect.Value
-	if kind.Namespaced {
-		scope = append(scope, reflect.ValueOf(ref.Namespace))
+	return kind.Client(b.client, ref.Namespace), nil
+}
+
+// methodOf returns a client's method by a constant name. Any other use of MethodByName keeps the linker from pruning methods.
+func methodOf(client reflect.Value, name string) reflect.Value {
+	switch name {
+	case "Get":
+		return client.MethodByName("Get")
+	case "List":
+		return client.MethodByName("List")
+	case "Watch":
+		return client.MethodByName("Watch")
+	case "Create":
+		return client.MethodByName("Create")
+	case "Patch":
+		return client.MethodByName("Patch")
+	case "Delete":
+		return client.MethodByName("Delete")
 	}
-	group := reflect.ValueOf(b.client).MethodByName(kind.GroupGetter).Call(nil)[0]
-	return group.MethodByName(kind.Getter).Call(scope)[0], nil
+	return reflect.Value{}
 }
 
 // call invokes a method of the kind's client and returns its first result.
@@ -49,7 +63,7 @@ func (b typedBackend) call(ctx context.Context, ref meta.Ref, method string, arg
 	if err != nil {
 		return nil, err
 	}
-	function := client.MethodByName(method)
+	function := methodOf(client, method)
 	if !function.IsValid() {
 		return nil, jujuerrors.WithType(fmt.Errorf("%s has no %s", ref.Resource, method), jujuerrors.NotSupported)
 	}

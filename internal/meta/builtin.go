@@ -4,21 +4,38 @@ import (
 	"iter"
 	"maps"
 	"reflect"
-	"strings"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
+//go:generate go run ./genkinds typed_kinds.go
+
+// typedKind is a row of the generated table.
+type typedKind struct {
+	group, version, kind, resource string
+	isNamespaced                   bool
+	// getter returns the method, such as AppsV1().DaemonSets, that gives a clientset's client of the kind.
+	getter func(clientset reflect.Value) reflect.Value
+}
+
 // Typed is a kind that kubernetes.Interface has a client for.
 type Typed struct {
 	Kind
-	GoType              reflect.Type
-	GroupGetter, Getter string // such as AppsV1 and DaemonSets
+	GoType reflect.Type
+	getter func(clientset reflect.Value) reflect.Value
+}
+
+// Client returns the generated client of the kind, such as AppsV1().DaemonSets(namespace).
+func (t Typed) Client(clientset kubernetes.Interface, namespace string) reflect.Value {
+	var scope []reflect.Value
+	if t.Namespaced {
+		scope = append(scope, reflect.ValueOf(namespace))
+	}
+	return t.getter(reflect.ValueOf(clientset)).Call(scope)[0]
 }
 
 type builtinTable struct {
@@ -26,43 +43,24 @@ type builtinTable struct {
 	newest    map[schema.GroupKind]Kind
 }
 
-// builtins is read off kubernetes.Interface, so a built-in kind costs no discovery request.
+// builtins saves a built-in kind its discovery request. A kind that only a later client-go has is discovered like a custom one.
 var builtins = sync.OnceValue(func() builtinTable {
 	table := builtinTable{map[schema.GroupVersionKind]Typed{}, map[schema.GroupKind]Kind{}}
-	for group := range reflect.TypeFor[kubernetes.Interface]().Methods() {
-		for getter := range group.Type.Out(0).Methods() {
-			kind, ok := describeGetter(getter)
-			if !ok {
-				continue
-			}
-			kind.GroupGetter = group.Name
-			table.byVersion[kind.GroupVersionKind] = kind
-			known, ok := table.newest[kind.GroupKind()]
-			if !ok || version.CompareKubeAwareVersionStrings(kind.Version, known.Version) > 0 {
-				table.newest[kind.GroupKind()] = kind.Kind
-			}
+	for _, row := range typedKinds {
+		gvk := schema.GroupVersionKind{Group: row.group, Version: row.version, Kind: row.kind}
+		goType, isCompiledIn := scheme.Scheme.AllKnownTypes()[gvk]
+		if !isCompiledIn {
+			continue
+		}
+		kind := Kind{GroupVersionKind: gvk, Resource: row.resource, Namespaced: row.isNamespaced}
+		table.byVersion[gvk] = Typed{Kind: kind, GoType: goType, getter: row.getter}
+		known, ok := table.newest[gvk.GroupKind()]
+		if !ok || version.CompareKubeAwareVersionStrings(gvk.Version, known.Version) > 0 {
+			table.newest[gvk.GroupKind()] = kind
 		}
 	}
 	return table
 })
-
-func describeGetter(getter reflect.Method) (Typed, bool) {
-	if getter.Type.NumOut() != 1 || getter.Name == "RESTClient" {
-		return Typed{}, false
-	}
-	get, ok := getter.Type.Out(0).MethodByName("Get")
-	if !ok || get.Type.Out(0).Kind() != reflect.Pointer {
-		return Typed{}, false
-	}
-	goType := get.Type.Out(0).Elem()
-	obj, _ := reflect.New(goType).Interface().(runtime.Object)
-	kinds, _, err := scheme.Scheme.ObjectKinds(obj)
-	if err != nil {
-		return Typed{}, false
-	}
-	kind := Kind{GroupVersionKind: kinds[0], Resource: strings.ToLower(getter.Name), Namespaced: getter.Type.NumIn() == 1}
-	return Typed{Kind: kind, GoType: goType, Getter: getter.Name}, true
-}
 
 // Builtin describes a kind of k8s.io/api, a CRD or an APIService, without asking the server.
 // An empty version means the newest one.

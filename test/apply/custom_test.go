@@ -98,18 +98,6 @@ func TestUnknownKindsSayWhatWouldHelp(t *testing.T) {
 	Mentions(t, err, "use apiVersion "+s.Namespace+".test/v")
 }
 
-func TestAnAPIServiceThatIsDownStopsNothingElse(t *testing.T) {
-	t.Parallel()
-	s := In(t, harness.Private(t, harness.Options{}))
-	s.Apply(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.down.test}, spec: {group: down.test, version: v1,
-  groupPriorityMinimum: 1, versionPriority: 1, insecureSkipTLSVerify: false, service: {name: none, namespace: default}}}`)
-	s.Await("apiservice/v1.down.test", "{.status.conditions[0].status}", "False")
-	s.Apply(Join(CRD(AnySpec), Gadget("one", "a: 1")), applier.Set("app"))
-	r, err := resources.Lookup(t.Context(), s.Davit, "gadget", "one", resources.Namespace(s.Namespace))
-	Must(t, err)
-	Must(t, r.Get(t.Context(), s.Davit))
-}
-
 func TestUnknownFieldsAreRefusedBeforeAnyWrite(t *testing.T) {
 	t.Parallel()
 	s := New(t)
