@@ -11,7 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-const inventoryLabel = "cli-utils.sigs.k8s.io/inventory-id"
+const (
+	inventoryLabel = "cli-utils.sigs.k8s.io/inventory-id"
+	memberLabel    = "applyset.kubernetes.io/part-of"
+	parentLabel    = "applyset.kubernetes.io/id"
+)
 
 // serverFields are set or allocated by the server, anew for each object.
 var serverFields = [][]string{
@@ -33,9 +37,9 @@ var bookkeeping = []string{
 	"config.k8s.io/owning-inventory",
 }
 
-// isBookkeeping reports whether an object is Helm's record of a release or the inventory of cli-utils.
+// isBookkeeping reports whether an object is Helm's record of a release, the inventory of cli-utils or a set's parent.
 func isBookkeeping(object *unstructured.Unstructured) bool {
-	return object.Object["type"] == "helm.sh/release.v1" || object.GetLabels()[inventoryLabel] != ""
+	return object.Object["type"] == "helm.sh/release.v1" || object.GetLabels()[inventoryLabel] != "" || object.GetLabels()[parentLabel] != ""
 }
 
 // normalize removes what may differ between two tools that both did right.
@@ -47,7 +51,7 @@ func normalize(object *unstructured.Unstructured) {
 		unstructured.RemoveNestedField(object.Object, "spec", "clusterIP")
 	}
 	object.SetLabels(without(object.GetLabels(), func(key, value string) bool {
-		return key == "app.kubernetes.io/managed-by" && value == "Helm"
+		return key == "app.kubernetes.io/managed-by" && value == "Helm" || key == memberLabel
 	}))
 	object.SetAnnotations(without(object.GetAnnotations(), func(key, _ string) bool {
 		return len(where(bookkeeping, func(part string) bool { return strings.Contains(key, part) })) > 0

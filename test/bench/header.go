@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"debug/buildinfo"
 	"fmt"
@@ -68,7 +69,7 @@ func (l *lab) printHeader(ctx context.Context, w io.Writer) error {
 func (l *lab) version(ctx context.Context, t tool) (string, error) {
 	source, ok := versionSources[t.name]
 	if !ok {
-		return checkout(ctx), nil
+		return cmp.Or(t.commit, checkout(ctx)), nil
 	}
 	if source.module != "" {
 		return moduleVersion(l.programs[t.name], source.module)

@@ -105,10 +105,17 @@ func (l *lab) kubeconfig(proxied bool) string {
 
 // perform runs a job to its end. The times of several commands add up, and the peak is their largest.
 func (l *lab) perform(ctx context.Context, t tool, j job) (total usage.Usage, err error) {
-	for _, args := range t.commands(j) {
+	for i, args := range t.commands(j) {
 		cost, err := l.metered(ctx, t, j.kubeconfig, args)
 		if err != nil {
 			return total, err
+		}
+		if t.pollsDiscovery && j.step == create && i == 0 { // which has written the CRDs
+			waited, err := awaitKinds(ctx, j)
+			if err != nil {
+				return total, fmt.Errorf("waiting for the kinds to be served: %w", err)
+			}
+			total.Wall += waited
 		}
 		total.Wall += cost.Wall
 		total.CPU += cost.CPU

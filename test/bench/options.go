@@ -38,6 +38,7 @@ func parseOptions(args []string) (options, error) {
 	flags.IntVar(&n.scaleTo, "scale-to", 10000, "objects in the scale scenario's large batch")
 	flags.BoolVar(&o.count, "count", true, "count requests and bytes in one more run, where the timed runs have no proxy")
 	flags.StringVar(&o.profiles, "profiles", "", "`folder` for CPU and heap profiles of davit's library, which slow it")
+	baseline := flags.String("baseline", "", "`commit` at which davit's tools run too, such as the latest release")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
@@ -51,6 +52,11 @@ func parseOptions(args []string) (options, error) {
 	o.scenarios, problems[0] = pick(scenarios(n), strings.Replace(*scenarioNames, applicationsGroup, names(applicationScenarios()), 1))
 	o.tools, problems[1] = pick(tools, *toolNames)
 	o.steps, problems[2] = pick(allSteps, *stepNames)
+	for _, t := range o.tools {
+		if *baseline != "" && t.source != "" {
+			o.tools = append(o.tools, baselineOf(t, *baseline))
+		}
+	}
 	return o, errors.Join(problems[:]...)
 }
 

@@ -34,6 +34,7 @@ var metrics = []metric{
 
 func printComparison(w io.Writer, r *results, goals targets) {
 	printRatios(w, r, goals)
+	printBaseline(w, r)
 	for _, m := range metrics {
 		printMetric(w, r, m)
 	}

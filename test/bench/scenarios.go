@@ -73,6 +73,9 @@ const (
 // meanOverKubectl is the target for the geometric mean, over the applications, of kubectl's time in units of the command's.
 var meanOverKubectl = map[step]float64{create: 1.5, upgrade: 1.5}
 
+// meanOverKubectlWithSet is the same for the command with a set.
+var meanOverKubectlWithSet = map[step]float64{create: 1.5, upgrade: 1.3}
+
 func scenarios(n sizes) []scenario {
 	nearFloor := map[step]float64{create: 1.2, unchanged: 2.5, changeFew: 1.2, changeAll: 1.2, remove: 1.2}
 	return append([]scenario{{

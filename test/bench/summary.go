@@ -22,6 +22,7 @@ func printApplications(w io.Writer, all []applicationResults) {
 		}
 		fmt.Fprintf(w, "\n## The applications, with %d ms added to each round trip\n", roundTrip.Milliseconds())
 		printMeans(w, "kubectl server-side / davit command", onLink, kubectlServer, davitCommand, meanOverKubectl)
+		printMeans(w, "kubectl server-side / davit command with a set", onLink, kubectlServer, davitSet, meanOverKubectlWithSet)
 		printMeans(w, "davit library / floor", onLink, davit, floor, nil)
 	}
 }

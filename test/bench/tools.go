@@ -22,6 +22,10 @@ type tool struct {
 	// library means that the program times itself. Any other is timed from start to exit.
 	library bool
 	peer    bool
+	// pollsDiscovery adds to a create the time until the new kinds are served.
+	pollsDiscovery bool
+	// source is the folder of one of davit's own programs, and commit is empty unless it is a baseline.
+	source, commit string
 }
 
 func (t tool) String() string { return t.name }
@@ -37,22 +41,26 @@ type job struct {
 }
 
 var (
-	davit        = tool{name: "davit", title: "davit library", program: built("cmd/davitlib"), commands: libraryArgs, library: true}
-	davitCommand = tool{name: "davit-command", title: "davit command", program: davitProgram, commands: davitArgs}
+	davit = tool{
+		name: "davit", title: "davit library", source: "test/bench/cmd/davitlib",
+		program: built("cmd/davitlib"), commands: libraryArgs, library: true,
+	}
+	davitCommand = tool{name: "davit-command", title: "davit command", source: "cmd/davit", program: davitProgram, commands: davitArgs}
+	davitSet     = tool{name: "davit-set", title: "davit command with a set", source: "cmd/davit", program: davitProgram, commands: davitSetArgs}
 	floor        = tool{name: "floor", title: "floor", program: built("cmd/floor"), commands: libraryArgs, library: true}
 
 	// --openapi-patch=false computes patches from the compiled-in types, and so saves reading schemas.
 	kubectlClient = tool{
 		name: "kubectl-client", title: "kubectl client-side", peer: true,
-		program: controlplane.Kubectl, commands: kubectlArgs("--openapi-patch=false"),
+		program: controlplane.Kubectl, commands: kubectlArgs("--openapi-patch=false"), pollsDiscovery: true,
 	}
 	kubectlServer = tool{
 		name: "kubectl-server", title: "kubectl server-side", peer: true,
-		program: controlplane.Kubectl, commands: kubectlArgs("--server-side", "--force-conflicts"),
+		program: controlplane.Kubectl, commands: kubectlArgs("--server-side", "--force-conflicts"), pollsDiscovery: true,
 	}
 
 	tools = []tool{
-		davit, davitCommand, floor, kubectlClient, kubectlServer,
+		davit, davitCommand, davitSet, floor, kubectlClient, kubectlServer,
 		{name: "helm", title: "Helm", program: controlplane.Helm, commands: helmArgs, peer: true},
 		{name: "flux", title: "Flux ssa", program: built("peers/flux"), commands: libraryArgs, library: true, peer: true},
 		{name: "cli-utils", title: "cli-utils", program: built("peers/cliutils"), commands: libraryArgs, library: true, peer: true},
@@ -78,8 +86,19 @@ func davitArgs(j job) [][]string {
 	return [][]string{{"apply", "-f", j.input.yaml}}
 }
 
-// kubectlArgs runs kubectl with a warm discovery cache, no validation, no compression, and no waiting
-// but for new CRDs whose objects are in the batch. It has no option for concurrency or protobuf. Nor has it one for its throttle, but
+// davitSetArgs names a set, which brings a Lease, a journal and the checks before a run.
+func davitSetArgs(j job) [][]string {
+	set := []string{"--set", setName, "--namespace", batch.Namespace}
+	if j.step == remove {
+		return [][]string{append([]string{"delete"}, set...)}
+	}
+	return [][]string{append([]string{"apply", "-f", j.input.yaml}, set...)}
+}
+
+const setName = "bench"
+
+// kubectlArgs runs kubectl with a warm discovery cache, no validation and no compression. The CRDs go
+// apart and first only if their objects are in the batch. It has no option for concurrency or protobuf. Nor has it one for its throttle, but
 // that never binds, because each object gets a client of its own.
 func kubectlArgs(mode ...string) func(job) [][]string {
 	apply := func(file string) []string {
@@ -90,9 +109,6 @@ func kubectlArgs(mode ...string) func(job) [][]string {
 		case j.step == create && j.input.objects.HasCustomResources():
 			for _, p := range j.input.files {
 				commands = append(commands, apply(p.path))
-				if p.definitions {
-					commands = append(commands, []string{"wait", "--for=condition=Established", "crd", "--all"})
-				}
 			}
 		case j.step == remove:
 			args := []string{"delete", "--disable-compression", "--wait=false"}
