@@ -1,17 +1,28 @@
 // Package applier runs a batch of applies and deletes that ends wholly new or wholly old.
 //
+// Start with [New]. Queue objects from package resources or manifest on the [Applier], and call [Applier.Run], whose [Result] says
+// what became of each.
+//
 // A run checks the whole batch before any write, reads the live state in bulk, writes in stages, waits if asked,
 // and deletes last. On a failure or a cancellation it undoes what it did, in the reverse order. A [Policy], or the
 // annotations that it stands for, orders single objects and says how they are updated. A dry run returns a [Plan],
 // and [Expect] holds a later run to it.
 //
-// With the [Set] option the cluster remembers the batch's members, a run deletes those that have left, and one run
-// of a set goes at a time. [Sets], [Members] and [Watch] read sets, and [Disown] hands one over to another tool.
-// The run of a set is open until it is committed or undone: [Resume] and [Abort] end it from any process, and with
-// [NoBlock] it lasts for several calls. With [History] a set also keeps its last revisions, which [Revisions] lists and [Rollback] returns to.
+// # Sets
 //
-// Errors are of the kinds that package resources describes. NotFound, NotValid and Timeout are those of
-// github.com/juju/errors, and answer errors.Is.
+// With the [Set] option the cluster remembers the batch's members, a run deletes those that have left, and one run
+// of a set goes at a time. These calls need only the set's name, so any process can make them:
+//
+//   - [Sets], [Members], [Inventory] and [Watch] read sets.
+//   - A run is open until it is committed or undone, and with [NoBlock] it lasts for several calls. [FindOpenRun] finds it, and [Resume]
+//     and [Abort] end it.
+//   - With [History] a set keeps its last revisions. [Revisions] and [Declarations] read them, and [Rollback] returns to one.
+//   - [Disown] hands a set over to another tool.
+//
+// # Errors
+//
+// Test for [ErrPartial] and [ErrInProgress] first. After any other error the cluster is as it was. The causes are of the
+// kinds that package resources describes.
 package applier
 
 import (

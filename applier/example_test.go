@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"log"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/davittest"
 	"github.com/davit-k8s/davit/resources"
+	"github.com/davit-k8s/davit/status"
 )
 
 func configMap(name string) resources.Resource {
@@ -100,4 +103,170 @@ func ExampleExpect() {
 	// ConfigMap default/settings created
 	// ConfigMap default/hotfix created
 	// ConfigMap default/hotfix: the plan is stale: it would be deleted, and the plan does not have it
+}
+
+func web(image string) resources.Resource {
+	labels := map[string]string{"app": "web"}
+	return resources.New(&appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Name: "web"},
+		Spec: appsv1.DeploymentSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: image}}},
+			},
+		},
+	})
+}
+
+// A run whose wait fails is undone.
+func ExampleWait() {
+	client := davittest.NewFake()
+	client.FailImage("shop:v2", davittest.Crash)
+
+	batch := applier.New(applier.Wait(true), applier.WithWaitOption(resources.Grace{Class: status.ClassCrash, Duration: 0}))
+	batch.Apply(configMap("settings"), web("shop:v2"))
+	result, err := batch.Run(context.Background(), client)
+	fmt.Println("stuck:", errors.Is(err, resources.ErrStuck), "partial:", errors.Is(err, applier.ErrPartial))
+	show(result, nil)
+	// Output:
+	// stuck: true partial: false
+	// ConfigMap default/settings undone
+	// Deployment default/web undone
+}
+
+// released returns a cluster whose set "shop" has had one revision for each name, with a ConfigMap of that name.
+func released(names ...string) *davittest.Fake {
+	client := davittest.NewFake()
+	for _, name := range names {
+		batch := applier.New(applier.Set("shop"), applier.History(10), applier.Message("release "+name))
+		batch.Apply(configMap(name))
+		if _, err := batch.Run(context.Background(), client); err != nil {
+			log.Fatal(err)
+		}
+	}
+	return client
+}
+
+func ExampleRollback() {
+	result, err := applier.Rollback(context.Background(), released("first", "second"), "shop", 0)
+	show(result, err)
+	fmt.Println("revision", result.Revision, "is a copy of", result.RollbackTo.Revision)
+	// Output:
+	// ConfigMap default/first created
+	// ConfigMap default/second deleted
+	// revision 3 is a copy of 1
+}
+
+func ExampleRevisions() {
+	revisions, err := applier.Revisions(context.Background(), released("first", "second"), "shop")
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, r := range revisions {
+		fmt.Println(r.Number, r.Outcome, r.Current, r.Message)
+	}
+	// Output:
+	// 1 succeeded false release first
+	// 2 succeeded true release second
+}
+
+func ExampleDeclarations() {
+	fmt.Println(applier.Declarations(context.Background(), released("first", "second"), "shop", 1))
+	// Output: [ConfigMap default/first] <nil>
+}
+
+func ExampleSets() {
+	sets, err := applier.Sets(context.Background(), released("first", "second"), "")
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, set := range sets {
+		fmt.Println(set.Namespace, set.Name, "is at revision", set.Current.Number)
+	}
+	// Output: default shop is at revision 2
+}
+
+func ExampleInventory() {
+	ctx, client := context.Background(), released("settings")
+	if _, err := configMap("settings").Delete(ctx, client); err != nil {
+		log.Fatal(err)
+	}
+
+	members, missing, err := applier.Inventory(ctx, client, "shop")
+	fmt.Println(members, missing, err)
+	// Output: [] [ConfigMap default/settings] <nil>
+}
+
+func ExampleWatch() {
+	ctx, client := context.Background(), released("settings")
+	for event, err := range applier.Watch(ctx, client, "shop") {
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(event.ID, event.Type)
+		if event.Type == applier.MemberMissing {
+			break // A controller would run the set again.
+		}
+		if _, err := configMap("settings").Delete(ctx, client); err != nil { // as someone else might
+			log.Fatal(err)
+		}
+	}
+	// Output:
+	// ConfigMap default/settings found
+	// ConfigMap default/settings missing
+}
+
+func ExampleDisown() {
+	show(applier.Disown(context.Background(), released("settings"), "shop", "kubectl"))
+	// Output: ConfigMap default/settings disowned
+}
+
+// A program that renders a Helm chart sets .Release.IsUpgrade from this.
+func ExampleIsUpgrade() {
+	objects := []resources.Resource{configMap("settings")}
+	fmt.Println(applier.IsUpgrade(context.Background(), released(), "shop", objects))
+	fmt.Println(applier.IsUpgrade(context.Background(), released("settings"), "shop", objects))
+	// Output:
+	// false <nil>
+	// true <nil>
+}
+
+// leftOpen returns a cluster whose set "shop" has a run that waits for the pods of the image shop:v1.
+func leftOpen() *davittest.Fake {
+	client := davittest.NewFake()
+	client.FailImage("shop:v1", davittest.Hold)
+	batch := applier.New(applier.Set("shop"), applier.Wait(true), applier.NoBlock(true))
+	batch.Apply(web("shop:v1"))
+	if _, err := batch.Run(context.Background(), client); !errors.Is(err, applier.ErrInProgress) {
+		log.Fatal(err)
+	}
+	return client
+}
+
+func ExampleFindOpenRun() {
+	open, err := applier.FindOpenRun(context.Background(), leftOpen(), "shop")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(open.Outcome, "and awaiting", open.Awaiting)
+	// Output: running and awaiting Deployment default/web
+}
+
+// Resume needs only the name of the set, since the run's journal has its declarations.
+func ExampleResume() {
+	client := leftOpen()
+	client.HealImage("shop:v1")
+
+	result, err := applier.Resume(context.Background(), client, "shop", applier.Wait(true))
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(result.Items[0].ID, result.Items[0].Report.Status)
+	// Output: Deployment default/web active
+}
+
+func ExampleResolve() {
+	o := applier.Resolve(applier.Set("shop"), applier.Wait(true), applier.Wait(false))
+	fmt.Println(o.Set, o.Wait)
+	// Output: shop false
 }

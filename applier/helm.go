@@ -23,12 +23,16 @@ import (
 //
 // Without a set, an install or upgrade hook is applied like any other object, and other hooks are skipped. There
 // HelmHooks(true) makes a queue that only deletes run the delete hooks, and is NotValid for any other.
+//
+// [Applier.Run] and [Rollback] take it. [Resume] and [Abort] refuse it. [Disown] refuses it if it is true.
 type HelmHooks bool
 
 func (v HelmHooks) to(o *Options) { o.HelmHooks, o.SkipsHelmHooks = bool(v), !bool(v) }
 
 // RenderedInCluster says that the queue is a chart which was rendered with lookups in this cluster, so that a [TakeOver] from
 // "helm" may change the values of its Secrets. Without it that is [resources.ErrHoldsData], since the chart may have made new passwords.
+//
+// [Applier.Run] takes it.
 type RenderedInCluster bool
 
 func (v RenderedInCluster) to(o *Options) { o.RenderedInCluster = bool(v) }

@@ -10,12 +10,18 @@ type (
 	// Revisions are stored in Secrets in the set's namespace, so the run needs permission to write those. Whoever
 	// can read them can read every declaration of the set, with the values of its Secrets in that namespace. Those of any other
 	// are stored in their own.
+	//
+	// [Applier.Run] and [Rollback] take it. [Resume] and [Abort] refuse it. [Disown] refuses it above zero.
 	History int
 	// Message says what a run is for, and is stored in the revision that the run adds. A new Message alone adds no
 	// revision.
+	//
+	// [Applier.Run], [Rollback] and [Resume] take it.
 	Message string
 	// Author says who made a run, and is stored in the revision that the run adds. The default is the user name
 	// under which the API server knows the client.
+	//
+	// [Applier.Run], [Rollback] and [Resume] take it.
 	Author string
 )
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	jujuerrors "github.com/juju/errors"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit-k8s/davit/internal/errkind"
@@ -19,7 +20,7 @@ import (
 )
 
 // ErrInProgress means that a run with [NoBlock] has done all that it can without waiting. The error says what is awaited. Call it again.
-const ErrInProgress = errkind.ErrInProgress
+const ErrInProgress = jujuerrors.ConstError("the run is in progress")
 
 type (
 	// NoBlock makes the run of a [Set] return [ErrInProgress] where it would wait: for a step, a hook, or with [Wait] for
@@ -28,11 +29,17 @@ type (
 	//
 	// Once such a run has failed, the same declarations return the same failure and write nothing. That ends when they
 	// change, with [Retry], or at [Result.RetryAt], which is ten minutes later and doubles with each failure.
+	//
+	// [Applier.Run], [Rollback], [Resume] and [Disown] take it. [Abort] refuses it.
 	NoBlock bool
 	// Retry lets a run with [NoBlock] try declarations again that have failed a short while ago.
+	//
+	// [Applier.Run], [Rollback], [Resume] and [Disown] take it.
 	Retry bool
 	// SuspendOnCancel leaves the run of a [Set] open when its context ends, in place of its undo. Its error is then
 	// the context's, [ErrInProgress] and [ErrPartial]. The same declarations or [Resume] go on with it, and [Abort] undoes it.
+	//
+	// [Applier.Run], [Rollback], [Resume] and [Disown] take it.
 	SuspendOnCancel bool
 )
 

@@ -17,6 +17,8 @@ const ErrStale = jujuerrors.ConstError("the plan is stale")
 // It may do less, where someone has done a part already. A new status, or a field that the run leaves alone, makes no plan stale.
 //
 // Each write is held to the plan too. So if an object changes later, as while a step is awaited, the run fails in the same way and is undone.
+//
+// [Applier.Run], [Rollback], [Resume] and [Disown] take it. [Abort] refuses it.
 func Expect(plan *Plan) Option { return expectOption{plan} }
 
 type expectOption struct{ plan *Plan }

@@ -11,6 +11,8 @@ import "github.com/davit-k8s/davit/resources"
 // A field that is zero leaves the annotation, or the default, in force. Several policies may name one object.
 // Their After and Ignore add to each other and to the annotations, and the last Step or Update wins. A Policy for
 // an object that is not queued is NotValid, unless the run applies nothing or has [NoPrune]. It then holds for that member.
+//
+// [Applier.Run] takes it. [Resume], [Abort] and [Disown] refuse it. [Rollback] refuses it unless its revision has the same.
 type Policy struct {
 	// ID names the object, with its group. Without a namespace it is in that of the [Namespace] option.
 	ID resources.ID
@@ -77,6 +79,8 @@ const (
 // CreateNamespace makes a run that applies something create the namespace that the [Namespace] option names, if it
 // is absent. It creates no other namespace that an object names. The new Namespace is the first Item of the
 // Result. It is no member of a [Set], and an undo deletes it again.
+//
+// [Applier.Run] and [Rollback] take it.
 type CreateNamespace bool
 
 func (v CreateNamespace) to(o *Options) { o.CreateNamespace = bool(v) }

@@ -29,18 +29,18 @@ const ErrBusy = jujuerrors.ConstError("another run of the set is under way")
 // What can become of an object in a batch, beside the actions of a single write.
 const (
 	// Skipped means that the run ended before its turn, or that a dry run could not call it.
-	Skipped resources.Action = execute.Skipped
+	Skipped resources.Action = "skipped"
 	// Failed means that its write was refused or did not get through.
-	Failed resources.Action = execute.Failed
+	Failed resources.Action = "failed"
 	// Undone means that it was written, and then put back as it was.
-	Undone resources.Action = execute.Undone
+	Undone resources.Action = "undone"
 	// Kept means that a prune, a teardown or an undo has left it in place. The Item's Message says why.
-	Kept resources.Action = execute.Kept
+	Kept resources.Action = "kept"
 	// Disowned means that [Disown] has removed davit's marks from it, and has left it running.
-	Disowned resources.Action = execute.Disowned
+	Disowned resources.Action = "disowned"
 	// Waiting is only seen by [OnProgress]. Either another run holds the set's Lease, or the object's step or
 	// After makes it wait for others. The Item's Message says who holds the Lease, or what the object waits for.
-	Waiting resources.Action = execute.Waiting
+	Waiting resources.Action = "waiting"
 )
 
 // Result is what a run did. It can be encoded as JSON.

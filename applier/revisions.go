@@ -19,15 +19,15 @@ type Outcome string
 
 const (
 	// OutcomeRunning means that the run is under way: it is renewing the set's Lease, or waits for its next call.
-	OutcomeRunning = Outcome(revision.Running)
+	OutcomeRunning Outcome = "running"
 	// OutcomeSucceeded means that the run left the cluster wholly at this revision.
-	OutcomeSucceeded = Outcome(revision.Succeeded)
+	OutcomeSucceeded Outcome = "succeeded"
 	// OutcomeUndone means that the run failed, and put back all that it had changed.
-	OutcomeUndone = Outcome(revision.Undone)
+	OutcomeUndone Outcome = "undone"
 	// OutcomeFailed means that the run failed, and that its undo was off or left changes behind.
-	OutcomeFailed = Outcome(revision.Failed)
+	OutcomeFailed Outcome = "failed"
 	// OutcomeInterrupted means that the run was killed or lost its Lease, so it may have made any part of its changes.
-	OutcomeInterrupted = Outcome(revision.Interrupted)
+	OutcomeInterrupted Outcome = "interrupted"
 )
 
 // Revision is one run in the [History] of a set.

@@ -16,7 +16,7 @@ import (
 
 // CurrentRevision may be given in place of a revision's number, and stands for the newest revision that succeeded.
 // A [Rollback] to it mends drift, and with [DryRun] it shows the drift.
-const CurrentRevision = revision.CurrentNumber
+const CurrentRevision = -1
 
 // RollbackTarget is the revision that a [Rollback] went to.
 type RollbackTarget struct {

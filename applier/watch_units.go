@@ -14,6 +14,8 @@ import (
 
 // WatchUnits makes [Watch] report each pod of the set's workloads too, with [UnitFound], [UnitChanged] and [UnitGone].
 // The events lead to the pods' latest state, and may leave out one that passed while the loop's body ran.
+//
+// [Watch] takes it.
 type WatchUnits bool
 
 func (v WatchUnits) to(o *Options) { o.WatchUnits = bool(v) }

@@ -25,12 +25,16 @@ type Option interface{ toCluster(*clusterOptions) }
 type clusterOptions struct{ nodes nodes.Options }
 
 // Nodes is the number of simulated nodes, which are named node-1, node-2 and so on. The default is three.
+//
+// [Start] and [Boot] take it.
 type Nodes int
 
 func (n Nodes) toCluster(o *clusterOptions) { o.nodes.Count = int(n) }
 
 // Backoff is the first wait before a crashed container restarts or a failed pull is tried again.
 // It doubles each time. The default is the kubelet's ten seconds.
+//
+// [Start] and [Boot] take it.
 type Backoff time.Duration
 
 func (b Backoff) toCluster(o *clusterOptions) { o.nodes.Backoff = time.Duration(b) }

@@ -16,17 +16,17 @@ type Failure string
 
 const (
 	// ImageMissing is an image that cannot be pulled. It does nothing to a container that already runs.
-	ImageMissing = Failure(nodes.Missing)
+	ImageMissing Failure = "missing"
 	// Crash exits with code 3 in every run. Its termination message and its last log line are "config key missing".
-	Crash = Failure(nodes.Crash)
+	Crash Failure = "crash"
 	// OutOfMemory is killed for its memory in every run.
-	OutOfMemory = Failure(nodes.OOM)
+	OutOfMemory Failure = "oom"
 	// Unready runs and fails its readiness probe.
-	Unready = Failure(nodes.Unready)
+	Unready Failure = "unready"
 	// NoNetwork keeps a new pod from getting its network.
-	NoNetwork = Failure(nodes.NoNetwork)
+	NoNetwork Failure = "no-network"
 	// Hold keeps a new pod in ContainerCreating with no cause, so that a test can look at a rollout in progress.
-	Hold = Failure(nodes.Hold)
+	Hold Failure = "hold"
 )
 
 // behaviour panics on a value that is no constant, which would otherwise leave the image healthy.

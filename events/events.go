@@ -1,5 +1,7 @@
 // Package events lists and follows the events of a Kubernetes object.
 //
+// Start with [List] or [Follow], and a [Query] for the object. [ListAll] and [FollowAll] take many.
+//
 // Events outlive their object, so they are matched by UID: those of an earlier
 // object of the same name are left out. Kubernetes has two generations of
 // fields for an event's times and count. Every event returned here has

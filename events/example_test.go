@@ -47,3 +47,29 @@ func ExampleFollow() {
 	}
 	// Output: no pods for agent
 }
+
+func ExampleListAll() {
+	queries := []events.Query{{Kind: "DaemonSet", Namespace: "prod", Name: "agent"}, {Kind: "Service", Namespace: "prod", Name: "agent"}}
+	list, err := events.ListAll(context.Background(), exampleClient(), queries)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, e := range list {
+		fmt.Println(e.InvolvedObject.Kind, e.Reason)
+	}
+	// Output: DaemonSet FailedCreate
+}
+
+func ExampleFollowAll() {
+	queries := []events.Query{{Kind: "DaemonSet", Namespace: "prod", Name: "agent"}, {Kind: "Service", Namespace: "prod", Name: "agent"}}
+	for e, err := range events.FollowAll(context.Background(), exampleClient(), queries) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		if e.Reason == "FailedCreate" {
+			fmt.Println("no pods for", e.InvolvedObject.Name)
+			break
+		}
+	}
+	// Output: no pods for agent
+}

@@ -1,6 +1,6 @@
 // Package manifest reads Kubernetes objects from YAML and JSON files.
 //
-// [ReadPaths] reads files and folders, [ReadFS] reads embedded files, and
+// Start with [ReadPaths], which reads files and folders. [ReadFS] reads embedded files, and
 // [Read] reads a stream. Each returns the objects in input order, ready to be
 // queued on an applier. Every one is a
 // *resources.Object[*unstructured.Unstructured] that remembers where it was

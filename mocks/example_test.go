@@ -3,6 +3,7 @@ package mocks_test
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"go.uber.org/mock/gomock"
 	"k8s.io/client-go/kubernetes/fake"
@@ -10,6 +11,7 @@ import (
 	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/mocks"
 	"github.com/davit-k8s/davit/resources"
+	"github.com/davit-k8s/davit/status"
 )
 
 // t stands for a test's *testing.T.
@@ -53,4 +55,22 @@ func ExampleNewMockResourceWithID() {
 	result, err := queue.Run(context.Background(), fake.NewClientset())
 	fmt.Println(result.Items[0].ID, result.Items[0].Action, err)
 	// Output: Record www created <nil>
+}
+
+func ExampleNewMockApplier() {
+	queue := mocks.NewMockApplier(gomock.NewController(t))
+	queue.EXPECT().Run(gomock.Any(), gomock.Any()).Return(applier.Result{}, applier.ErrPartial)
+
+	_, err := queue.Run(context.Background(), nil) // in the code under test
+	fmt.Println(err)
+	// Output: the batch is partly applied
+}
+
+func ExampleNewMockResource() {
+	agent := mocks.NewMockResource(gomock.NewController(t))
+	agent.EXPECT().ComputeStatus(gomock.Any(), gomock.Any(), gomock.Any()).Return(status.Report{Status: status.Blocked}, nil)
+
+	report, err := agent.ComputeStatus(context.Background(), nil, time.Now()) // in the code under test
+	fmt.Println(report.Status, err)
+	// Output: blocked <nil>
 }

@@ -20,6 +20,8 @@ import (
 // MaxSilence is how long a watch of [NewCachedClient] may say nothing before the client reads its objects again.
 // The default is 75 seconds. The server is asked to end each watch within that time, so a shorter MaxSilence costs
 // more requests.
+//
+// [NewCachedClient] takes it.
 type MaxSilence time.Duration
 
 func (m MaxSilence) toClient(o *clientOptions) { o.maxSilence = time.Duration(m) }

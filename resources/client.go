@@ -32,6 +32,8 @@ type clientOptions struct {
 
 // UserAgent names the program in the server's audit log. Without it the
 // config's own stands, or else "davit".
+//
+// [NewClient] and [NewCachedClient] take it.
 type UserAgent string
 
 func (u UserAgent) toClient(o *clientOptions) { o.config.UserAgent = string(u) }

@@ -1,8 +1,14 @@
 // Package resources applies, reads, deletes and judges one Kubernetes object.
 //
-// [NewDaemonSet] and [New] make a [Resource] of any built-in kind or custom
-// resource. It works through any kubernetes.Interface: [NewClient]'s, a plain
-// clientset, a wrapper of one and, for built-in kinds, the fake.
+// Start with [New], which makes a [Resource] of any built-in kind or custom resource. Call its methods, or queue
+// it with others in package applier. It works through any kubernetes.Interface: [NewClient]'s, a plain
+// clientset, a wrapper of one, or a fake.
+//
+//   - [NewWithScheme] is New for your own Go types, and [NewDaemonSet] gives a DaemonSet plain fields.
+//   - [List], [ListOf] and [Lookup] find objects.
+//   - [Edit] and [Scale] change a part of one.
+//   - [WaitActive] and [WaitGone] wait for many, and [ComputeStatuses] judges them once.
+//   - [NewCachedClient] reads from watches, for a controller.
 //
 // # Declarations and observations
 //
@@ -15,6 +21,11 @@
 //
 // Get turns a value into an observation. Applying one sends only the edits
 // made since, as another writer would, so they outlive the next declaration.
+//
+// # Errors
+//
+// An error names its object. Test it with [errors.Is], for [ErrConflict], [ErrImmutable], [ErrHoldsData] and [ErrStuck], or for NotFound,
+// NotValid, NotSupported, Unauthorized, Forbidden and Timeout of [github.com/juju/errors].
 //
 // # Concurrency
 //

@@ -14,7 +14,7 @@ import (
 	"github.com/davit-k8s/davit/internal/observe"
 )
 
-// EventsOption is an option of Events and [FollowEvents].
+// EventsOption is an option of Events and [FollowEvents]: [Namespace], [WithClock] or [OwnedPods].
 type EventsOption interface{ toEvents(*EventsOptions) }
 
 // EventsOptions is what a list of [EventsOption] resolves into.
@@ -31,6 +31,8 @@ func (c ClockOption) toEvents(o *EventsOptions) { o.Clock = c.clock }
 
 // OwnedPods adds the events of the pods that the object owns, directly or
 // through built-in workloads, and those of the workloads in between.
+//
+// [Resource.Events] and [FollowEvents] take it.
 type OwnedPods bool
 
 func (p OwnedPods) toEvents(o *EventsOptions) { o.OwnedPods = bool(p) }

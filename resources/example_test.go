@@ -8,6 +8,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/rest"
 
@@ -113,4 +115,78 @@ func ExampleScale() {
 	change, err := resources.Scale(ctx, client, resources.New(db), 3)
 	fmt.Println(change.Action, err)
 	// Output: configured <nil>
+}
+
+func pod(name, app string) *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: "shop", Labels: map[string]string{"app": app}}}
+}
+
+func ExampleList() {
+	client := fake.NewClientset(pod("db-0", "db"), pod("db-1", "db"), pod("web", "web"))
+
+	fmt.Println(resources.List(context.Background(), client, "pods", "app=db", resources.Namespace("shop")))
+	// Output: [Pod shop/db-0 Pod shop/db-1] <nil>
+}
+
+func ExampleListOf() {
+	client := fake.NewClientset(pod("db-0", "db"), pod("web", "web"))
+
+	pods, err := resources.ListOf[*corev1.Pod](context.Background(), client, "app!=db", resources.AllNamespaces(true))
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, pod := range pods {
+		fmt.Println(pod.Value.Namespace, pod.Value.Name)
+	}
+	// Output: shop web
+}
+
+func ExampleMetadataOf() {
+	var r resources.Resource = resources.New(pod("db-0", "db")) // or one from List or applier.Members
+
+	fmt.Println(resources.MetadataOf(r).Labels)
+	// Output: map[app:db]
+}
+
+// Backup stands for the Go type of a custom resource.
+type Backup struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+}
+
+func (b *Backup) DeepCopyObject() runtime.Object {
+	return &Backup{TypeMeta: b.TypeMeta, ObjectMeta: *b.DeepCopy()}
+}
+
+func ExampleNewWithScheme() {
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypes(schema.GroupVersion{Group: "shop.example", Version: "v1"}, &Backup{})
+
+	nightly := resources.NewWithScheme(scheme, &Backup{ObjectMeta: metav1.ObjectMeta{Name: "nightly", Namespace: "shop"}})
+	fmt.Println(nightly.ID().Group, nightly.ID())
+	// Output: shop.example Backup shop/nightly
+}
+
+// A Resource of your own reads its options like this.
+func ExampleResolveApply() {
+	o := resources.ResolveApply(resources.Namespace("shop"), resources.DryRun(true))
+	fmt.Println(o.Namespace, o.DryRun)
+	// Output: shop true
+}
+
+// This needs a real API server, so it is only compiled.
+func ExampleNewCachedClient() {
+	config, err := rest.InClusterConfig()
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx := context.Background() // The client's watches last as long as this.
+	client, err := resources.NewCachedClient(ctx, config)
+	if err != nil {
+		log.Fatal(err)
+	}
+	agent := resources.NewDaemonSet("agent", "monitoring", nil)
+	for range 2 { // The second Get sends no request.
+		fmt.Println(agent.Get(ctx, client))
+	}
 }

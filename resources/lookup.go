@@ -50,6 +50,8 @@ type listOptions struct {
 }
 
 // AllNamespaces makes [List] look in every namespace, whatever [Namespace] says.
+//
+// [List] and [ListOf] take it.
 type AllNamespaces bool
 
 func (a AllNamespaces) toList(o *listOptions) { o.allNamespaces = bool(a) }
@@ -57,6 +59,8 @@ func (n Namespace) toList(o *listOptions)     { o.Namespace = string(n) }
 func (c ClockOption) toList(o *listOptions)   { o.Clock = c.clock }
 
 // WithScheme tells [ListOf] the kind of a Go type outside k8s.io/api, such as a custom resource.
+//
+// [ListOf] takes it.
 func WithScheme(scheme *runtime.Scheme) ListOption { return schemeOption{scheme} }
 
 type schemeOption struct{ scheme *runtime.Scheme }

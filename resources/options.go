@@ -83,17 +83,21 @@ func resolve[Option, Resolved any](opts []Option, set func(Option, *Resolved)) R
 }
 
 // Namespace is the namespace of an object that names none. Without it that is "default".
-// Every call takes it. Apply and Get fill it into the value, which then stays in that namespace.
+// Apply and Get fill it into the value, which then stays in that namespace.
+//
+// Every call but [NewClient] and [NewCachedClient] takes it.
 type Namespace string
 
 func (n Namespace) toApply(o *ApplyOptions)   { o.Namespace = string(n) }
 func (n Namespace) toGet(o *GetOptions)       { o.Namespace = string(n) }
 func (n Namespace) toDelete(o *DeleteOptions) { o.Namespace = string(n) }
 
-// ClockOption is the option that [WithClock] returns. Every call takes it.
+// ClockOption is the option that [WithClock] returns.
 type ClockOption struct{ clock clock.Clock }
 
 // WithClock sets the clock that retries, waits and timeouts use, in place of the wall clock.
+//
+// Every call but [NewClient] takes it.
 func WithClock(c clock.Clock) ClockOption { return ClockOption{c} }
 
 func (c ClockOption) toApply(o *ApplyOptions)   { o.Clock = c.clock }
@@ -103,6 +107,8 @@ func (c ClockOption) toDelete(o *DeleteOptions) { o.Clock = c.clock }
 // FieldManager names the writer, in managedFields and in the record. Without it
 // that is "davit". Two managers of one object leave each other's fields alone,
 // so a new name does not remove what the old one declared.
+//
+// [Resource.Apply], [Resource.Delete], [Edit] and [Scale] take it.
 type FieldManager string
 
 const defaultManager = goal.DefaultManager
@@ -112,6 +118,8 @@ func (m FieldManager) toDelete(o *DeleteOptions) { o.FieldManager = string(m) }
 
 // ConflictPolicy says what Apply and Delete do when someone else writes the
 // object between the read and the write. Its values are options.
+//
+// [Resource.Apply] and [Resource.Delete] take it. [Edit] refuses it unless it is FailOnConflict.
 type ConflictPolicy string
 
 const (
@@ -129,6 +137,8 @@ func (p ConflictPolicy) toApply(o *ApplyOptions)   { o.Conflicts = p }
 func (p ConflictPolicy) toDelete(o *DeleteOptions) { o.Conflicts = p }
 
 // DryRun makes Apply and Delete ask the server and change nothing. It is safe on the fake clientset too.
+//
+// [Resource.Apply], [Resource.Delete], [Edit] and [Scale] take it.
 type DryRun bool
 
 func (d DryRun) toApply(o *ApplyOptions)   { o.DryRun = bool(d) }
@@ -136,6 +146,8 @@ func (d DryRun) toDelete(o *DeleteOptions) { o.DryRun = bool(d) }
 
 // Live gives Apply, Get or Delete an object that has just been read, in place of its
 // own first read. It is ignored when it is of another object or version.
+//
+// [Resource.Apply], [Resource.Get] and [Resource.Delete] take it. [Edit] refuses it.
 type Live struct {
 	ID     ID
 	Object *unstructured.Unstructured // nil when the object is absent; never changed
@@ -162,18 +174,24 @@ func (o WriteOptions) forWrite(ref meta.Ref) write.Options {
 // Recreate lets Apply delete and create an object that cannot be changed in
 // place, once the server has found the new one valid. An object that holds
 // data also needs [AllowDataLoss].
+//
+// [Resource.Apply] and [Edit] take it.
 type Recreate bool
 
 func (r Recreate) toApply(o *ApplyOptions) { o.Recreate = bool(r) }
 
 // AllowDataLoss lets [Recreate] delete an object that holds data: a Namespace,
 // a CRD, a PersistentVolume, a claim or the owner of a claim.
+//
+// [Resource.Apply] and [Edit] take it.
 type AllowDataLoss bool
 
 func (a AllowDataLoss) toApply(o *ApplyOptions) { o.AllowDataLoss = bool(a) }
 
 // Label makes Apply declare one more label on the object itself, not on its pods.
 // It wins over the value's own label of that key.
+//
+// [Resource.Apply] and [Edit] take it.
 type Label struct{ Key, Value string }
 
 func (l Label) toApply(o *ApplyOptions) {
@@ -186,6 +204,8 @@ func (l Label) toApply(o *ApplyOptions) {
 // Owner makes Apply declare an owner reference, so that the garbage collector
 // deletes the object with its owner. An owner in a namespace can own nothing
 // outside it; there Apply leaves the reference out and warns.
+//
+// [Resource.Apply] and [Edit] take it.
 type Owner struct {
 	APIVersion, Kind string
 	Namespace, Name  string // Namespace is empty only for a cluster-scoped owner
@@ -199,6 +219,8 @@ type Owner struct {
 func (owner Owner) toApply(o *ApplyOptions) { o.Owners = append(o.Owners, owner) }
 
 // Propagation says what Delete, or the delete of a [Recreate], does to an object's dependents. Its values are options.
+//
+// [Resource.Apply], [Resource.Delete] and [Edit] take it.
 type Propagation string
 
 const (

@@ -11,6 +11,8 @@ import "github.com/davit-k8s/davit/internal/goal"
 //
 // The name of the [FieldManager] itself is for a program that wrote its objects without davit until now. Give it with
 // an object's first Apply: from then on, what that name has updated or patched counts as an edit through davit, and stays.
+//
+// [Resource.Apply] and [Edit] take it.
 type TakeOver string
 
 func (t TakeOver) toApply(o *ApplyOptions) {
@@ -21,6 +23,8 @@ func (t TakeOver) toApply(o *ApplyOptions) {
 
 // Adoption says what Apply does with an object that exists and that its field manager has never
 // applied. A refusal is [ErrConflict]. Its values are options.
+//
+// [Resource.Apply] and [Edit] take it.
 type Adoption string
 
 const (
@@ -38,6 +42,8 @@ func (a Adoption) toApply(o *ApplyOptions) { o.Adopt = a }
 // RespectOwners makes Apply share an object with server-side appliers as they do among themselves.
 // Changing a field that one of them declares is [ErrConflict], unless [ForceConflicts] is given, and
 // dropping such a field only gives up davit's claim. Without it davit's values win, with a warning.
+//
+// [Resource.Apply] and [Edit] take it.
 type RespectOwners bool
 
 func (r RespectOwners) toApply(o *ApplyOptions) { o.RespectOwners = bool(r) }

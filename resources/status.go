@@ -36,6 +36,8 @@ func (c ClockOption) toStatus(o *StatusOptions) { o.Clock = c.clock }
 
 // StatusRule makes a status or a wait judge one kind by the caller's rule.
 // Like any option with a callback, it is not comparable.
+//
+// [Resource.ComputeStatus], [ComputeStatuses] and [WaitActive] take it.
 type StatusRule struct {
 	Group, Kind string
 	Rule        status.Rule
@@ -51,6 +53,8 @@ func (r StatusRule) toStatus(o *StatusOptions) {
 // SkipNotReadyNodes makes a status or a wait call a DaemonSet active once it is
 // available on every node that is ready. The report names the nodes left out.
 // It needs permission to read nodes.
+//
+// [Resource.ComputeStatus], [ComputeStatuses] and [WaitActive] take it.
 type SkipNotReadyNodes bool
 
 func (s SkipNotReadyNodes) toStatus(o *StatusOptions) { o.Judge.SkipNotReadyNodes = bool(s) }
@@ -62,6 +66,8 @@ func (s SkipNotReadyNodes) toStatus(o *StatusOptions) { o.Judge.SkipNotReadyNode
 // It needs permission to get pods/log. A log that cannot be read within ten seconds is left out, and that is no
 // error. Long lines are cut, control characters are escaped, and the values of the Secrets among the resources, or
 // in their batch, are masked. So are those of the Secrets that the pod reads, as far as the client may get them.
+//
+// [Resource.ComputeStatus], [ComputeStatuses] and [WaitActive] take it.
 type Logs int
 
 func (l Logs) toStatus(o *StatusOptions) { o.Logs = int(l) }

@@ -141,6 +141,8 @@ func (s SkipNotReadyNodes) toWait(o *waitOptions) { o.status = append(o.status, 
 const Forever time.Duration = 1<<63 - 1
 
 // Timeout bounds a wait, on the injected clock. Without it, or at zero, that is five minutes.
+//
+// [WaitActive] and [WaitGone] take it.
 type Timeout time.Duration
 
 const defaultWaitTimeout = 5 * time.Minute
@@ -150,6 +152,8 @@ func (t Timeout) toWait(o *waitOptions) { o.timeout = time.Duration(t) }
 // OnProgress is called with each resource's first report, and whenever its
 // status or message changes. Calls come one at a time, on the goroutine that
 // waits, so a slow callback slows the wait.
+//
+// [WaitActive] and [WaitGone] take it.
 type OnProgress func(Progress)
 
 func (f OnProgress) toWait(o *waitOptions) {

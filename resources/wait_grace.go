@@ -26,6 +26,8 @@ import (
 // it has been tried again.
 //
 // An empty Class sets the grace of every class that ends a wait by default.
+//
+// [WaitActive] takes it.
 type Grace struct {
 	Class    status.Class
 	Duration time.Duration
@@ -47,6 +49,8 @@ func (g Grace) toWait(o *waitOptions) {
 //
 // The default is five seconds, and zero turns the rule off. Pods with a probe, and pods that have already been up
 // for that long, cost no extra time.
+//
+// [WaitActive] takes it.
 type Steady time.Duration
 
 func (s Steady) toWait(o *waitOptions) { o.steady = time.Duration(s) }

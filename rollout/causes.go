@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/davit-k8s/davit/internal/daemon"
 	"github.com/davit-k8s/davit/internal/wait"
 	"github.com/davit-k8s/davit/status"
 )
@@ -85,7 +86,7 @@ func restrict(causes []status.Cause, slots []slot) []status.Cause {
 	nodes, pods := make(map[string]bool, len(slots)), make(map[string]bool, len(slots))
 	for _, sl := range slots {
 		for _, p := range sl.pods {
-			nodes[status.NodeOf(p.Object)], pods[p.Name] = true, !p.Terminating
+			nodes[daemon.NodeOf(p.Object)], pods[p.Name] = true, !p.Terminating
 		}
 	}
 	var kept []status.Cause
@@ -187,7 +188,7 @@ func (s *Snapshot) restartsOver(limit, forgiven int32) []status.Cause {
 			if len(causes) == 0 {
 				causes = []status.Cause{{Reason: ReasonRestarts, Message: message, Status: status.Error, Class: status.ClassCrash, Container: c.Name}}
 			}
-			causes[0].Pods, causes[0].Nodes = append(causes[0].Pods, p.Name), append(causes[0].Nodes, status.NodeOf(p.Object))
+			causes[0].Pods, causes[0].Nodes = append(causes[0].Pods, p.Name), append(causes[0].Nodes, daemon.NodeOf(p.Object))
 			break
 		}
 	}

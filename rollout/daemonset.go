@@ -26,7 +26,7 @@ func (ds daemonSet) facts() facts {
 }
 
 func (ds daemonSet) latestRevision(revisions []*appsv1.ControllerRevision) *appsv1.ControllerRevision {
-	return status.CurrentRevision(ds.DaemonSet, revisions)
+	return daemon.CurrentRevision(ds.DaemonSet, revisions)
 }
 
 func (daemonSet) hashOf(revision *appsv1.ControllerRevision) string {
@@ -42,7 +42,7 @@ func (daemonSet) slotsIn(cause *status.Cause) *[]string { return &cause.Nodes }
 func (ds daemonSet) arrange(s *Snapshot, pods []Pod, nodes []*corev1.Node) {
 	byNode := make(map[string][]Pod, len(pods))
 	for _, pod := range pods {
-		node := status.NodeOf(pod.Object)
+		node := daemon.NodeOf(pod.Object)
 		byNode[node] = append(byNode[node], pod)
 	}
 	s.DaemonSet, s.Nodes = ds.DaemonSet, ds.rows(s, byNode, nodes)

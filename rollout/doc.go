@@ -1,6 +1,8 @@
 // Package rollout works on a plain apps/v1 DaemonSet node by node, and on a
 // StatefulSet unit by unit. It needs nothing installed in the cluster.
 //
+// Start with [Inspect] to look at a workload, or with [StartCanary] to change one with care.
+//
 //   - [Inspect] says what runs on each node or as each unit, and what should.
 //   - [Ready] and [WaitReady] gate on several workloads being ready.
 //   - [Apply] applies and waits. [Restart], [History] and [Undo] agree with kubectl's.

@@ -154,3 +154,8 @@ func ExampleResize() {
 	fmt.Println(sizings[0].Fit+":", sizings[0].Message)
 	// Output: impossible: this server has no in-place resize, which Kubernetes has from 1.33 (container agent: cpu request from 100m to 500m)
 }
+
+func ExampleOverrideAnnotation() {
+	fmt.Println(rollout.OverrideAnnotation("system", "agent"))
+	// Output: system.resources.davit-k8s.github.io/agent
+}

@@ -17,9 +17,8 @@ import (
 	"github.com/davit-k8s/davit/resources"
 )
 
-// Option changes a call. Every call takes [Namespace], [WithClock],
-// [FieldManager], [Timeout] and [Steady]. Any other option names the calls that take it,
-// and is NotValid elsewhere. Options are comparable, and a later one wins.
+// Option changes a call. Each names the calls that take it, and is NotValid in any other.
+// Options are comparable, and a later one wins.
 type Option struct {
 	name   string
 	values values
@@ -61,70 +60,104 @@ const (
 )
 
 // Namespace is the namespace of an object that names none. Without it that is "default".
+//
+// Every call takes it.
 func Namespace(name string) Option { return Option{"Namespace", values{namespace: name}} }
 
 // WithClock sets the clock of retries, soaks and timeouts, in place of the wall clock.
+//
+// Every call takes it.
 func WithClock(c clock.Clock) Option { return Option{"WithClock", values{clock: c}} }
 
 // FieldManager names the writer, as [resources.FieldManager] does.
+//
+// Every call takes it.
 func FieldManager(name string) Option { return Option{"FieldManager", values{manager: name}} }
 
 // Timeout bounds a wait. Without it, or at zero, that is five minutes. A soak
 // does not count, and in a promotion or an abort each node or unit that is done starts it anew.
+//
+// Every call takes it.
 func Timeout(d time.Duration) Option { return Option{"Timeout", values{timeout: d}} }
 
 // Steady sets how long a container with no probe must stay up before a wait counts
 // its pod, as [resources.Steady] does. The default is five seconds, and zero turns the rule off.
+//
+// Every call takes it.
 func Steady(d time.Duration) Option { return Option{"Steady", values{steady: d}} }
 
-// WithApplyOption passes one more option to the Apply in [Apply] and [StartCanary].
-// With [resources.DryRun] they change nothing and do not wait.
+// WithApplyOption passes one more option to the apply of the workload.
+// With [resources.DryRun] the call changes nothing and does not wait.
+//
+// [Apply] and [StartCanary] take it.
 func WithApplyOption(opt resources.ApplyOption) Option {
 	return Option{"WithApplyOption", values{applyWith: opt}}
 }
 
-// AtLeast makes [Ready] and [WaitReady] content with a number of each
+// AtLeast makes a [Gate] content with a number of each
 // workload's nodes or units, or a percentage such as "90%", rounded up. The default is all.
+//
+// [Ready] and [WaitReady] take it.
 func AtLeast(nodes intstr.IntOrString) Option { return Option{"AtLeast", values{atLeast: nodes}} }
 
-// SkipNotReadyNodes makes [Ready], [WaitReady] and [Apply] leave out a DaemonSet's nodes that are NotReady.
+// SkipNotReadyNodes leaves out a DaemonSet's nodes that are NotReady.
+//
+// [Ready], [WaitReady] and [Apply] take it.
 func SkipNotReadyNodes(skip bool) Option { return Option{"SkipNotReadyNodes", values{skip: skip}} }
 
-// Nodes sets how many nodes [StartCanary] chooses: a number, or a percentage
+// Nodes sets how many nodes a DaemonSet's canary gets: a number, or a percentage
 // such as "10%", rounded up. The default is one, or with [NodeSelector] all that it picks.
+//
+// [StartCanary] takes it.
 func Nodes(n intstr.IntOrString) Option { return Option{"Nodes", values{nodes: n}} }
 
-// NodeSelector makes [StartCanary] choose among the nodes that match a label selector.
+// NodeSelector makes a DaemonSet's canary choose among the nodes that match a label selector.
+//
+// [StartCanary] takes it.
 func NodeSelector(selector string) Option { return Option{"NodeSelector", values{selector: selector}} }
 
-// SpreadOver makes [StartCanary] choose evenly among the values of a node
+// SpreadOver makes a DaemonSet's canary choose evenly among the values of a node
 // label, such as topology.kubernetes.io/zone.
+//
+// [StartCanary] takes it.
 func SpreadOver(label string) Option { return Option{"SpreadOver", values{spread: label}} }
 
-// Soak sets for how long the pods of [StartCanary] must be ready without a
+// Soak sets for how long the pods of a canary must be ready without a
 // break or a restart. The default is one minute, and zero means no soak.
+//
+// [StartCanary] takes it.
 func Soak(d time.Duration) Option { return Option{"Soak", values{soak: d}} }
 
-// Manual makes [StartCanary] stop after the soak, and leave the rest to [Promote].
+// Manual makes a canary stop after the soak, and leave the rest to [Promote].
+//
+// [StartCanary] takes it.
 func Manual(manual bool) Option { return Option{"Manual", values{manual: manual}} }
 
-// MaxRestarts sets how many restarts of one container [StartCanary] puts up
+// MaxRestarts sets how many restarts of one container a canary puts up
 // with. The default is one. CrashLoopBackOff pauses once the next restart would pass the limit.
+//
+// [StartCanary] takes it.
 func MaxRestarts(n int32) Option { return Option{"MaxRestarts", values{maxRestarts: n}} }
 
-// ApplyOthers lets [StartCanary] change the application's other objects first.
+// ApplyOthers lets a canary change the application's other objects first.
 // Such a change reaches all pods at once, and [Abort] does not take it back.
+//
+// [StartCanary] takes it.
 func ApplyOthers(apply bool) Option { return Option{"ApplyOthers", values{applyOthers: apply}} }
 
-// Force makes [Promote] end the canary at once, whatever its pods do.
+// Force makes a promotion end the canary at once, whatever its pods do.
+//
+// [Promote] takes it.
 func Force(force bool) Option { return Option{"Force", values{force: force}} }
 
-// Check gives [StartCanary] and [Resume] a check of the embedder's own, whose
+// Check gives a canary a check of the embedder's own, whose
 // error pauses the canary. It is called every two seconds of the soak, and once
 // more at its end, on the caller's goroutine. It must not change the snapshot.
 //
 // A canary that was started with a check is never promoted unchecked: a Resume
 // without one stops after the soak, as with [Manual].
+//
+// [StartCanary] and [Resume] take it.
 func Check(check func(context.Context, *Snapshot) error) Option {
 	if check == nil {
 		return Option{}
@@ -132,8 +165,10 @@ func Check(check func(context.Context, *Snapshot) error) Option {
 	return Option{"Check", values{check: &check}}
 }
 
-// OnProgress makes [StartCanary], [Resume], [Promote] and [Abort] report each
+// OnProgress reports each
 // change of the canary's phase or message, on the caller's goroutine.
+//
+// [StartCanary], [Resume], [Promote] and [Abort] take it.
 func OnProgress(report func(Canary)) Option {
 	if report == nil {
 		return Option{}
@@ -144,17 +179,20 @@ func OnProgress(report func(Canary)) Option {
 // Last makes the units of a StatefulSet whose pods match a label selector go after
 // all others, as a leader should. The labels are read again before each pod is deleted.
 //
-// The selector is stored with the canary. [StartCanary], [Resume], [Promote] and
-// [Abort] take it, and keep the stored one if they are given none.
+// The selector is stored with the canary, and a call that is given none keeps the stored one.
+//
+// [StartCanary], [Resume], [Promote] and [Abort] take it.
 func Last(selector string) Option { return Option{"Last", values{last: selector}} }
 
-// BeforeUnit gives [StartCanary], [Resume], [Promote] and [Abort] a hook that is called
-// before they delete the pod of a StatefulSet's unit, for example to drain it.
+// BeforeUnit gives a canary a hook that is called
+// before davit deletes the pod of a StatefulSet's unit, for example to drain it.
 // Its error pauses the canary, or stops an abort, and the pod stays.
 //
 // Hooks run on the caller's goroutine, outside the [Timeout]. They may be called
 // again for the same unit, so they must be idempotent. The text of an error is
 // stored on the StatefulSet. Once a canary has had a hook, a call without it is [ErrNeedsHooks].
+//
+// [StartCanary], [Resume], [Promote] and [Abort] take it.
 func BeforeUnit(hook func(context.Context, Unit) error) Option {
 	if hook == nil {
 		return Option{}
@@ -167,6 +205,8 @@ func BeforeUnit(hook func(context.Context, Unit) error) Option {
 //
 // It is also called for a unit that [BeforeUnit] may have drained and that keeps its
 // pod after all, because the canary is aborted or the unit has come to match [Last].
+//
+// [StartCanary], [Resume], [Promote] and [Abort] take it.
 func AfterUnit(hook func(context.Context, Unit) error) Option {
 	if hook == nil {
 		return Option{}
@@ -174,8 +214,10 @@ func AfterUnit(hook func(context.Context, Unit) error) Option {
 	return Option{"AfterUnit", values{afterUnit: &hook}}
 }
 
-// SkipHooks lets [StartCanary], [Resume], [Promote] and [Abort] carry a canary
+// SkipHooks lets a call carry a canary
 // on without the [BeforeUnit] or [AfterUnit] that it has had. The order stays.
+//
+// [StartCanary], [Resume], [Promote] and [Abort] take it.
 func SkipHooks(skip bool) Option { return Option{"SkipHooks", values{skipHooks: skip}} }
 
 // driving returns the options that each call takes which drives a canary, and some more.

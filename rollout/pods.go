@@ -8,13 +8,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/davit-k8s/davit/internal/daemon"
 	"github.com/davit-k8s/davit/internal/kube"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/parallel"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/internal/write"
-	"github.com/davit-k8s/davit/status"
 )
 
 // concurrency bounds the writes to pods that are under way at once.
@@ -49,7 +49,7 @@ func (c *call) deletePods(ctx context.Context, pods []Pod) error {
 		if err == nil || c.isGoing(ctx, pod) {
 			return nil
 		}
-		return fmt.Errorf("deleting pod %s on node %s: %w", pod.Name, status.NodeOf(pod), err)
+		return fmt.Errorf("deleting pod %s on node %s: %w", pod.Name, daemon.NodeOf(pod), err)
 	})
 }
 

@@ -1,7 +1,6 @@
 package status
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -12,23 +11,6 @@ import (
 	"github.com/davit-k8s/davit/internal/daemon"
 )
 
-// CurrentRevision returns the revision that ds's controller is rolling out,
-// among those that ds owns. That is the highest, after a rollback too, since
-// the controller renumbers a revision that comes back. Its pods carry the same
-// [appsv1.DefaultDaemonSetUniqueLabelKey] label.
-//
-// It returns nil if there is none, or if the controller has not observed the
-// latest spec, whose revision may not exist yet.
-func CurrentRevision(ds *appsv1.DaemonSet, revisions []*appsv1.ControllerRevision) *appsv1.ControllerRevision {
-	owned := controlledBy(ds, revisions)
-	if len(owned) == 0 || ds.Status.ObservedGeneration < ds.Generation {
-		return nil
-	}
-	return slices.MaxFunc(owned, func(a, b *appsv1.ControllerRevision) int {
-		return cmp.Or(cmp.Compare(a.Revision, b.Revision), cmp.Compare(a.Name, b.Name))
-	})
-}
-
 func (s *scene) daemonSet(ds *appsv1.DaemonSet) Report {
 	if report, ok := s.unobserved(ds, ds.Status.ObservedGeneration); ok {
 		return report
@@ -36,7 +18,7 @@ func (s *scene) daemonSet(ds *appsv1.DaemonSet) Report {
 	if ds.Status.DesiredNumberScheduled == 0 {
 		return Report{Status: Active, Message: "no node is eligible to run its pods"}
 	}
-	revision := CurrentRevision(ds, s.Revisions)
+	revision := daemon.CurrentRevision(ds, s.Revisions)
 	r := s.daemonReplicas(ds, revision)
 	if s.skipNotReadyNodes {
 		if report, ok := s.onReadyNodes(r); ok {
@@ -101,7 +83,7 @@ func (s *scene) withoutSkipped(r replicas) replicas {
 		return r
 	}
 	onReadyNode := func(pod *corev1.Pod) bool {
-		_, down := s.nodeDown(NodeOf(pod))
+		_, down := s.nodeDown(daemon.NodeOf(pod))
 		return !down
 	}
 	current := filter(r.current, onReadyNode)
@@ -116,7 +98,7 @@ func (s *scene) onReadyNodes(r replicas) (Report, bool) {
 	var skipped []finding
 	nodes := make(map[string]bool)
 	for _, pod := range slices.Concat(r.current, r.old) {
-		node := NodeOf(pod)
+		node := daemon.NodeOf(pod)
 		nodes[node] = true
 		if since, down := s.nodeDown(node); down {
 			f := nodeNotReady(since)

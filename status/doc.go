@@ -1,6 +1,6 @@
 // Package status says whether a Kubernetes object is up and, if it is not, why.
 //
-// [Compute] judges an object together with what was read around it: it follows
+// Start with [Compute], which returns a [Report]. It judges an object together with what was read around it: it follows
 // ownership by UID down to the pods of the current revision, their containers,
 // claims and events, and names the root cause in one line. Failures that are
 // over, or that belong to an old revision or an earlier object of the same

@@ -65,3 +65,14 @@ func ExamplePodCauses() {
 	}
 	// Output: OutOfmemory capacity [a b]
 }
+
+// An application is only as well as its worst part.
+func ExampleWorst() {
+	worst := status.Worst(
+		status.Report{Status: status.Active, Message: "3 of 3 pods available"},
+		status.Report{Status: status.Blocked, Message: "the Secret db does not exist"},
+		status.Report{Status: status.Waiting, Message: "1 of 2 pods available"},
+	)
+	fmt.Printf("%s: %s\n", worst.Status, worst.Message)
+	// Output: blocked: the Secret db does not exist
+}

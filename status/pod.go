@@ -8,7 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/davit-k8s/davit/internal/daemon"
 )
 
 // PodCauses says why the given pods are not ready, with equal causes grouped
@@ -20,25 +21,6 @@ import (
 func PodCauses(pods []*corev1.Pod, related Related, now time.Time) []Cause {
 	s := &scene{Related: related, now: now}
 	return group(s.podsFindings(pods))
-}
-
-// NodeOf returns the node that a pod is on, or the one that an unscheduled
-// DaemonSet pod is meant for. It is empty if there is neither.
-func NodeOf(pod *corev1.Pod) string {
-	affinity := pod.Spec.Affinity
-	if pod.Spec.NodeName != "" || affinity == nil || affinity.NodeAffinity == nil {
-		return pod.Spec.NodeName
-	}
-	required := affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	if required == nil || len(required.NodeSelectorTerms) != 1 {
-		return ""
-	}
-	for _, field := range required.NodeSelectorTerms[0].MatchFields {
-		if field.Key == metav1.ObjectNameField && field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
-			return field.Values[0]
-		}
-	}
-	return ""
 }
 
 func (s *scene) pod(pod *corev1.Pod) Report {
@@ -82,7 +64,7 @@ func (s *scene) podFindings(pod *corev1.Pod) []finding {
 	for i := range findings {
 		f := &findings[i]
 		*f = s.unlessArrived(*f)
-		f.pod, f.node = pod.Name, NodeOf(pod)
+		f.pod, f.node = pod.Name, daemon.NodeOf(pod)
 		f.since = cmp.Or(f.since, podCondition(pod, corev1.PodReady).LastTransitionTime.Time, pod.CreationTimestamp.Time)
 	}
 	return findings
@@ -98,7 +80,7 @@ func (s *scene) diagnose(pod *corev1.Pod) []finding {
 		return s.containerFindings(pod)
 	}
 	// What a node said before it went down is out of date.
-	if since, down := s.nodeDown(NodeOf(pod)); down {
+	if since, down := s.nodeDown(daemon.NodeOf(pod)); down {
 		return []finding{nodeNotReady(since)}
 	}
 	if isDeleted(pod) {

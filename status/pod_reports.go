@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/davit-k8s/davit/internal/daemon"
 )
 
 // PodReport is the judgement of one pod of a workload. See [Judge.PodReports].
@@ -50,7 +52,7 @@ func (s *scene) podReports(workload Object) []PodReport {
 		report := Judge{}.judge(pod, s)
 		report.Message, report.Since = oneLine(report.Message), cmp.Or(report.Since, s.now)
 		reports = append(reports, PodReport{
-			Name: pod.Name, UID: pod.UID, Node: NodeOf(pod), Ordinal: ordinalOf(pod, kind), Outdated: outdated[pod],
+			Name: pod.Name, UID: pod.UID, Node: daemon.NodeOf(pod), Ordinal: ordinalOf(pod, kind), Outdated: outdated[pod],
 			Addresses: addressesOf(pod), Claims: claimsOf(pod), Report: report,
 		})
 	}

@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/davit-k8s/davit/internal/daemon"
 )
 
 // replicas is the state of a workload that keeps pods running, in the terms
@@ -69,7 +71,7 @@ func (s *scene) unlessOldPodsFail(r replicas, findings []finding) []finding {
 		return findings
 	}
 	unwell := filter(r.old, func(pod *corev1.Pod) bool {
-		_, isNodeDown := s.nodeDown(NodeOf(pod))
+		_, isNodeDown := s.nodeDown(daemon.NodeOf(pod))
 		return isLive(pod) && !isNodeDown && (!isReady(pod) || len(s.containerFindings(pod)) > 0)
 	})
 	if len(unwell) > 0 {
@@ -125,7 +127,7 @@ func unreplaced(r replicas) []*corev1.Pod {
 // lull explains a rollout in which no current pod has anything to report.
 func (s *scene) lull(r replicas) []finding {
 	findings := s.podsFindings(filter(slices.Concat(r.old, r.current), func(pod *corev1.Pod) bool {
-		_, down := s.nodeDown(NodeOf(pod))
+		_, down := s.nodeDown(daemon.NodeOf(pod))
 		return isDeleted(pod) && !isFailed(pod) || down && isLive(pod) && !isReady(pod)
 	}))
 	if r.minReady > 0 && count(r.current, isReady) > 0 && r.available < count(slices.Concat(r.current, r.old), isReady) {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit-k8s/davit/internal/daemon"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -83,11 +84,11 @@ func TestCurrentRevisionAfterARollback(t *testing.T) {
 	ds, related := daemonSet(1, 1, 0, 0)
 	related.Revisions[0].Revision = 3
 	foreign := &appsv1.ControllerRevision{ObjectMeta: meta("foreign", &metav1.ObjectMeta{Name: "ds", UID: "other"}), Revision: 9}
-	if got := status.CurrentRevision(ds, append(related.Revisions, foreign)); got != related.Revisions[0] {
+	if got := daemon.CurrentRevision(ds, append(related.Revisions, foreign)); got != related.Revisions[0] {
 		t.Errorf("got %v", got)
 	}
 	ds.Generation++
-	if got := status.CurrentRevision(ds, related.Revisions); got != nil {
+	if got := daemon.CurrentRevision(ds, related.Revisions); got != nil {
 		t.Errorf("got %s for a spec that was not observed", got.Name)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/davit-k8s/davit/internal/builtin"
+	"github.com/davit-k8s/davit/internal/daemon"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/status"
@@ -147,7 +148,7 @@ func (g *gatherer) readNodes() {
 	}
 	var names []string
 	for _, pod := range g.Pods {
-		if node := status.NodeOf(pod); node != "" && (g.judge.SkipNotReadyNodes || troubled(pod)) {
+		if node := daemon.NodeOf(pod); node != "" && (g.judge.SkipNotReadyNodes || troubled(pod)) {
 			names = append(names, node)
 		}
 	}

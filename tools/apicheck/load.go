@@ -56,6 +56,9 @@ func load(dir string) (compiled, error) {
 		if err != nil {
 			return compiled{}, err
 		}
+		if pkg.Scope().Len() == 0 { // It is only documentation.
+			continue
+		}
 		c.Path, c.Packages = p.Module.Path, append(c.Packages, pkg)
 	}
 	return c, nil
