@@ -24,7 +24,7 @@ LINT := $(LINT_DIR)/golangci-lint
 # each runs a command in every module, and fails at the end if it failed in any.
 each = @failed=0; for module in $(MODULES); do echo "$$module:" '$(1)'; (cd $$module && $(1)) || failed=1; done; exit $$failed
 
-.PHONY: build vet test demo bench cluster programs generate check-generated api apicheck dist lint
+.PHONY: build vet test test-quick demo bench cluster programs generate check-generated api apicheck dist lint
 
 build:
 	$(call each,go build -o /dev/null ./...)
@@ -34,11 +34,15 @@ vet:
 	$(call each,go vet ./...)
 
 # A quarter of the time would go to garbage collection, and each test program would sleep for a second at its end.
-test: export GOGC ?= 300
-test: export GORACE ?= atexit_sleep_ms=0
+test test-quick: export GOGC ?= 300
+test test-quick: export GORACE ?= atexit_sleep_ms=0
 test: MODULES := $(TESTED)
 test: programs
 	$(call each,go test $(TESTFLAGS) ./...)
+
+# The root module's tests need no cluster. Those whose code has not changed come from Go's test cache.
+test-quick:
+	go test -race -vet=off $(TEST_GCFLAGS) ./...
 
 demo:
 	cd test && go run ./cmd/demo $(ARGS)
