@@ -69,7 +69,10 @@ func TestACancelledWatchYieldsNoneOfTheEventsThatWait(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	events := 0
-	for range applier.Watch(ctx, client, "shop") {
+	for _, err := range applier.Watch(ctx, client, "shop") {
+		if err != nil {
+			t.Fatal(err)
+		}
 		events++
 		cancel()
 	}
