@@ -3,7 +3,6 @@ module github.com/davit-k8s/davit
 go 1.26.0
 
 require (
-	github.com/aymanbagabas/go-udiff v0.4.2
 	github.com/go-logr/logr v1.4.3
 	github.com/google/go-cmp v0.7.0
 	github.com/juju/clock v1.1.1

@@ -56,6 +56,7 @@ func newDriver(ctx context.Context, j job) *driver {
 	d.request = d.forPlanner(d.shared.API)
 	d.request.Replay, d.request.Heir, d.request.ExpectsChanges, d.request.Server.Exists = j.replay, j.heir, j.expectsChanges, j.client != nil
 	d.request.OnlyIfEmptied = j.onlyIfEmptied
+	d.request.MayLackRights, d.shared.MayLackRights = d.makesPlan, d.makesPlan
 	d.shared.Reporter.WarnOf(j.warnings...)
 	if d.request.Resumes, d.request.Settings.Heir = j.resumes, j.heir; j.replay != nil {
 		d.request.Settings.RollbackTo = j.replay.Number
@@ -135,7 +136,7 @@ func (d *driver) declare(ctx context.Context) error {
 // plan surveys the cluster and makes a new plan, which takes the place of any earlier one. It changes nothing.
 func (d *driver) plan(ctx context.Context) error {
 	d.request.Now = d.shared.API.Clock().Now()
-	draft, s := plan.NewDraft(d.request), survey.Survey{API: d.shared.API, Concurrency: d.Concurrency, Rights: &d.rights}
+	draft, s := plan.NewDraft(d.request), survey.Survey{API: d.shared.API, Concurrency: d.Concurrency, Rights: &d.rights, MayLackRights: d.request.MayLackRights}
 	s.Rehearse = func(ctx context.Context, o plan.Object) (goal.Target, bool) {
 		return d.shared.Rehearse(ctx, o, d.batch.Values[o.Entry])
 	}

@@ -108,6 +108,7 @@ type (
 	Owner resources.Owner
 
 	// DryRun asks the server and changes nothing. It skips a resource that is no [resources.DryRunner].
+	// It predicts a write that the user may not make, and skips an object that the user may not read. Both are [resources.Change.Unchecked].
 	//
 	// [Applier.Run], [Rollback], [Resume] and [Disown] take it. [Abort] refuses it.
 	DryRun bool

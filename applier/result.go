@@ -90,10 +90,10 @@ type Item struct {
 	Elapsed time.Duration
 }
 
-// Changed reports whether the run has left any object changed or, as a dry run, would.
+// Changed reports whether the run has left any object changed or, as a dry run, would. An object that a dry run may not read counts as changed.
 func (r Result) Changed() bool {
 	for _, item := range r.Items {
-		if execute.Item(item).IsChanged() {
+		if execute.Item(item).IsChanged() || item.Action == Skipped && item.Change.Unchecked {
 			return true
 		}
 	}

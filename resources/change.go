@@ -6,11 +6,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/aymanbagabas/go-udiff"
 	"github.com/juju/clock"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
-	"sigs.k8s.io/yaml"
 
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/managed"
@@ -44,6 +42,9 @@ type Change struct {
 	Before, After *unstructured.Unstructured
 	// Warnings are the server's, and davit's own about what the server did not keep and what other tools own.
 	Warnings []string
+	// Unchecked is true if a batch's dry run could not have the server check the write, so that After is
+	// davit's own prediction, or nil. A warning or the item's message says why.
+	Unchecked bool `json:",omitempty"`
 
 	declared *unstructured.Unstructured // After without defaults, for a new object
 	// oldManagers and newManager are the two sides of a take-over.
@@ -52,7 +53,7 @@ type Change struct {
 
 // changeOf sums up the writes of a call. err is how they ended, and clk is for their undo.
 func changeOf(result write.Result, clk clock.Clock, err error) Change {
-	entries, change := result.Entries, Change{Warnings: result.Warnings}
+	entries, change := result.Entries, Change{Warnings: result.Warnings, Unchecked: result.IsUnchecked}
 	before, after := result.Live, result.Live
 	switch {
 	case len(entries) > 0:
@@ -115,40 +116,4 @@ func wrap(obj tree.Object) *unstructured.Unstructured {
 		return nil
 	}
 	return &unstructured.Unstructured{Object: obj}
-}
-
-// Diff returns a unified diff of Before and After as YAML, or "" when they are
-// the same. It leaves out status, server metadata, davit's bookkeeping, and the
-// defaults of a new object. A [TakeOver] shows as a comment that names the field managers.
-func (c Change) Diff() string {
-	named, after := c.After, c.After
-	if named == nil {
-		named = c.Before
-	}
-	if named == nil || c.Action == Unchanged {
-		return ""
-	}
-	if c.declared != nil {
-		after = c.declared
-	}
-	name := ID{Kind: named.GetKind(), Namespace: named.GetNamespace(), Name: named.GetName()}.String()
-	return udiff.Unified(name+" (live)", name+" (result)", managerComment(c.oldManagers)+asYAML(c.Before), managerComment(c.newManager)+asYAML(after))
-}
-
-func managerComment(managers string) string {
-	if managers == "" {
-		return ""
-	}
-	return "# managed by " + managers + "\n"
-}
-
-func asYAML(obj *unstructured.Unstructured) string {
-	if obj == nil {
-		return ""
-	}
-	text, err := yaml.Marshal(schema.Content(obj.Object))
-	if err != nil {
-		return "# cannot be shown as YAML\n"
-	}
-	return string(text)
 }

@@ -146,6 +146,7 @@ func (a *app) declare(cmd *cobra.Command, f *batchFlags) (applier.Result, error)
 	if err != nil {
 		return applier.Result{}, err
 	}
+	a.progress.withMeter(func(m *meter) { m.declared = len(declared) })
 	queue := applier.New()
 	queue.Apply(declared...)
 	return a.run(cmd.Context(), c, queue, f)

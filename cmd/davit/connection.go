@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/transport"
 
 	"github.com/davit-k8s/davit/resources"
 )
@@ -19,6 +20,8 @@ import (
 type connection struct {
 	kubeconfig string
 	overrides  clientcmd.ConfigOverrides
+	// wrap is for the transport of each client. It may be nil.
+	wrap transport.WrapperFunc
 }
 
 func (c *connection) addFlags(flags *pflag.FlagSet) {
@@ -78,6 +81,7 @@ func (c *connection) config() (*rest.Config, string, error) {
 	if groups := c.overrides.AuthInfo.ImpersonateGroups; len(groups) > 0 {
 		config.Impersonate.Groups = groups
 	}
+	config.Wrap(c.wrap)
 	return config, namespace, nil
 }
 

@@ -24,6 +24,7 @@ and refuses to destroy data. KIND/NAME deletes an object in any case.`,
 
   # Delete a set, with no files
   davit delete --set shop`,
+		ValidArgsFunction: a.completeObjects(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := f.check(cmd); err != nil {
 				return err

@@ -9,18 +9,24 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/davit-k8s/davit/applier"
+	"github.com/davit-k8s/davit/resources"
 )
 
 func (a *app) diffCommand() *cobra.Command {
 	f := newBatchFlags()
 	var to int
+	var showsSchemas bool
 	cmd := &cobra.Command{
 		Use:   "diff (-f PATH | --chart CHART --set NAME [-- HELM ARGUMENTS] | --set NAME [--to N])",
 		Short: "Show what apply would change",
-		Long: `Diff asks the server what apply would do, and prints a unified diff of each
-live object against the result. Secret values are masked. With a set and no
-files, it shows how the cluster has drifted from the set's current revision.
-It takes every flag of apply, so that both can be given the same.
+		Long: `Diff asks the server what apply would do, and prints a summary and a unified
+diff of each live object against the result. Secret values are masked, and a
+CRD's schema is folded to what differs. With a set and no files, it shows how
+the cluster has drifted from the set's current revision. It takes every flag
+of apply, so that both can be given the same.
+
+With read-only credentials it predicts the result, and says what the server
+has not checked. An object that it may not read counts as one that differs.
 
 It exits with 0 when nothing differs, 1 when something does, and 2 on trouble.`,
 		Example: `  davit diff -f deploy/
@@ -42,7 +48,7 @@ It exits with 0 when nothing differs, 1 when something does, and 2 on trouble.`,
 			if failure == nil {
 				failure = f.savePlan(result.Plan)
 			}
-			differs, err := a.printDiffs(result, failure)
+			differs, err := a.printDiffs(result, showsSchemas, failure)
 			if err := cmp.Or(withHints(failure, result), err); err != nil {
 				return &exitError{exitUsage, err}
 			}
@@ -55,6 +61,7 @@ It exits with 0 when nothing differs, 1 when something does, and 2 on trouble.`,
 	f.addDeclaring(cmd)
 	f.addSavePlanFlag(cmd)
 	cmd.Flags().IntVar(&to, "to", 0, "show what a rollback to the revision with this `number` would change")
+	cmd.Flags().BoolVar(&showsSchemas, "full-schemas", false, "show the schema of a CRD line by line, as -o json does")
 	return cmd
 }
 
@@ -80,13 +87,18 @@ func (a *app) compare(cmd *cobra.Command, f *batchFlags, to int) (applier.Result
 	return a.replay(cmd, f, cmp.Or(to, applier.CurrentRevision))
 }
 
-func (a *app) printDiffs(result applier.Result, failure error) (differs bool, err error) {
-	a.printWarnings(result)
+func (a *app) printDiffs(result applier.Result, showsSchemas bool, failure error) (differs bool, err error) {
+	a.progress.clear()
+	a.printWarningsOnce(result)
+	diffOf := resources.Change.FoldedDiff
+	if showsSchemas || a.wantsJSON() {
+		diffOf = resources.Change.Diff
+	}
 	items := make([]item, len(result.Items))
 	for i, from := range result.Items {
 		items[i] = resultItem(from)
-		items[i].Diff = from.Change.Diff()
-		differs = differs || items[i].Diff != ""
+		items[i].Diff = diffOf(from.Change)
+		differs = differs || items[i].Diff != "" || isNotCompared(from)
 		if from.Action == applier.Kept {
 			a.progress.note(from.ID.String() + " is kept: " + from.Message)
 		} else if items[i].Diff != "" && from.Message != "" {
@@ -97,6 +109,9 @@ func (a *app) printDiffs(result applier.Result, failure error) (differs bool, er
 		return differs, printItems(a, items, failure)
 	}
 	out := bufio.NewWriter(a.out)
+	if differs {
+		fmt.Fprintln(out, strings.Join(a.diffSummary(result.Items), "\n"))
+	}
 	colours := map[byte]colour{'-': red, '+': green, '@': cyan}
 	for _, i := range items {
 		for line := range strings.Lines(i.Diff) {

@@ -56,6 +56,7 @@ the same name. With --watch and -o json it prints one line for each event.`,
 			}
 			return cobra.RangeArgs(1, 2)(cmd, args)
 		},
+		ValidArgsFunction: a.completeObjects(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c, objects, err := a.named(cmd.Context(), s, args)
 			switch {

@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 
@@ -17,6 +18,9 @@ import (
 
 // retiredOwner is the label owner of a record of Helm's that a take-over has renamed.
 const retiredOwner = "davit-retired"
+
+// largestHelmRecord bounds, in bytes, what is inflated of a record.
+const largestHelmRecord = 128 << 20
 
 // helmRelease is what Helm's records say of a release.
 type helmRelease struct {
@@ -49,12 +53,21 @@ func findHelmRelease(ctx context.Context, c cluster, name string) (helmRelease, 
 		y, _ := strconv.Atoi(b.Labels["version"])
 		return cmp.Or(has(a, "owner", "helm")-has(b, "owner", "helm"), has(a, "status", "deployed")-has(b, "status", "deployed"), x-y)
 	})
+	values, ok := valuesOfRecord(latest.Data["release"], largestHelmRecord)
+	if !ok {
+		return helmRelease{}, fmt.Errorf("the values in Helm's record %s cannot be read", latest.Name)
+	}
+	return helmRelease{exists: true, isRetired: latest.Labels["owner"] == retiredOwner, values: values}, nil
+}
+
+// valuesOfRecord reads compressed JSON in base64, and inflates at most limit bytes.
+func valuesOfRecord(record []byte, limit int64) (_ []byte, ok bool) {
 	var release struct {
 		Config json.RawMessage `json:"config"`
 	}
-	text, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(latest.Data["release"])))
-	if err != nil || json.NewDecoder(text).Decode(&release) != nil {
-		return helmRelease{}, fmt.Errorf("the values in Helm's record %s cannot be read", latest.Name)
+	text, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(record)))
+	if err != nil || json.NewDecoder(io.LimitReader(text, limit)).Decode(&release) != nil {
+		return nil, false
 	}
-	return helmRelease{exists: true, isRetired: latest.Labels["owner"] == retiredOwner, values: release.Config}, nil
+	return release.Config, true
 }

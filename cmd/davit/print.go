@@ -36,6 +36,7 @@ type item struct {
 	Step      int                `json:"step,omitempty"`
 	After     []identity         `json:"after,omitempty"`
 	Diff      string             `json:"diff,omitempty"`
+	Unchecked bool               `json:"unchecked,omitempty"`
 	Warnings  []string           `json:"warnings,omitempty"`
 	Error     string             `json:"error,omitempty"`
 	UndoError string             `json:"undoError,omitempty"`
@@ -48,7 +49,7 @@ func reportItem(id resources.ID, report status.Report) item {
 func resultItem(from applier.Item) item {
 	i := reportItem(from.ID, from.Report)
 	i.Action, i.Warnings, i.Error, i.UndoError = from.Action, from.Change.Warnings, textOf(from.Err), textOf(from.UndoErr)
-	i.Step = from.Step
+	i.Step, i.Unchecked = from.Step, from.Change.Unchecked
 	for _, id := range from.After {
 		i.After = append(i.After, identityOf(id))
 	}
@@ -170,4 +171,6 @@ func (a *app) printWarnings(result applier.Result) {
 	}
 }
 
-func (a *app) warn(text string) { fmt.Fprintln(a.err, a.err.paint(yellow, "warning:"), escape(text)) }
+func (a *app) warn(text string) {
+	a.progress.print(a.err.paint(yellow, "warning:") + " " + escape(text))
+}

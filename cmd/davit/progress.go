@@ -5,12 +5,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/status"
 )
 
-// progress shows a wait on standard error: redrawn in place on a terminal, and line by line elsewhere.
+// progress shows a run and its waits on standard error: redrawn in place on a terminal, and line by line elsewhere.
 type progress struct {
 	to *stream
 
@@ -18,14 +19,18 @@ type progress struct {
 	shown   map[resources.ID]string
 	pending []resources.ID // on a terminal: not yet active
 	drawn   int            // the lines on the screen
+	meter   *meter         // nil unless a run is shown on a terminal
 }
 
 // note prints a line that stays.
-func (p *progress) note(text string) {
+func (p *progress) note(text string) { p.print(escape(text)) }
+
+// print is note for a line that is escaped already.
+func (p *progress) print(line string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.erase()
-	fmt.Fprintln(p.to, escape(text))
+	fmt.Fprintln(p.to, line)
 	p.draw()
 }
 
@@ -56,6 +61,10 @@ func (p *progress) show(id resources.ID, report status.Report, done bool) {
 	} else if !done && i < 0 {
 		p.pending = append(p.pending, id)
 	}
+	p.redraw()
+}
+
+func (p *progress) redraw() {
 	p.erase()
 	p.draw()
 }
@@ -65,7 +74,10 @@ func (p *progress) clear() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.erase()
-	p.pending = nil
+	if p.meter != nil {
+		close(p.meter.stop)
+	}
+	p.pending, p.meter = nil, nil
 }
 
 func (p *progress) erase() {
@@ -76,11 +88,12 @@ func (p *progress) erase() {
 }
 
 func (p *progress) draw() {
-	if len(p.pending) == 0 {
+	hasMeter := p.meter != nil && !p.meter.began.IsZero()
+	if len(p.pending) == 0 && !hasMeter {
 		return
 	}
 	width, height := p.to.size()
-	room := max(min(height-2, 15), 1)
+	room := max(min(height-3, 15), 1)
 	var lines []string
 	for i, id := range p.pending {
 		rows := wrap(p.shown[id], max(width-1, 8))
@@ -89,6 +102,9 @@ func (p *progress) draw() {
 			break
 		}
 		lines = append(lines, rows[:min(len(rows), room)]...)
+	}
+	if hasMeter {
+		lines = append(lines, p.meter.line(time.Now()))
 	}
 	// Without automatic wrapping, wide characters cannot upset the count of lines.
 	fmt.Fprintf(p.to, "\x1b[?7l%s\n\x1b[?7h", strings.Join(lines, "\n"))

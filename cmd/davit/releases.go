@@ -39,19 +39,26 @@ func setRevisionOf(r applier.Revision) *setRevisionItem {
 
 func (a *app) setHistoryCommand() *cobra.Command {
 	var set string
+	var show int
 	cmd := &cobra.Command{
-		Use:   "history --set NAME",
-		Short: "List a set's revisions",
+		Use:   "history --set NAME [--show N]",
+		Short: "List a set's revisions, or print one",
 		Long: `History lists the runs that a set remembers, oldest first, with how each ended.
 A set remembers runs once it has been applied with --history.
 
 If the latest run has no outcome yet, history waits up to ten seconds to tell
-whether it is still running or was interrupted.`,
-		Example: "  davit history --set shop",
+whether it is still running or was interrupted.
+
+With --show it prints the objects that one revision declared, with the values
+of Secrets masked.`,
+		Example: "  davit history --set shop\n\n  davit history --set shop --show 3",
 		Args:    noSetAsArgument,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if set == "" {
 				return usageError("the set's name is empty")
+			}
+			if cmd.Flags().Changed("show") {
+				return a.showRevision(cmd.Context(), set, show)
 			}
 			c, err := a.connect()
 			var revisions []applier.Revision
@@ -72,6 +79,7 @@ whether it is still running or was interrupted.`,
 		},
 	}
 	cmd.Flags().StringVar(&set, "set", "", "the set's `name`")
+	cmd.Flags().IntVar(&show, "show", 0, "print the objects of the revision with this `number`")
 	_ = cmd.MarkFlagRequired("set")
 	return cmd
 }

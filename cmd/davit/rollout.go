@@ -45,6 +45,8 @@ func (a *app) onRollout(cmd *cobra.Command, run func(context.Context, cluster, r
 // onWorkload completes a command whose argument is one object, in the form that argument shows.
 func (a *app) onWorkload(cmd *cobra.Command, argument string, run func(context.Context, cluster, resources.Resource) error) *cobra.Command {
 	cmd.Use += " " + argument
+	kinds, _, _ := strings.Cut(argument, "/")
+	cmd.ValidArgsFunction = a.completeObjects(strings.Split(strings.Trim(kinds, "()"), "|")...)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) != 1 && (len(args) != 2 || strings.Contains(args[0], "/")) {
 			return usageError("give one object, as %s", argument)

@@ -53,6 +53,9 @@ Exit codes:
 				err = cmd.ValidateFlagGroups()
 			}
 			a.started = err == nil
+			if runsBatch := cmd.Flags().Lookup("concurrency") != nil; runsBatch && a.err.terminal != nil {
+				a.connection.wrap = a.progress.metered()
+			}
 			return err
 		},
 	}

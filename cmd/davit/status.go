@@ -41,6 +41,7 @@ suspended Job.`,
 
   # The workloads that have a label, with a line for each of their pods
   davit status -l app=shop --pods`,
+		ValidArgsFunction: a.completeObjects(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := w.check(); err != nil {
 				return err

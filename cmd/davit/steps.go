@@ -57,12 +57,13 @@ func (l *lifecycleFlags) lifecycleOptions() []applier.Option {
 	return opts
 }
 
-// showWaiting returns a function that says what a run or an object waits for. Of
+// showWaiting returns a function that counts the objects for the meter, and says what a run or an object waits for. Of
 // the objects that wait for the same thing, it names only the first few.
 func (a *app) showWaiting() applier.OnProgress {
 	const most = 5
 	named := map[string]int{}
 	return func(i applier.Item) {
+		a.progress.count(i)
 		if i.Action != applier.Waiting || i.Report.Status != "" {
 			return
 		}

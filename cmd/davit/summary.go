@@ -20,7 +20,7 @@ func isPlainlyUnchanged(i applier.Item) bool {
 
 // actionsByWeight puts first what a reader must not miss.
 var actionsByWeight = []resources.Action{
-	applier.Failed, applier.Undone, resources.Deleted, resources.Recreated, resources.Created, resources.Configured,
+	applier.Failed, applier.Undone, resources.Deleted, resources.Recreated, restarted, notCompared, resources.Created, resources.Configured,
 	applier.Disowned, applier.Kept, applier.Skipped, resources.Unchanged,
 }
 
@@ -30,14 +30,18 @@ func summaryOf(result applier.Result) string {
 	for _, i := range result.Items {
 		counts[i.Action]++
 	}
+	if result.Revision == 0 {
+		return describeCounts(counts)
+	}
+	return fmt.Sprintf("%s; revision %d", describeCounts(counts), result.Revision)
+}
+
+func describeCounts(counts map[resources.Action]int) string {
 	var parts []string
 	for _, action := range actionsByWeight {
 		if counts[action] > 0 {
 			parts = append(parts, fmt.Sprint(counts[action], " ", action))
 		}
 	}
-	if result.Revision == 0 {
-		return strings.Join(parts, ", ")
-	}
-	return fmt.Sprintf("%s; revision %d", strings.Join(parts, ", "), result.Revision)
+	return strings.Join(parts, ", ")
 }

@@ -73,6 +73,11 @@ func (d *dryWriter) write(ctx context.Context, it *item) error {
 	if it.wasCalled() { // It has made way, or was written ahead.
 		return nil
 	}
+	if it.planned.IsHidden {
+		d.writer.run.Reporter.update(it, func() { it.Message, it.Change.Unchecked = it.planned.Reason, true })
+		it.preview.Action = Skipped
+		return nil
+	}
 	if !it.value.CanDryRun && !it.planned.HasRunBefore() {
 		d.writer.run.Reporter.update(it, func() { it.Message = "it does not support a dry run" })
 		it.preview = d.previewByDeclaration(it)
@@ -151,7 +156,7 @@ func (d *dryWriter) apply(ctx context.Context, it *item) (resources.Change, erro
 		var isKnown bool
 		if live, isKnown = d.readInOtherVersion(ctx, it); !isKnown {
 			it.preview.IsUnknown = true
-			return resources.Change{Action: resources.Configured, Warnings: []string{unchecked}}, nil
+			return resources.Change{Action: resources.Configured, Warnings: []string{unchecked}, Unchecked: true}, nil
 		}
 	default:
 		if change, err := d.writer.applyOnce(ctx, it); err == nil || !d.dependsOnDryWrite(ctx, it, err) {
@@ -159,7 +164,7 @@ func (d *dryWriter) apply(ctx context.Context, it *item) (resources.Change, erro
 		}
 	}
 	change, attempt, err := d.predict(it, live)
-	if change.Warnings = append(change.Warnings, unchecked); err == nil {
+	if change.Warnings, change.Unchecked = append(change.Warnings, unchecked), true; err == nil {
 		it.preview.Attempts = attemptsOf(attempt, live)
 	}
 	return change, it.named(err)

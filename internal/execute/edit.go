@@ -2,6 +2,7 @@ package execute
 
 import (
 	"context"
+	"slices"
 
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/run"
@@ -16,9 +17,9 @@ func (w writer) edit(ctx context.Context, it *item) error {
 		if it.planned.Disowning.IsKept {
 			action = Kept
 		}
-		entries, warnings, err := w.disown(w.directed(ctx, it), it)
-		change := changeOf(entries, action, e.API.Clock())
-		if change.Warnings = warnings; err == nil {
+		result, err := w.disown(w.directed(ctx, it), it)
+		change := changeOf(result.Entries, action, e.API.Clock())
+		if change.Warnings, change.Unchecked = result.Warnings, result.IsUnchecked; err == nil {
 			change.Action, it.preview.Action = action, Disowned
 		}
 		if e.DryRun {
@@ -28,23 +29,26 @@ func (w writer) edit(ctx context.Context, it *item) error {
 	})
 }
 
-func (w writer) disown(ctx context.Context, it *item) (entries []journal.Entry, warnings []string, err error) {
+func (w writer) disown(ctx context.Context, it *item) (_ write.Result, err error) {
 	e, o := w.run, it.planned
 	api, opts := run.API(ctx, e.Client, e.API.Clock()), write.Options{Manager: o.Disowning.Manager, Conflicts: write.Force, WasRead: true, Live: o.Live}
 	if e.FailsOnConflict {
 		opts.Conflicts = write.Fail
 	}
+	var givenBack []journal.Entry
 	if len(o.GivesBack) > 0 && !e.DryRun {
-		if entries, err = w.giveBack(ctx, it); err != nil {
-			return entries, nil, err
+		if givenBack, err = w.giveBack(ctx, it); err != nil {
+			return write.Result{Entries: givenBack}, err
 		}
 		opts.WasRead = false
 	}
 	result, err := write.Edit(ctx, api, o.Ref(), o.Disowning.Target, opts)
-	if entries = append(entries, result.Entries...); err != nil || len(result.Entries) == 0 || e.DryRun {
-		return entries, result.Warnings, err
+	own := result.Entries
+	if result.Entries = slices.Concat(givenBack, own); err != nil || len(own) == 0 || e.DryRun {
+		return result, err
 	}
 	opts.WasRead, opts.Live = true, result.Live
-	repair, err := write.Edit(ctx, api, o.Ref(), o.Disowning.WithHeir(result.Entries[0].Before), opts)
-	return append(entries, repair.Entries...), result.Warnings, err
+	repair, err := write.Edit(ctx, api, o.Ref(), o.Disowning.WithHeir(own[0].Before), opts)
+	result.Entries = append(result.Entries, repair.Entries...)
+	return result, err
 }

@@ -47,6 +47,8 @@ type Options struct {
 	Concurrency                 int
 	Timeout, UndoTimeout        time.Duration
 	DryRun, NoRollback, NoBlock bool
+	// MayLackRights is true for a dry run that is only looked at, and so needs no right to write.
+	MayLackRights bool
 	// KeepsLease is true for an abort that goes on to an earlier open run.
 	KeepsLease bool
 	// FailsOnConflict keeps a prune from being judged again after a lost race.
@@ -266,7 +268,7 @@ func (e *Execution) takeInstalledKinds() {
 
 // scope returns what the run tells the write engine through the context.
 func (e *Execution) scope() run.Run {
-	r := run.Run{DryRun: e.DryRun}
+	r := run.Run{DryRun: e.DryRun, MayLackRights: e.MayLackRights}
 	if e.Set != nil {
 		r.Gate = e.gate
 	}

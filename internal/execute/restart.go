@@ -46,6 +46,7 @@ func (w writer) restart(ctx context.Context, it *item) error {
 		}
 		result, err := e.markRestart(w.directed(ctx, it), it, func(tree.Object) string { return mark })
 		change := changeOf(result.Entries, resources.Configured, e.API.Clock())
+		change.Unchecked = result.IsUnchecked
 		if change.Warnings, it.preview.Action = result.Warnings, resources.Configured; e.DryRun {
 			change.Undo = nil
 		}

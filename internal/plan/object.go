@@ -61,6 +61,8 @@ type Object struct {
 	BeforeOpenRun tree.Object
 	// WasRead is true if Live stands in for the resource's own read.
 	WasRead bool
+	// IsHidden is true if the user of a dry run may not read it, so that nothing can be said of its write.
+	IsHidden bool
 	// KeepsToLive is true if a decision rests on Live, so that the write does not read again after a wait.
 	KeepsToLive bool
 

@@ -55,6 +55,8 @@ type Request struct {
 	OrphansDependants       bool
 	InOrder, Wait, DryRun   bool
 	NoRollback              bool
+	// MayLackRights is true for a dry run that is only looked at. It shows what the user may read, and says what it leaves out.
+	MayLackRights bool
 
 	Server Server
 	// OnlyAsksIfUpgrade ends the plan as soon as it knows that.

@@ -40,6 +40,8 @@ func takeLiveObjects(d *Draft) {
 			s.Live, s.WasRead = found.Object, true
 		case found.Unserved != nil:
 			d.resolve(s, found.Resolution)
+		case mayStayHidden(d, s, found.Err):
+			s.IsHidden, s.Reason = true, "the user may not read it"
 		case !mayBeMended(d, s, found.Err):
 			d.haltUnread(s, found.Err)
 			return
@@ -48,6 +50,12 @@ func takeLiveObjects(d *Draft) {
 	for _, s := range d.subjects {
 		s.WasRead = s.WasRead || s.role.Previous < 0 && (isNewKind(d, s) || d.isMadeAlready(s))
 	}
+}
+
+// mayStayHidden lets a dry run go on without an object that it may not read, as the role view may read no Secret. It has to have something else to show.
+func mayStayHidden(d *Draft, s *subject, err error) bool {
+	wasRead := func(other *subject) bool { return d.isReadInBulk(other) && d.facts.Objects[other.Ref()].Err == nil }
+	return d.MayLackRights && apierrors.IsForbidden(err) && (s.isApply() || s.Verb == RunHook) && d.has(wasRead)
 }
 
 // mayBeMended is true for a custom resource that cannot be read for want of its conversion

@@ -44,7 +44,7 @@ func (w settingsWrites) foresee(d *Draft, id meta.ID) (before, after tree.Object
 		return first.Live, nil, true
 	}
 	p := d.predict(last)
-	if p.err != nil {
+	if p.err != nil || first.IsHidden {
 		return first.Live, first.Live, false
 	}
 	_, hasAnswered := d.facts.Wrappers[last.Entry]

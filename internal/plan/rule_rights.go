@@ -152,6 +152,10 @@ func checkRights(d *Draft) {
 	if len(unmet) == 0 {
 		return
 	}
+	if d.MayLackRights {
+		d.warn("set %s: this user could not keep its history, since that needs create, patch and delete on secrets", d.Set)
+		return
+	}
 	text := "the run is forbidden, since it or its undo needs these RBAC rules:\n" + describeRules(unmet)
 	if !slices.ContainsFunc(unmet, func(n need) bool { return !n.isForUndo }) {
 		text += "\nonly the undo needs them, and --no-rollback (the option NoRollback) does without one"

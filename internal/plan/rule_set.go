@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/goal"
@@ -49,8 +50,25 @@ func findMembers(d *Draft) {
 			d.halt(nil, fmt.Errorf("set %s: listing its members of kind %s: %w: %w", d.Set, unreadable.Kind, errkind.ErrHoldsData, unreadable.Err))
 		}
 	}
+	checkDeniedKinds(d)
 	if d.DeleteSet && !found.Exists() {
 		d.warn("set %s does not exist", d.Set)
+	}
+}
+
+// checkDeniedKinds lets a dry run go on without the members of a kind that the user may not list, if it reports an object of that kind as
+// hidden. Its result could otherwise pass for one in which nothing differs.
+func checkDeniedKinds(d *Draft) {
+	var kinds []string
+	for _, denied := range d.facts.Set.Denied {
+		if !d.has(func(s *subject) bool { return s.IsHidden && s.ID.GroupKind() == denied.Kind }) {
+			d.halt(nil, denied.Err)
+			return
+		}
+		kinds = append(kinds, denied.Kind.Kind)
+	}
+	if len(kinds) > 0 {
+		d.warn("set %s: no prune is shown of the kinds that the user may not list: %s", d.Set, strings.Join(kinds, ", "))
 	}
 }
 

@@ -78,6 +78,15 @@ func (s *Store) CheckExists(ctx context.Context) error {
 // Read returns the parent and all that has the set's label. Any failure is an error, since an unread member would be forgotten.
 // It lists a kind in the version that preferred has, so that one list can serve the set and its batch. preferred may be nil.
 func (s *Store) Read(ctx context.Context, preferred map[schema.GroupKind]meta.Kind) (set.Found, error) {
+	return s.read(ctx, preferred, false)
+}
+
+// ReadPermitted is Read for a dry run, and notes in Denied each kind that the user may not list.
+func (s *Store) ReadPermitted(ctx context.Context, preferred map[schema.GroupKind]meta.Kind) (set.Found, error) {
+	return s.read(ctx, preferred, true)
+}
+
+func (s *Store) read(ctx context.Context, preferred map[schema.GroupKind]meta.Kind, mayLackRights bool) (set.Found, error) {
 	found, err := s.ReadParent(ctx)
 	if err != nil {
 		return set.Found{}, err
@@ -89,9 +98,12 @@ func (s *Store) Read(ctx context.Context, preferred map[schema.GroupKind]meta.Ki
 			lists[i].unreadable, err = s.confirmAbsent(ctx, kind)
 		}
 		if err != nil {
-			return fmt.Errorf("set %s: listing its members of kind %s: %w", s, kind, err)
+			err = fmt.Errorf("set %s: listing its members of kind %s: %w", s, kind, err)
 		}
-		return nil
+		if mayLackRights && apierrors.IsForbidden(err) {
+			lists[i].denied, err = []set.UnreadableKind{{Kind: kind, Err: err, IsForbidden: true}}, nil
+		}
+		return err
 	})
 	found.Labelled, found.Versions = map[meta.ID]tree.Object{}, map[schema.GroupKind]meta.Kind{}
 	for _, list := range lists {
@@ -101,16 +113,16 @@ func (s *Store) Read(ctx context.Context, preferred map[schema.GroupKind]meta.Ki
 		for _, obj := range list.objects {
 			found.Labelled[meta.IDOf(obj)] = obj
 		}
-		found.Unreadable = append(found.Unreadable, list.unreadable...)
+		found.Unreadable, found.Denied = append(found.Unreadable, list.unreadable...), append(found.Denied, list.denied...)
 	}
 	return found, err
 }
 
 // kindList is what has the set's label, of one kind.
 type kindList struct {
-	version    meta.Kind
-	objects    []tree.Object
-	unreadable []set.UnreadableKind
+	version            meta.Kind
+	objects            []tree.Object
+	unreadable, denied []set.UnreadableKind
 }
 
 // confirmAbsent tells a kind that has gone with its members from one whose members only cannot be read.

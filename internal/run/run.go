@@ -52,6 +52,8 @@ type Run struct {
 	GiveUp <-chan struct{}
 	// IsTrial is true for a dry run ahead of the writes, which does not wait for a webhook or an account that those may bring.
 	IsTrial bool
+	// MayLackRights is true for a dry run that is only looked at. It predicts a write that the user may not make.
+	MayLackRights bool
 	// Owners remembers which objects own what holds data. It may be nil.
 	Owners *guard.Owners
 	// Began is when the run began. A failure from before then ends no wait until it has been tried again.

@@ -21,6 +21,8 @@ type Found struct {
 	Versions map[schema.GroupKind]meta.Kind
 	// Unreadable names the kinds that are not served, and whose members may exist all the same.
 	Unreadable []UnreadableKind
+	// Denied are the kinds that the user of a dry run may not list.
+	Denied []UnreadableKind
 }
 
 // UnreadableKind is a kind whose CRD serves no version, or whose CRD may not be looked for.

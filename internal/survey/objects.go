@@ -101,7 +101,11 @@ func (v *surveyor) readSet(ctx context.Context, queued []meta.Ref) (err error) {
 	for _, ref := range slices.Backward(queued) {
 		versions[ref.GroupKind()] = ref.Kind
 	}
-	v.facts.Set, err = v.Set.Read(ctx, versions)
+	read := v.Set.Read
+	if v.MayLackRights {
+		read = v.Set.ReadPermitted
+	}
+	v.facts.Set, err = read(ctx, versions)
 	for _, kind := range v.facts.Set.Versions {
 		v.noteKind(kind)
 	}

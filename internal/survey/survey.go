@@ -32,6 +32,8 @@ type Survey struct {
 	Rehearse func(context.Context, plan.Object) (goal.Target, bool)
 	// YieldsToLease makes the survey end with [ErrBusy] if another run has the set's Lease.
 	YieldsToLease bool
+	// MayLackRights makes a kind of the set that may not be listed an answer, and not an error.
+	MayLackRights bool
 	// Rights is shared by the surveys of one run.
 	Rights *Rights
 }

@@ -132,7 +132,7 @@ func (w *writer) sendDelete(ctx context.Context, propagation metav1.DeletionProp
 		answer, err = w.api.Delete(ctx, w.ref, opts)
 		return err
 	})
-	if err != nil {
+	if err != nil && !w.goesOnUnchecked(ctx, "delete", err) {
 		w.doubt(entry, err)
 		return kube.IsRace(err) || kube.IsGone(err, w.ref), sanitized(err, w.live)
 	}

@@ -80,5 +80,5 @@ func (w *writer) result(err error) Result {
 	if w.inDoubt != nil && err != nil {
 		w.record(*w.inDoubt)
 	}
-	return Result{Entries: w.landed, Live: w.live, Warnings: w.warnings, DryRun: w.dryRun}
+	return Result{Entries: w.landed, Live: w.live, Warnings: w.warnings, DryRun: w.dryRun, IsUnchecked: w.isUnchecked}
 }

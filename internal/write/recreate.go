@@ -159,7 +159,9 @@ func (a *applying) recreate(ctx context.Context) error {
 		err = a.attempt(goal.Attempt{Live: a.live, Target: goal.Target{Object: fresh, Changed: true}})
 	}
 	if err == nil {
-		err = a.validateNew(ctx, fresh)
+		if err = a.validateNew(ctx, fresh); a.goesOnUnchecked(ctx, "create", err) {
+			err = nil
+		}
 	}
 	growth := a.growthTo(fresh)
 	if err == nil {

@@ -49,6 +49,8 @@ type Result struct {
 	TakenOver []string
 	Warnings  []string
 	DryRun    bool
+	// IsUnchecked is true for a dry run that the user had no right to send.
+	IsUnchecked bool
 }
 
 // Target returns what live, which is nil when absent, should become. It returns

@@ -37,6 +37,8 @@ type writer struct {
 	landed   []journal.Entry
 	inDoubt  *journal.Entry // sent, and not known to have landed
 	warnings []string
+	// isUnchecked is true once a dry run has gone on without the server.
+	isUnchecked bool
 	// hasTriedApply is true once a create has gone as a server-side apply, and mustPost once the server has refused that.
 	hasTriedApply, mustPost bool
 }
@@ -175,7 +177,7 @@ func (w *writer) send(ctx context.Context, target tree.Object, tested bool) (rac
 		return err
 	})
 	w.warnOf(answer)
-	if err != nil {
+	if err != nil && !w.goesOnUnchecked(ctx, w.verb(), err) {
 		w.doubt(entry, err)
 		return raced, sanitized(err, w.live, target)
 	}
@@ -184,6 +186,14 @@ func (w *writer) send(ctx context.Context, target tree.Object, tested bool) (rac
 	}
 	w.land(entry)
 	return false, nil
+}
+
+// verb is that of the request which brings live to a target.
+func (w *writer) verb() string {
+	if w.live == nil {
+		return "create"
+	}
+	return "patch"
 }
 
 func (w *writer) mayWrite(ctx context.Context) error {

@@ -2,6 +2,7 @@ package command_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/davit-k8s/davit/applier"
@@ -25,5 +26,42 @@ func TestRevisionsCanBeCompletedAndCompared(t *testing.T) {
 	prints(0, "shop\n", "__complete", "history", "--set", "")
 	prints(0, "1\n2\n", "__complete", "rollback", "--set", "shop", "--to", "")
 	prints(0, s.Namespace+"\n", "__complete", "list", "-n", "")
+	prints(0, "1\n2\n", "__complete", "history", "--set", "shop", "--show", "")
+	prints(0, "configmap/\n", "__complete", "delete", "conf")
+	prints(0, "cm/settings\n:4", "__complete", "status", "cm/se")
+	prints(0, "settings\n:4", "__complete", "events", "cm", "se")
+	prints(0, "daemonset/\nstatefulset/\n:6", "__complete", "rollout", "undo", "")
 	s.Expect("configmap/settings", "{.data.k}", "two")
+}
+
+func TestARevisionIsShownWithoutItsSecrets(t *testing.T) {
+	t.Parallel()
+	s := story.New(t)
+	const password, digest = "hunter2-hunter2", "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"
+	secret := "{apiVersion: v1, kind: Secret, metadata: {name: s, annotations: {copy: " + password + ", sum: " + digest + "}}, stringData: {key: " + password + "}}"
+	web := strings.Replace(story.Workload("Deployment", "web", "replicas: 0", ""), "template: {metadata: {", "template: {metadata: {annotations: {checksum/secret: "+digest+"}, ", 1)
+	for _, value := range []string{"one", "two"} {
+		s.Apply(story.Join(story.ConfigMap("settings", "k: "+value), secret, web), applier.Set("shop"), applier.History(5))
+	}
+	text, encoded := davit(t, s, 0, "history", "--set", "shop", "--show", "1"), davit(t, s, 0, "history", "--set", "shop", "--show", "1", "-o", "json")
+	story.Mentions(t, errors.New(text.Stdout), "  k: one\n", "  key: '***'\n", "checksum/secret: '***'")
+	story.Same(t, "the number of items", len(items(t, encoded)), 3)
+	for _, hidden := range []string{password, "aHVudGVyMi1odW50ZXIy", digest} {
+		story.Same(t, hidden+" shows", strings.Contains(text.Stdout+encoded.Stdout, hidden), false)
+	}
+	davit(t, s, 1, "apply", "--set", "shop", "-f", file(t, s, text.Stdout))
+	s.Expect("secret/s", "{.data.key}", "aHVudGVyMi1odW50ZXIy")
+	story.Mentions(t, errors.New(davit(t, s, 1, "history", "--set", "shop", "--show", "9").Stderr), "no revision 9")
+	davit(t, s, 2, "history", "--set", "shop", "--show", "0")
+}
+
+func TestADiffFoldsASchemaUnlessAsked(t *testing.T) {
+	t.Parallel()
+	s := story.New(t)
+	s.Apply(story.CRD("{type: object, properties: {size: {type: integer, maximum: 9}}}"))
+	next := file(t, s, story.CRD("{type: object, properties: {size: {type: integer, maximum: 5}, colour: {type: string}}}"))
+	story.Mentions(t, errors.New(davit(t, s, 1, "diff", "-f", next).Stdout),
+		"-        v1.spec.size: maximum is 9\n+        v1.spec.colour: added, string\n+        v1.spec.size: maximum is 5\n")
+	story.Mentions(t, errors.New(davit(t, s, 1, "diff", "-f", next, "--full-schemas").Stdout), " maximum: 5\n")
+	story.Mentions(t, errors.New(davit(t, s, 1, "diff", "-f", next, "-o", "json").Stdout), ` maximum: 5\n`)
 }
