@@ -98,7 +98,7 @@ func (d *driver) finish(ctx context.Context, steps func(context.Context) error) 
 	if hasReturned = true; err != nil {
 		err = d.end(ctx, err)
 	} else if old := d.execution.OldFailure(); old != nil {
-		err = errors.Join(old, errkind.Reworded(errors.New("that was failing before the run, which changes neither it nor what it uses, so the run is not undone"), ErrPartial))
+		err = errors.Join(old, errkind.Reworded(errors.New("that was failing before the run, which neither replaces its pods nor changes what they use, so the run is not undone"), ErrPartial))
 	}
 	result := d.result()
 	if d.makesPlan && err == nil {

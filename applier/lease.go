@@ -98,6 +98,8 @@ func (d *driver) takeLease(ctx context.Context, stop context.CancelCauseFunc) er
 			return err
 		} else if found.Exists() {
 			d.shared.Sources = append(d.shared.Sources, source)
+			at := slices.IndexFunc(d.request.Sources, func(named set.Source) bool { return named.Set == found.Set })
+			d.request.Sources[at].List = found.List
 		}
 	}
 	for _, s := range slices.SortedFunc(slices.Values(d.leased()), func(a, b *release.Run) int { return cmp.Compare(a.Store.ID, b.Store.ID) }) {

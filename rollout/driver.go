@@ -177,7 +177,7 @@ func (d *driver) lastingTroubles(ctx context.Context, s *Snapshot, slots []slot,
 		preempting := func(sl slot) bool { return sl.pod() != nil && sl.pod().Object.Status.NominatedNodeName != "" }
 		slots = filter(slots, func(sl slot) bool { return sl.isUp() && !preempting(sl) })
 		d.probed = now
-		causes := filter(restrict(d.withEvents(ctx)(s), slots), func(c status.Cause) bool { return d.isTrouble(s, c) })
+		causes := filter(restrict(d.withEvents(ctx)(s), slots), func(c status.Cause) bool { return allowanceIn(d.state).isTrouble(s, c) })
 		d.troubles.ByClass = true
 		d.lasting = d.troubles.Lasting(causes, func(status.Class) time.Duration { return grace }, now)
 	}
@@ -186,19 +186,19 @@ func (d *driver) lastingTroubles(ctx context.Context, s *Snapshot, slots []slot,
 
 // isTrouble reports whether a cause ends the call once it has lasted. A node that is
 // down is left to the Timeout, and a container that exits to [MaxRestarts].
-func (d *driver) isTrouble(s *Snapshot, c status.Cause) bool {
-	return c.Reason != reasonNodeNotReady && !s.restartsWithin(d.allowance(), c)
+func (a allowance) isTrouble(s *Snapshot, c status.Cause) bool {
+	return c.Reason != reasonNodeNotReady && !s.restartsWithin(a, c)
 }
 
-// allowance returns the restarts that are put up with. The old revision gets none in an abort.
-func (d *driver) allowance() allowance {
-	if d.state.Phase == canary.Aborting {
+// allowanceIn returns the restarts that are put up with. The old revision gets none in an abort.
+func allowanceIn(state canary.State) allowance {
+	if state.Phase == canary.Aborting {
 		return allowance{}
 	}
-	return allowance{d.state.MaxRestarts, d.state.Forgiven}
+	return allowance{state.MaxRestarts, state.Forgiven}
 }
 
 // failures returns those of the snapshot, less the crashes that the canary puts up with.
-func (d *driver) failures(s *Snapshot) []status.Cause {
-	return filter(s.failures(), func(c status.Cause) bool { return !s.restartsWithin(d.allowance(), c) })
+func (a allowance) failures(s *Snapshot) []status.Cause {
+	return filter(s.failures(), func(c status.Cause) bool { return !s.restartsWithin(a, c) })
 }

@@ -28,7 +28,7 @@ func leftOut(s *Snapshot) string {
 
 // stuck returns why it is no use to wait longer for some slots, or nil.
 func (d *driver) stuck(ctx context.Context, s *Snapshot, slots []slot, progress int) error {
-	causes := restrict(d.failures(s), slots)
+	causes := restrict(allowanceIn(d.state).failures(s), slots)
 	if len(causes) == 0 {
 		causes = d.lastingTroubles(ctx, s, slots, endingGrace)
 	}

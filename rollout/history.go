@@ -16,6 +16,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/canary"
 	"github.com/davit-k8s/davit/internal/observe"
+	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
 )
@@ -43,11 +44,11 @@ type Revision struct {
 }
 
 func newRevision(w workload, r *appsv1.ControllerRevision, current bool) Revision {
-	var stored appsv1.DaemonSet             // A StatefulSet has its template in the same place.
-	_ = json.Unmarshal(r.Data.Raw, &stored) // the number is of use without the template
+	var patch appsv1.DaemonSet             // A StatefulSet has its template in the same place.
+	_ = json.Unmarshal(r.Data.Raw, &patch) // the number is of use without the template
 	return Revision{
 		Number: r.Revision, Name: r.Name, Hash: w.hashOf(r), Current: current, Created: r.CreationTimestamp.Time,
-		ChangeCause: r.Annotations[changeCauseAnnotation], Template: stored.Spec.Template,
+		ChangeCause: r.Annotations[changeCauseAnnotation], Template: patch.Spec.Template,
 	}
 }
 
@@ -122,7 +123,7 @@ const notObserved = "its controller has not seen the latest spec"
 // Undo gives a workload the template of a revision in its [History], or with 0
 // that of the one before the current, as `kubectl rollout undo` does. It does
 // not wait for the pods. An unknown revision is NotFound. During a canary it is
-// [resources.ErrConflict]: use [Abort].
+// [resources.ErrConflict]: use [Abort]. So is 0 if it stands for a canary that was taken back.
 func Undo(ctx context.Context, client kubernetes.Interface, id resources.ID, revision int64, opts ...Option) (resources.Change, error) {
 	c, id, err := callOn(ctx, client, id, opts)
 	if err != nil {
@@ -162,6 +163,8 @@ func pickRevision(history []*appsv1.ControllerRevision, number int64) (*appsv1.C
 		return nil, notValid("the revision must not be negative")
 	case number == 0 && len(history) < 2:
 		return nil, ofKind(jujuerrors.NotFound, "there is no earlier revision to go back to")
+	case number == 0 && wasTakenBack(history[len(history)-2], history[len(history)-1]):
+		return nil, conflict("the revision before the current one, %d, is that of a canary which was aborted or undone; give the number of the one that you want", history[len(history)-2].Revision)
 	case number == 0:
 		return history[len(history)-2], nil
 	}
@@ -174,6 +177,13 @@ func pickRevision(history []*appsv1.ControllerRevision, number int64) (*appsv1.C
 	}
 	slices.Reverse(kept)
 	return nil, ofKind(jujuerrors.NotFound, "there is no revision %d; the history has %s", number, cmp.Or(some(kept), "none"))
+}
+
+// wasTakenBack reports whether a revision came with a canary, and the workload has since returned to where that began.
+// The controller copies the annotations of a workload to a new revision.
+func wasTakenBack(previous, current *appsv1.ControllerRevision) bool {
+	state, err := canary.Decode(previous.Annotations[stored.CanaryAnnotation])
+	return err == nil && state.From.Name == current.Name
 }
 
 func heldByOnDelete(workload tree.Object) bool {

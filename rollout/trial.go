@@ -57,7 +57,7 @@ func (d *driver) judge(ctx context.Context, s *Snapshot, awaited []slot) *Paused
 	if deserted := s.workload.deserted(s, d.state); deserted != nil {
 		return deserted
 	}
-	causes := d.failures(s)
+	causes := allowanceIn(d.state).failures(s)
 	if len(causes) == 0 {
 		causes = s.restartsOver(d.state.MaxRestarts, d.state.Forgiven)
 	}

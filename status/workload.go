@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit-k8s/davit/internal/daemon"
+	"github.com/davit-k8s/davit/internal/hold"
 )
 
 // replicas is the state of a workload that keeps pods running, in the terms
@@ -76,6 +77,7 @@ func (s *scene) unlessOldPodsFail(r replicas, findings []finding) []finding {
 	})
 	if len(unwell) > 0 {
 		findings[held].class = ""
+		findings = append(findings, progress(hold.ReasonOutdatedPodUnwell, "an outdated pod is unwell, and no rollout will replace it"))
 	}
 	return append(findings, s.podsFindings(unwell)...)
 }

@@ -160,6 +160,7 @@ func (e *Execution) runHandlers() handlers {
 		plan.AwaitKind:       waiter.awaitKind,
 		plan.AwaitFinalizers: waiter.awaitFinalizers,
 		plan.AwaitGone:       waiter.awaitGone,
+		plan.CheckTemplates:  waiter.checkTemplates,
 		plan.Remember:        onItem(keeper.remember),
 		plan.LetGo:           keeper.letGo,
 		plan.Commit:          keeper.commit,

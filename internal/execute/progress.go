@@ -155,5 +155,8 @@ func (e *Execution) Suspend(ctx context.Context) error {
 		e.Set.LetGo(ctx)
 		return nil
 	}
-	return e.Set.Suspend(ctx, e.progress.addTo)
+	return e.Set.Suspend(ctx, func(run *set.Run) {
+		e.progress.addTo(run)
+		noteTemplates(run, e.items)
+	})
 }

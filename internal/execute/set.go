@@ -37,7 +37,7 @@ func (k setKeeper) open(ctx context.Context, _ plan.Operation, _ []*item) error 
 	if r := planned.Revision; r != nil {
 		o.Addition = &release.Addition{
 			Content: r.Encoded, Author: e.Author, Message: e.Message, FieldManager: r.FieldManager,
-			RollbackTo: r.RollbackTo, PreviousHealth: r.PreviousHealth, Owners: planned.Owners,
+			RollbackTo: r.RollbackTo, PreviousHealth: r.PreviousHealth, Owners: planned.Owners, Adopted: r.Adopted,
 		}
 	}
 	var err error
@@ -108,6 +108,9 @@ func (k setKeeper) commit(ctx context.Context, _ plan.Operation, _ []*item) erro
 	}
 	ctx, cancel := k.outlasting(ctx)
 	defer cancel()
+	if err := k.relist(ctx, e.plan.Release.AbandonedMoves); err != nil {
+		return err
+	}
 	var altered []int
 	if e.plan.Release.Revision != nil {
 		altered = e.plan.AlteredEntries(func(object int) tree.Object {

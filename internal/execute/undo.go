@@ -31,7 +31,9 @@ type undoer struct {
 	run, root *Execution
 	// earlier holds the journals of the attempts before it, oldest first.
 	earlier []plan.StoredJournal
-	scope   run.Run
+	// moves are those of an earlier attempt. The run's own process holds the Leases of their sets, whose lists then stay as they are.
+	moves []plan.Move
+	scope run.Run
 	// cause is why the run is being undone.
 	cause error
 	// keepsRestart holds the workloads whose settings stay changed.
@@ -79,8 +81,8 @@ func (u *undoer) begin(ctx context.Context, undoesEarlier bool) {
 	if !e.hasOpened {
 		return
 	}
-	if run, _ := e.Set.Notes().Runs.Latest(); len(run.Passed) > 0 || len(run.Waits) > 0 {
-		_ = e.Set.Update(ctx, nil, func(run *set.Run) { run.Passed, run.Waits = nil, nil }) // Its own webhook may refuse that. The last write tries again.
+	if run, _ := e.Set.Notes().Runs.Latest(); len(run.Passed) > 0 || len(run.Waits) > 0 || len(run.Templates) > 0 {
+		_ = e.Set.Update(ctx, nil, func(run *set.Run) { run.Passed, run.Waits, run.Templates = nil, nil, nil }) // Its own webhook may refuse that. The last write tries again.
 	}
 }
 
@@ -280,6 +282,9 @@ func (u *undoer) undoSideEffects(ctx context.Context, it *item) error {
 
 // undoEarlierOrAbandon goes on to the attempt before this one. The undo of the oldest ends the set's part.
 func (u *undoer) undoEarlierOrAbandon(ctx context.Context, _ plan.Operation, _ []*item) error {
+	if err := (setKeeper{u.root}).relist(ctx, u.moves); err != nil {
+		u.root.whyNotUndone = err
+	}
 	if len(u.earlier) == 0 {
 		u.abandon(ctx)
 		return nil
@@ -289,6 +294,7 @@ func (u *undoer) undoEarlierOrAbandon(ctx context.Context, _ plan.Operation, _ [
 	err := fmt.Errorf("its journal cannot be read: %s", stored.Why)
 	if stored.Journal != nil {
 		next.run, err = u.root.recall(run.With(ctx, u.scope), stored.Journal)
+		next.moves = plan.MovesIn(stored.Journal)
 	}
 	if err != nil {
 		u.root.whyNotUndone = err

@@ -15,6 +15,7 @@ import (
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/run"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/wait"
 	"github.com/davit-k8s/davit/internal/write"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/status"
@@ -26,7 +27,7 @@ type waiter struct{ run *Execution }
 type waitFunc func(context.Context, kubernetes.Interface, []resources.Resource, ...resources.WaitOption) ([]status.Report, error)
 
 // wait is one wait for some items, and keeps their reports.
-func (w waiter) wait(ctx context.Context, wait waitFunc, items []*item, more ...resources.WaitOption) error {
+func (w waiter) wait(ctx context.Context, await waitFunc, items []*item, more ...resources.WaitOption) error {
 	if len(items) == 0 {
 		return nil
 	}
@@ -43,7 +44,7 @@ func (w waiter) wait(ctx context.Context, wait waitFunc, items []*item, more ...
 	if !items[0].planned.IsDelete() {
 		w.run.readSecrets(ctx, items)
 	}
-	reports, err := wait(w.context(ctx, w.expected()), w.run.Client, awaited, append(opts, more...)...)
+	reports, err := await(w.context(ctx, w.expected()), w.run.Client, awaited, append(opts, more...)...)
 	w.run.Reporter.locked(func() {
 		for i, report := range reports {
 			items[i].Report = report
@@ -80,7 +81,20 @@ func (w waiter) awaitActive(ctx context.Context, _ plan.Operation, items []*item
 	if err != nil {
 		return err
 	}
-	return w.wait(ctx, resources.WaitActive, append(items, outside...))
+	return w.wait(ctx, excusingOutdatedPods(items), append(items, outside...))
+}
+
+// excusingOutdatedPods is WaitActive, but leaves it to awaitMended to judge the failing pods that the run was never going to replace.
+func excusingOutdatedPods(items []*item) waitFunc {
+	return func(ctx context.Context, client kubernetes.Interface, awaited []resources.Resource, opts ...resources.WaitOption) ([]status.Report, error) {
+		all := run.From(ctx).Expected // It is this wait's own.
+		for _, it := range where(items, func(it *item) bool { return it.planned.LeavesOutdatedPods }) {
+			expected := all[it.planned.ID]
+			expected.ExcusesOutdatedPods = true
+			all[it.planned.ID] = expected
+		}
+		return resources.WaitActive(ctx, client, awaited, opts...)
+	}
 }
 
 // awaitMended lets the run go on if it has not touched the workloads that still fail. An undo could not mend those.
@@ -88,7 +102,8 @@ func (w waiter) awaitMended(ctx context.Context, _ plan.Operation, items []*item
 	err := w.wait(ctx, resources.WaitActive, items)
 	failed, isVerdict := errors.AsType[*resources.WaitError](err)
 	isTouched := func(p resources.Progress) bool {
-		return !items[p.Index].planned.IsUntouched || items[p.Index].IsChanged()
+		it := items[p.Index]
+		return (!it.planned.IsUntouched || it.IsChanged()) && (!it.planned.LeavesOutdatedPods || !wait.FailsByOutdatedPods(p.Report))
 	}
 	if !isVerdict || ctx.Err() != nil || isInProgress(err) || slices.ContainsFunc(failed.Unfinished, isTouched) {
 		return err

@@ -1,6 +1,7 @@
 package goal
 
 import (
+	"fmt"
 	"slices"
 
 	jujuerrors "github.com/juju/errors"
@@ -9,6 +10,8 @@ import (
 	"github.com/davit-k8s/davit/internal/errkind"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/policy"
+	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
@@ -65,4 +68,36 @@ func containCanary(id meta.ID, live, target tree.Object) (tree.Object, error) {
 		}
 	}
 	return target, nil
+}
+
+// withDeferredStrategy notes in a canary's state the update strategy that an Apply declares or drops meanwhile, so
+// that the promotion sets it. merged is target before the canary has pinned its own.
+func (g Goal) withDeferredStrategy(merged, target tree.Object) tree.Object {
+	if canary.Text(target) == "" || g.Directive.Canary != nil || g.Declaration == nil || g.Policy.Update == policy.Never {
+		return target
+	}
+	declared := tree.Map(g.Intent, "spec", "updateStrategy")
+	if declared == nil && tree.String(merged, "spec", "updateStrategy", "type") == "" {
+		declared = tree.Object{"type": "RollingUpdate"}
+	}
+	state, err := canary.Decode(canary.Text(target))
+	if err != nil || isPartOf(declared, state.New.Strategy) {
+		return target
+	}
+	state.New.Strategy = declared
+	return tree.With(target, state.Encode(), "metadata", "annotations", stored.CanaryAnnotation)
+}
+
+// isPartOf compares values as text, since a stored state has its numbers as floats.
+func isPartOf(part, whole tree.Object) bool {
+	for name, value := range part {
+		isThere := value == nil || fmt.Sprint(value) == fmt.Sprint(whole[name])
+		if inner := tree.Map(part, name); inner != nil {
+			isThere = isPartOf(inner, tree.Map(whole, name))
+		}
+		if !isThere {
+			return false
+		}
+	}
+	return true
 }

@@ -60,6 +60,8 @@ type Directive struct {
 
 	// IsGuarded is true if the batch has judged what the write would destroy. Such a delete still spares an object that [WhyProtected] names by then.
 	IsGuarded bool
+	// RerunsHook is true for a hook's Job or Pod, which takes the place of its earlier run even if it is kept.
+	RerunsHook bool
 	// MayBeOutdated is true if the run has waited since it judged that.
 	MayBeOutdated bool
 	// HoldsNothing is true for the delete of a Namespace or a CRD that takes along only what the run deletes anyway.

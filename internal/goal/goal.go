@@ -102,6 +102,7 @@ func (g Goal) Target(live tree.Object, facts Facts) (Target, error) {
 	if err != nil {
 		return target, err
 	}
+	target.Object = g.withDeferredStrategy(merged, target.Object)
 	if isAmended := !tree.Identical(merged, target.Object); isAmended {
 		target.Changed = !tree.Equal(live, target.Object)
 	}
@@ -124,7 +125,7 @@ func (g Goal) merged(live tree.Object, facts Facts) (Target, error) {
 		replayed := merge.Replay(g.Base, g.Intent, live)
 		return Target{Object: replayed, Changed: !tree.Equal(live, replayed)}, nil
 	case live == nil:
-		return Target{Object: g.Declaration.Fresh(), Changed: true}, nil
+		return Target{Object: g.Declaration.WithTakeOverNoted(g.Declaration.Fresh(), g.TakeOver), Changed: true}, nil
 	}
 	warnings, err := g.CheckAdoption(g.ID, live, g.Intent)
 	if err != nil || g.Policy.Update == policy.Never {

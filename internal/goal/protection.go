@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/davit-k8s/davit/internal/marks"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/policy"
 	"github.com/davit-k8s/davit/internal/printable"
 	"github.com/davit-k8s/davit/internal/set"
@@ -22,6 +23,15 @@ func WhyProtected(own set.Set, live tree.Object) string {
 	case rival != "":
 		return "it belongs to set " + printable.Escape(rival)
 	case policy.IsShared(live):
+		return ReasonShared
+	}
+	return marks.WhyKept(live)
+}
+
+// WhyNotRecreated says why an apply must not delete live to make it anew, or is "". p is the policy of that apply.
+// Nobody relies on a shared Job or Pod that has ended.
+func WhyNotRecreated(p policy.Policy, live tree.Object) string {
+	if hasEnded := meta.HasSucceeded(live) || meta.HasFailed(live); policy.IsShared(live) && p.Shares(live) && !hasEnded {
 		return ReasonShared
 	}
 	return marks.WhyKept(live)

@@ -9,6 +9,9 @@ import (
 	"github.com/davit-k8s/davit/internal/tree"
 )
 
+// ReasonOutdatedPodUnwell is the reason in the report of a workload that would be held, were it not for the pods that its hold leaves in place.
+const ReasonOutdatedPodUnwell = "OutdatedPodUnwell"
+
 // Switches are the fields of a spec that halt a controller when true.
 func Switches() [][]string {
 	return [][]string{

@@ -90,6 +90,9 @@ func (d *Declaration) Merge(live tree.Object, o Options) (Result, error) {
 	if !record.Same(tree.Annotation(target, d.key), d.record) {
 		target, changed = tree.With(target, d.record, "metadata", "annotations", d.key), true
 	}
+	if noted := d.WithTakeOverNoted(target, o.TakeOver); !tree.Identical(noted, target) {
+		target, changed = noted, true
+	}
 	if o.RespectOwners {
 		if shared := d.shareOwnership(start.entries, live); !shared.Same(start.entries) {
 			target, changed = shared.Store(target), true

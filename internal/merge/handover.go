@@ -30,8 +30,8 @@ func (d *Declaration) takeOver(live tree.Object, managers []string) (takenOver, 
 		return t, nil
 	}
 	isTaken := func(e *managed.Entry) bool {
-		// Once this manager has a record, what else it has written comes from davit's own edits, which outlive a declaration.
-		isDavits := d.isOwnEntry(e) && d.IsRecordedIn(live)
+		// Once this manager has taken over from itself, what else it has written comes from davit's own edits, which outlive a declaration.
+		isDavits := d.isOwnEntry(e) && d.IsRecordedIn(live) && tree.Annotation(live, record.TookOverKey(d.manager)) != ""
 		return e.Subresource == "" && !isDavits && marks.Covers(managers, e.Manager)
 	}
 	all, content := t.entries, schema.Content(live)
@@ -65,6 +65,14 @@ func (d *Declaration) takeOver(live tree.Object, managers []string) (takenOver, 
 		t.removeAnnotation(key)
 	}
 	return t, nil
+}
+
+// WithTakeOverNoted returns target with the mark that keeps a take-over from this manager's own name from happening twice.
+func (d *Declaration) WithTakeOverNoted(target tree.Object, managers []string) tree.Object {
+	if !marks.Covers(managers, d.manager) || tree.Annotation(target, record.TookOverKey(d.manager)) != "" {
+		return target
+	}
+	return tree.With(target, "true", "metadata", "annotations", record.TookOverKey(d.manager))
 }
 
 func (t *takenOver) removeAnnotation(key string) {
@@ -141,6 +149,7 @@ func Disowned(live tree.Object, manager, heir string) (tree.Object, error) {
 		id := managed.ID{Manager: heir, Applied: heir != marks.ClientSideApply, APIVersion: tree.String(live, "apiVersion")}
 		rest = rest.Add(id, declaredSet(root, intent.(tree.Object), live, entries.Owned()))
 	}
+	live = tree.Without(live, "metadata", "annotations", record.TookOverKey(manager))
 	return rest.Store(tree.Without(live, "metadata", "annotations", key)), nil
 }
 

@@ -18,3 +18,8 @@ func Overruled(intent, before, written, live tree.Object) []Change {
 		return !Overlaps(c.Path.String(), differing) && !Overlaps(c.Path.String(), removed)
 	})
 }
+
+// TemplateChanges returns the changes to the pod template between two versions of a workload.
+func TemplateChanges(from, to tree.Object) []Change {
+	return slices.DeleteFunc(Changes(from, to), func(c Change) bool { return !Within(c.Path.String(), "spec.template") })
+}

@@ -166,6 +166,8 @@ type Apply struct {
 	// Adopts is true if the object existed, and becomes a member.
 	Adopts     bool   `json:"adopts,omitempty"`
 	OnceDigest string `json:"once,omitempty"`
+	// TakesMember is true if another of davit's sets listed the object.
+	TakesMember bool `json:"takesMember,omitempty"`
 }
 
 // Disown names the field managers between which an object's fields pass.

@@ -66,6 +66,8 @@ type subject struct {
 	isImplied bool
 	// isMember is true if it is in the set now, and has not only inherited the label.
 	isMember bool
+	// isMemberOfSource is true if the run takes it from another of davit's sets, and it is no mere copy of a member of that.
+	isMemberOfSource bool
 	// isProtected is true if it was to be deleted and has to stay, so that nothing may take it along either.
 	isProtected bool
 	// isNoOp is true if the server has shown that its apply changes nothing.

@@ -40,6 +40,8 @@ const (
 	AwaitSuccess Type = "await-success"
 	// AwaitKind waits until the server serves the kind of its object.
 	AwaitKind Type = "await-kind"
+	// CheckTemplates fails if one of its workloads has the pod template again that the run has replaced.
+	CheckTemplates Type = "check-templates"
 	// Remember stores that a hook has passed which is not waited for.
 	Remember Type = "remember"
 	// CleanUp deletes a hook that has done its work.

@@ -59,6 +59,8 @@ type Object struct {
 	Live tree.Object
 	// BeforeOpenRun is the object as the run that this one continues has found it, which is empty for an absent one. It is nil unless that was to change it.
 	BeforeOpenRun tree.Object
+	// HasNewTemplate is true for a workload whose pod template an earlier call of the run has replaced.
+	HasNewTemplate bool
 	// WasRead is true if Live stands in for the resource's own read.
 	WasRead bool
 	// IsHidden is true if the user of a dry run may not read it, so that nothing can be said of its write.

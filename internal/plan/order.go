@@ -93,6 +93,7 @@ func (p *planner) arrange() {
 	if p.SetNamespace != "" {
 		end = p.graph.add(Open, nil, end)
 	}
+	end = p.checkTemplates(Object.hasTemplatePutBack, end)
 	if len(steps) > 0 && p.isBeforeHooks(steps[0][0]) {
 		steps, end = steps[1:], p.applyInSteps(steps[:1], end)
 	}
@@ -105,7 +106,9 @@ func (p *planner) arrange() {
 	end = p.deleteInSteps(where(all, func(i int) bool { return p.comesAfterTheWait(i) && !outlastsSet(i) }), end)
 	end = p.await(AwaitGone, where(all, func(i int) bool { return p.isAwaitedGone(i) && !outlastsSet(i) }), end)
 	end = p.await(AwaitRestarted, where(p.restarts(true), p.isAwaitedRestart), p.edit(MarkRestart, p.restarts(true), end))
-	end = p.runHooks(p.PostHooks, end)
+	if len(p.PostHooks) > 0 {
+		end = p.checkTemplates(Object.mayReplaceTemplate, p.runHooks(p.PostHooks, end))
+	}
 	end = p.await(AwaitMended, where(awaited, func(i int) bool { return p.objects[i].WasFailing }), end)
 	// What an object is kept for stays a member until last, so that the next run still knows why after a kill.
 	for _, released := range group(where(all, func(i int) bool { return p.objects[i].IsReleased() }), func(i int) int { return -p.objects[i].Holds }) {

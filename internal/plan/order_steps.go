@@ -22,6 +22,8 @@ type Order struct {
 	NoWait bool
 	// WasFailing is true for a workload that was so before the run, and IsUntouched if the run then changes neither it nor what it uses.
 	WasFailing, IsUntouched bool
+	// LeavesOutdatedPods is true if it changes only the workload, whose declared hold keeps the outdated pods as they are.
+	LeavesOutdatedPods bool
 	// MustSucceed is true for a Job or a Pod that the run waits for in any case.
 	MustSucceed bool
 	// PrecedesHooks is true for an object that is written before any of Helm's hooks.

@@ -13,7 +13,7 @@ import (
 	"github.com/davit-k8s/davit/internal/uses"
 )
 
-// This file knows which pods belong to a workload, and what they cannot do without.
+// This file knows which pods belong to a workload, and what they use.
 
 // Workload is an object that runs pods.
 type Workload struct {
@@ -100,7 +100,7 @@ func lineOf(pod tree.Object) []meta.ID {
 	return append(line, above)
 }
 
-// Users returns the pods that cannot do without each of some departing objects. RBAC counts only for an account that its workload no
+// Users returns the pods that use each of some departing objects. RBAC counts only for an account that its workload no
 // longer declares. Otherwise no right could ever be revoked.
 func Users(departing []Object, pods []Pod) map[meta.ID][]Pod {
 	rights := map[meta.ID][]meta.ID{}
@@ -112,7 +112,7 @@ func Users(departing []Object, pods []Pod) map[meta.ID][]Pod {
 	users := map[meta.ID][]Pod{}
 	for _, pod := range pods {
 		spec, namespace := uses.PodSpec(pod.Live), pod.Workload.ID.Namespace
-		used := uses.RequiredBy(spec, namespace)
+		used := uses.UsedBy(spec, namespace)
 		if account := uses.Account(spec, namespace); account.Name != pod.Workload.Account {
 			used = append(used, rights[account]...)
 		}

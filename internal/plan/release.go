@@ -29,6 +29,8 @@ type Release struct {
 	// HasOpenRun is true if the set has one, and Opening is nil unless this run is to be.
 	HasOpenRun bool
 	Opening    *Opening
+	// AbandonedMoves are those of the open runs that this one does not complete.
+	AbandonedMoves []Move
 
 	// HasHooks is true if the set has some after the run, and Hooks is nil unless the run stores them.
 	HasHooks bool
@@ -49,6 +51,8 @@ type Revision struct {
 	RollbackTo int
 	// PreviousHealth is how the current revision is doing, or empty.
 	PreviousHealth revision.Health
+	// Adopted holds the entries that no rollback may prune.
+	Adopted revision.Adopted
 	// Altered holds the indexes of the entries that no later rollback may replay.
 	Altered []int
 	// Wrapped holds the entries that join those if their wrapper stores something other than it shows.

@@ -37,7 +37,7 @@ func (d *Draft) directiveFor(s *subject) goal.Directive {
 		Predecessor: s.Directive.Predecessor, AdoptsPods: s.Directive.AdoptsPods, AwaitsVacancy: s.Directive.AwaitsVacancy, KeepsGrowth: d.Replay != nil,
 		RestartMark: s.Directive.RestartMark, TakesFrom: s.Directive.TakesFrom, IsGuarded: s.Directive.IsGuarded || s.Verb == RunHook || s.IsSuperseded,
 	}
-	if !s.HasSucceeded {
+	if directive.RerunsHook = s.rerunsHook(); !s.HasSucceeded {
 		directive.OnceDigest, directive.WithholdsTimeToLive = s.SpecDigest, s.TimeToLive != nil
 	}
 	switch {

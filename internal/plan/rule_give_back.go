@@ -6,7 +6,6 @@ import (
 
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/set"
-	"github.com/davit-k8s/davit/internal/tree"
 )
 
 // giveBack keeps a prune from deleting an object that only an open run has made a member. It was someone
@@ -16,7 +15,7 @@ func giveBack(d *Draft) {
 		return
 	}
 	changes := changesOf(d, d.runs().Open...)
-	for _, s := range d.where(func(s *subject) bool { return s.Verb == Prune && s.isMember && !tree.Terminating(s.Live) }) {
+	for _, s := range d.where((*subject).prunesMember) {
 		adoption := slices.IndexFunc(changes[s.ID], func(c recorded) bool { return c.Apply != nil && c.Apply.Adopts })
 		isAdopted := func(run set.Run) bool { return slices.Contains(run.Adopted, set.KeyOf(s.ID, "")) }
 		if adoption < 0 && !slices.ContainsFunc(d.runs().Open, isAdopted) {

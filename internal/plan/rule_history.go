@@ -135,7 +135,7 @@ func newRevision(d *Draft) *Revision {
 			return content.Entries[i].Origin == revision.Wrapped && d.Replay.Spared[content.Entries[i].ID] != ""
 		})
 	}
-	r.FieldManager = content.Options.FieldManager
+	r.FieldManager, r.Adopted = content.Options.FieldManager, adoptedAmong(d, content.Entries)
 	var err error
 	if r.Encoded, err = content.Encode(d.Set.Namespace); err != nil {
 		d.halt(nil, errkind.NotValid("set %s cannot keep a revision: %w", d.Set, err))
@@ -188,6 +188,8 @@ func checkRollbackTarget(d *Draft) {
 	case d.Replay == nil || d.DryRun:
 	case len(d.revisions()) == 0:
 		d.refuse(nil, fmt.Errorf("%w: another run has deleted the set or its history since this revision was chosen", errkind.ErrConflict))
+	case prunesAdopted(d):
+		d.refuse(nil, fmt.Errorf("%w: another run has adopted objects since this revision was chosen; roll back again", errkind.ErrConflict))
 	case d.plan.Release.Revision != nil:
 		if now, _ := d.revisions().Choose(d.Set, d.Replay.Asked); now.Number != d.Replay.ByHistory && now.Number != d.Replay.Number {
 			d.refuse(nil, fmt.Errorf("%w: another run has changed the history since this revision was chosen; look at it, and roll back again", errkind.ErrConflict))

@@ -146,7 +146,7 @@ func schedule(d *Draft, hooks []*subject, event string) []Hook {
 		switch s.Update = s.policy.Update; {
 		case s.Update == policy.Once:
 			s.Update, s.SpecDigest = policy.Always, SpecDigest(s.Intent)
-		case s.Update == "" && s.hook.DeleteBeforeCreation && (!isKept || s.MustSucceed):
+		case s.Update == "" && s.hook.DeleteBeforeCreation && (s.whyNotRecreated() == "" || s.MustSucceed):
 			s.Update = policy.Always
 		}
 		if s.declared.Err != nil { // A delete needs only the object's identity, but this one is applied.
@@ -158,6 +158,11 @@ func schedule(d *Draft, hooks []*subject, event string) []Hook {
 		scheduled = append(scheduled, Hook{Object: slices.Index(d.subjects, s), CleanUp: s.hook.DeleteOnSuccess && !isKept, CleanUpOnFailure: s.hook.DeleteOnFailure && !isKept})
 	}
 	return scheduled
+}
+
+// rerunsHook is true for a hook's Job or Pod whose policy deletes its earlier run. As under Helm, a mark to keep it does not prevent that.
+func (s *subject) rerunsHook() bool {
+	return s.Verb == RunHook && s.MustSucceed && s.hook.DeleteBeforeCreation
 }
 
 // runsToSuccess reports whether a hook of this kind has to succeed before the next one starts.

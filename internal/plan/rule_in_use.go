@@ -42,7 +42,7 @@ func keepInUse(s *subject, why string) {
 	s.isProtected, s.Lost = true, ""
 }
 
-// keepWhatTemplatesUse keeps what every new pod of a workload that stays will need.
+// keepWhatTemplatesUse keeps what every new pod of a workload that stays will use, even by an optional reference.
 func keepWhatTemplatesUse(d *Draft) {
 	departing := usable(d)
 	if len(departing) == 0 {
@@ -50,7 +50,7 @@ func keepWhatTemplatesUse(d *Draft) {
 	}
 	users := map[meta.ID]meta.ID{}
 	for _, s := range slices.Backward(d.where((*subject).isStayingWorkload)) {
-		for _, id := range uses.RequiredBy(s.templateToBe(), s.ID.Namespace) {
+		for _, id := range uses.UsedBy(s.templateToBe(), s.ID.Namespace) {
 			users[id] = s.ID
 		}
 	}

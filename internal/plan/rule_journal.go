@@ -71,7 +71,7 @@ func runOf(d *Draft) set.Run {
 	run := set.Run{Digest: declaredOf(d).Digest, Began: d.Now.UTC(), RollbackTo: d.Settings.RollbackTo}
 	if continued := d.open.continued; continued != nil {
 		if run = *continued; run.State == set.Failed { // Another try has all its time, and older failures do not count against it.
-			run.Began, run.Waits, run.Cause = d.Now.UTC(), nil, ""
+			run.Began, run.Waits, run.Templates, run.Cause = d.Now.UTC(), nil, nil, ""
 		}
 	}
 	if !d.NoBlock {
@@ -192,6 +192,7 @@ func addWrite(d *Draft, c *openrun.Change, s *subject) {
 	c.Apply = &openrun.Apply{
 		Declaration: s.Entry + 1, Membership: string(s.Directive.Membership), TakeOver: s.TakeOver,
 		LeavesContent: s.Update == policy.Never, Adopts: s.adopts(), OnceDigest: s.SpecDigest, Target: d.facts.Wrappers[s.Entry].Object,
+		TakesMember: s.isMemberOfSource,
 	}
 	if s.Entry == NotQueued || s.Observation {
 		c.Apply.Declaration, c.Apply.Intent, c.Apply.Base = 0, s.Intent, s.Base

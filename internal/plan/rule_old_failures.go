@@ -10,6 +10,7 @@ import (
 )
 
 // This file keeps a run from being undone for a workload that was failing before it, and that it leaves as it is.
+// That includes the failing pods that a hold such as OnDelete leaves in place, when the run changes only their workload.
 
 func (s *subject) isRunningWorkload() bool {
 	return s.isApply() && s.Live != nil && uses.RunsPods(s.ID) && len(tree.Map(s.Live, "status")) > 0
@@ -33,20 +34,32 @@ func askForOldFailures(d *Draft) Question {
 func findOldFailures(d *Draft) {
 	open, _ := d.runs().Latest()
 	for _, s := range d.where((*subject).isRunningWorkload) {
-		s.WasFailing = d.facts.Troubles[s.ID] != "" || slices.Contains(open.Failing, set.KeyOf(s.ID, ""))
-		s.IsUntouched = s.WasFailing && !d.has(func(other *subject) bool { return isUsedBy(other.ID, s) && !d.isUnchanged(other) })
+		wasHeld := slices.Contains(open.Failing, set.KeyOf(s.ID, heldEvent))
+		if s.WasFailing = d.facts.Troubles[s.ID] != "" || wasHeld || slices.Contains(open.Failing, set.KeyOf(s.ID, "")); !s.WasFailing {
+			continue
+		}
+		isUsed := usedBy(s)
+		if d.has(func(other *subject) bool { return isUsed(other.ID) && !d.isUnchanged(other) }) {
+			continue
+		}
+		s.IsUntouched = !wasHeld && !d.has(func(other *subject) bool { return other.ID == s.ID && !d.isUnchanged(other) }) // That may be its restart.
+		s.LeavesOutdatedPods = !s.IsUntouched && s.ID.RollsOut() && s.isDeclaration() && !replacesAllPods(s.Intent)
 	}
 }
 
-// isUsedBy is also true for the workload itself, and so for its restart.
-func isUsedBy(id meta.ID, workload *subject) bool {
-	if id.Namespace != workload.ID.Namespace && id.Namespace != "" {
-		return false
+// usedBy returns the test for what a live workload and its pods name.
+func usedBy(workload *subject) func(meta.ID) bool {
+	namespace := workload.ID.Namespace
+	inNamespace, named := uses.UsedBy(uses.PodSpec(workload.Live), namespace), uses.NamedBy(workload.Live)
+	return func(id meta.ID) bool {
+		isInReach := id.Namespace == namespace || id.Namespace == ""
+		return isInReach && (slices.Contains(inNamespace, meta.ID{Group: id.Group, Kind: id.Kind, Namespace: namespace, Name: id.Name}) ||
+			slices.Contains(named, meta.ID{Group: id.Group, Kind: id.Kind, Name: id.Name}))
 	}
-	podSpec := uses.PodSpec(workload.Live)
-	used := slices.Concat(uses.RequiredBy(podSpec, id.Namespace), uses.SettingsOf(podSpec, id.Namespace), []meta.ID{workload.ID})
-	return slices.Contains(used, id) || slices.Contains(uses.NamedBy(workload.Live), meta.ID{Group: id.Group, Kind: id.Kind, Name: id.Name})
 }
+
+// heldEvent tells the key of a workload whose outdated pods the run leaves from that of one which it leaves altogether.
+const heldEvent = "held"
 
 // noteOldFailures leaves a run that goes on with the note that it has.
 func noteOldFailures(d *Draft, run *set.Run) {
@@ -55,5 +68,8 @@ func noteOldFailures(d *Draft, run *set.Run) {
 	}
 	for _, s := range d.where(func(s *subject) bool { return s.IsUntouched }) {
 		run.Failing = append(run.Failing, set.KeyOf(s.ID, ""))
+	}
+	for _, s := range d.where(func(s *subject) bool { return s.LeavesOutdatedPods }) {
+		run.Failing = append(run.Failing, set.KeyOf(s.ID, heldEvent))
 	}
 }

@@ -179,6 +179,7 @@ func recallBefore(d *Draft) {
 		if s.BeforeOpenRun = changes[s.ID][0].Before; s.BeforeOpenRun == nil {
 			s.BeforeOpenRun = tree.Object{}
 		}
+		s.HasNewTemplate = d.open.continued.State != set.Failed && slices.Contains(d.open.continued.Templates, set.KeyOf(s.ID, ""))
 	}
 }
 

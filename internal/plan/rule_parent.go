@@ -19,7 +19,7 @@ func planParent(d *Draft) {
 		s.Standing = s.standing()
 	}
 	r := &Release{Pruning: d.pruning(), IsDeleted: d.DeleteSet, Unread: set.NewScope(), Owners: parentOwners(d)}
-	r.Installed, r.Successes, r.HasOpenRun = d.installed, d.unseen, hasOpenRun(d)
+	r.Installed, r.Successes, r.HasOpenRun, r.AbandonedMoves = d.installed, d.unseen, hasOpenRun(d), abandonedMoves(d)
 	r.PrunesNamespace = d.has(func(s *subject) bool { return s.Verb == Prune && s.ID == d.Set.NamespaceID() })
 	if r.IsEnding = r.IsDeleted || r.PrunesNamespace; !r.IsDeleted {
 		r.Unread = d.facts.Set.Unread()

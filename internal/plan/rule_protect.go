@@ -72,11 +72,25 @@ func (s *subject) whyNeverDeleted() string {
 	return marks.WhyKept(s.Live)
 }
 
+// whyNotRecreated says why the run must not delete an object that it applies in order to make it anew, or is "".
+func (s *subject) whyNotRecreated() string {
+	return cmp.Or(s.whyNeverDeleted(), goal.WhyNotRecreated(s.policy, s.Live))
+}
+
 // refuseToRecreateKept refuses a Job or a Pod that is kept and has to run again, since that takes a new object.
 func refuseToRecreateKept(d *Draft) {
-	for _, s := range d.where(func(s *subject) bool { return s.RunsAnew() && !s.IsLeftAlone() && !s.IsDelete() }) {
-		if why := s.whyNeverDeleted(); why != "" && s.Live != nil && !tree.Terminating(s.Live) {
+	for _, s := range d.where(func(s *subject) bool { return s.RunsAnew() && !s.IsLeftAlone() && !s.IsDelete() && !s.rerunsHook() }) {
+		if why := s.whyNotRecreated(); why != "" && s.Live != nil && !tree.Terminating(s.Live) {
 			d.refuse(s, errkind.NotValid("it would have to be recreated to run again, and %s; only a delete that names it removes it", why))
+		}
+	}
+}
+
+// refuseToReplaceShared refuses a delete that an apply follows, if others share the object. They would lose what they have added to it.
+func refuseToReplaceShared(d *Draft) {
+	for _, s := range d.where(func(s *subject) bool { return s.IsReplaced && s.deletesSomething() && d.applied[s.ID] != nil }) {
+		if why := goal.WhyNotRecreated(d.applied[s.ID].policy, s.Live); why == goal.ReasonShared {
+			d.refuse(s, errkind.NotValid("it would be deleted and made again, and %s; only a delete that names it alone removes it", why))
 		}
 	}
 }
@@ -111,10 +125,10 @@ func dropAliases(d *Draft) {
 func releaseKept(d *Draft) {
 	for _, s := range d.where(func(s *subject) bool { return s.Verb == Keep && s.isMember && s.Reason != reasonNotQueued }) {
 		disowning := goal.Disowning{Set: d.Set, Manager: cmp.Or(managerOfMember(s.Live), d.manager()), IsKept: true}
-		if s.whyNeverDeleted() != "" {
+		if s.whyNeverDeleted() != "" || s.Reason == reasonAdopted {
 			disowning.Owners = d.owners()
 		}
-		disowning.StaysAMember = !d.DeleteSet && s.Reason != reasonPermanent
+		disowning.StaysAMember = !d.DeleteSet && s.Reason != reasonPermanent && s.Reason != reasonAdopted
 		if target, _ := disowning.Target(s.Live); !tree.Identical(target, s.Live) {
 			s.Verb, s.Disowning = Disown, &disowning
 		}

@@ -50,6 +50,7 @@ var rules = []rule{
 	{askForPatchedJobs, runOnce},
 	{nil, spareFinishedJobs},
 	{nil, awaitExpiringJobs},
+	{nil, spareUnrecordedReleases},
 	{askForWrappers, takeWrappersAnswers},
 
 	// What is deleted.
@@ -62,6 +63,7 @@ var rules = []rule{
 	{nil, findSetOfTeardown},
 	{nil, protect},
 	{nil, giveBack},
+	{nil, spareAdopted},
 	{nil, keepHolders},
 	{askForContents, keepContainersOfOthers},
 	{nil, reportSpared},
@@ -83,6 +85,7 @@ var rules = []rule{
 	{nil, followProgress},
 	{nil, restartForSettings},
 	{nil, refuseToRecreateKept},
+	{nil, refuseToReplaceShared},
 	{nil, checkAdoptions},
 	{nil, checkRivals},
 	{nil, guardHelmSecrets},

@@ -42,3 +42,31 @@ func TestWhichFailureIsNotTheRuns(t *testing.T) {
 	}
 	runRows(t, rows)
 }
+
+func TestWhichOutdatedPodsAreNotTheRuns(t *testing.T) {
+	db := func(strategy, image string) tree.Object {
+		return withPods("StatefulSet.apps", "db", "updateStrategy: {"+strategy+"}, ", "containers: [{name: a, image: "+image+"}], volumes: [{name: v, configMap: {name: files}}]")
+	}
+	const onDelete = "type: OnDelete"
+	fails := func(facts *plan.Snapshot) { facts.Troubles[idOf(db("", ""))] = plan.Failing }
+	fix := func(isExcused bool, strategy string, facts func(*plan.Snapshot), more ...tree.Object) row {
+		return row{
+			queue: applies(append(more, db(strategy, "good"))...), live: live(member(db(strategy, "bad"), "status: {observedGeneration: 1}")),
+			request: inSetWith(func(r *plan.Request) { r.Wait = true }), facts: facts,
+			check: func(t *testing.T, d decided) {
+				same(t, "its outdated pods are excused", d.object("db").LeavesOutdatedPods, isExcused)
+				same(t, "all of it is", d.object("db").IsUntouched, false)
+			},
+		}
+	}
+	laterCall := fix(true, onDelete, leftOpen(t, fix(true, onDelete, fails), nil))
+	laterCall.live = live(member(db(onDelete, "good"), "status: {observedGeneration: 2}"))
+	runRows(t, map[string]row{
+		"under OnDelete":                fix(true, onDelete, fails),
+		"behind a partition":            fix(true, "rollingUpdate: {partition: 1}", fails),
+		"in a later call":               laterCall,
+		"not in a rolling update":       fix(false, "type: RollingUpdate", fails),
+		"not if they were well":         fix(false, onDelete, nil),
+		"not if their files change too": fix(false, onDelete, fails, doc("ConfigMap/files")),
+	})
+}

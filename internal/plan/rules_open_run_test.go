@@ -176,3 +176,46 @@ func TestARunIsAnInstallUntilOneHasSucceeded(t *testing.T) {
 		"such a one with only a kept member": installs(true, nil, member(doc("ConfigMap/old", "annotations: {davit/keep: 'true'}"))),
 	})
 }
+
+func TestWhichMovesAnOpenRunLeavesToTakeBack(t *testing.T) {
+	moved := doc("Secret/moved")
+	taking := func(list set.List) func(*plan.Snapshot) {
+		request := inSetWith(func(r *plan.Request) { r.Sources = []set.Source{{Set: rival, List: list}} })
+		return leftOpen(t, row{request: request, queue: applies(moved), live: live(ofRival(moved))}, nil)
+	}
+	next := func(moves int, facts func(*plan.Snapshot), queue ...tree.Object) row {
+		return row{request: inSet, facts: facts, queue: applies(queue...), live: live(member(moved)), check: func(t *testing.T, d decided) {
+			same(t, "moves", len(d.Release.AbandonedMoves), moves)
+		}}
+	}
+	listed := set.List{idOf(moved): set.Expected}
+	runRows(t, map[string]row{
+		"one that the next run drops":  next(1, taking(listed), stays),
+		"not one that it declares too": next(0, taking(listed), stays, moved),
+		"not that of a copy":           next(0, taking(set.List{}), stays),
+	})
+}
+
+func TestWhenATemplateIsChecked(t *testing.T) {
+	web := func(image string) tree.Object {
+		return withPods("Deployment.apps", "web", "", "containers: [{name: a, image: "+image+"}]")
+	}
+	upgrade := row{request: inSet, queue: applies(web("new")), live: live(member(web("old")))}
+	written := func(run *set.Run) { run.Templates = []string{set.KeyOf(idOf(web("")), "")} }
+	checks := func(want bool, facts func(*plan.Snapshot), image string, more ...tree.Object) row {
+		return row{request: inSet, facts: facts, queue: applies(append(more, web("new"))...), live: live(member(web(image))), check: func(t *testing.T, d decided) {
+			same(t, "it checks", d.Operations.Has(plan.CheckTemplates), want)
+		}}
+	}
+	runRows(t, map[string]row{
+		"not in a plain run":              checks(false, nil, "old"),
+		"after a hook":                    checks(true, nil, "old", doc("Job.batch/j", "annotations: {helm.sh/hook: 'post-install,post-upgrade'}")),
+		"if it is back since a call":      checks(true, leftOpen(t, upgrade, written), "old"),
+		"not if it is as that wrote it":   checks(false, leftOpen(t, upgrade, written), "new"),
+		"not if it has yet to be written": checks(false, leftOpen(t, upgrade, nil), "old"),
+		"not in another try": checks(false, leftOpen(t, upgrade, func(run *set.Run) {
+			written(run)
+			run.State = set.Failed
+		}), "old"),
+	})
+}

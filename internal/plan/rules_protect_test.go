@@ -61,6 +61,7 @@ func TestEveryJudgedDeleteKeepsForEveryMark(t *testing.T) {
 func TestWhatElseIsNeverDeleted(t *testing.T) {
 	teardown, endOfSet := plan.Request{Teardown: true}, inSetWith(func(r *plan.Request) { r.DeleteSet = true })
 	a, b, c := doc("Secret/a"), doc("Secret/b"), doc("Secret/c")
+	const shared, kept, hook = "annotations: {davit/shared: 'true'}", "annotations: {helm.sh/resource-policy: keep}", "annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}"
 	project := doc("ClusterProject.openshift.test/alias")
 	operator, definition := withPods("Deployment.apps", "operator", "", ""), doc(crd)
 	mayLoseData := inSetWith(func(r *plan.Request) { r.DeleteSet, r.AllowDataLoss = true, true })
@@ -91,6 +92,22 @@ func TestWhatElseIsNeverDeleted(t *testing.T) {
 				same(t, "the object comes first", d.Objects[2].Verb == plan.Delete && ranks[2] < min(ranks[0], ranks[1]), true)
 			},
 		},
+		"a shared object that is to be replaced": {
+			queue: append(deletes(a), applies(a)...), live: live(existing(a, shared)), refused: []string{"a: it is shared"},
+		},
+		"unless the run ends its sharing": {
+			queue: append(deletes(a), applies(edited(a, "annotations: {davit/shared: 'false'}"))...), live: live(existing(a, shared)), want: []string{"delete a", "apply a"},
+		},
+		"a shared hook is changed in place": {
+			queue: applies(stays, edited(a, hook)), request: inSet, live: live(existing(a, shared)),
+			check: func(t *testing.T, d decided) { same(t, "it is made anew", d.object("a").RunsAnew(), false) },
+		},
+		"but a kept hook's Job runs again": {
+			queue: applies(stays, doc("Job.batch/j", hook, kept)), request: inSet, live: live(existing(doc("Job.batch/j", kept))),
+			check: func(t *testing.T, d decided) {
+				same(t, "it is made anew", d.object("j").RunsAnew() && d.object("j").Directive.RerunsHook, true)
+			},
+		},
 		"a kept Job that has to run again": {
 			queue: applies(doc("Job.batch/j", "annotations: {davit/keep: 'true', davit/update: always}")), live: live(existing(doc("Job.batch/j"))), refused: []string{"j: would have to be recreated"},
 		},
@@ -117,7 +134,8 @@ func TestWhatAPodUsesStays(t *testing.T) {
 			facts.Lists[l] = plan.Listed{Err: apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no"))}
 		}
 	}
-	optional := db("", "volumes: [{name: v, configMap: {name: old, optional: true}}]")
+	const optionally = "volumes: [{name: v, configMap: {name: old, optional: true}}]"
+	optional := db("", optionally)
 	account := func(name string) tree.Object { return db("", "serviceAccountName: "+name) }
 	robotsPod := podOf("db", "serviceAccountName: robot")
 	runRows(t, map[string]row{
@@ -125,7 +143,8 @@ func TestWhatAPodUsesStays(t *testing.T) {
 		"a wait deletes it afterwards": waited,
 		"not behind a partition":       upgrade(waits, held, held, podOf("db", old), "keep old: Pod ns/db-0"),
 		"a template that needs it":     upgrade(waits, db("", old), db("", old), ended, "keep old: StatefulSet ns/db still uses it"),
-		"not one that can do without":  upgrade(inSet, optional, optional, ended, "prune old"),
+		"an optional reference":        upgrade(inSet, optional, optional, ended, "keep old: StatefulSet ns/db still uses it"),
+		"one that only a pod has":      upgrade(inSet, db("", current), optional, podOf("db", optionally), "keep old: Pod ns/db-0"),
 		"not for a pod that has ended": upgrade(inSet, db("", current), db("", old), ended, "prune old"),
 		"not for another's pod":        upgrade(inSet, db("", current), db("", old), podOf("other", old), "prune old"),
 		"pods that may not be listed":  hidden,

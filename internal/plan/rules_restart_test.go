@@ -87,11 +87,11 @@ func TestHowAWorkloadIsRestarted(t *testing.T) {
 			queue: applies(web, after), live: running, request: inSetWith(func(r *plan.Request) { r.InOrder = true }),
 			want: []string{"apply web", "apply settings", "restart web" + restarts},
 		},
-		"after the prune of its settings": {
-			queue: applies(web), live: running, request: inSet, want: []string{"apply web", "prune settings", "restart web" + restarts},
+		"after the delete of its settings": {
+			queue: append(applies(web), deletes(after)...), live: running, request: inSet, want: []string{"apply web", "delete settings", "restart web" + restarts},
 			check: func(t *testing.T, d decided) {
 				ranks := plan.Ranks(d.Objects, d.Ordering)
-				same(t, "it follows the prune", ranks[2] > ranks[1], true)
+				same(t, "it follows the delete", ranks[2] > ranks[1], true)
 			},
 		},
 		"as a member that a part leaves out": {

@@ -64,6 +64,11 @@ func Key(manager string) string {
 	return stored.RecordPrefix + manager
 }
 
+// TookOverKey returns the annotation which says that a field manager has taken over from its own name.
+func TookOverKey(manager string) string {
+	return stored.TookOverPrefix + strings.TrimPrefix(Key(manager), stored.RecordPrefix)
+}
+
 // isPlain spares the usual names a regular expression.
 func isPlain(name string) bool {
 	return name != "" && len(name) < 64 && !strings.ContainsFunc(name, func(r rune) bool { return r < 'a' || r > 'z' })

@@ -38,6 +38,7 @@ type History struct {
 
 // Addition is a revision to be stored.
 type Addition struct {
+	Adopted                       revision.Adopted
 	Content                       revision.Encoded
 	Author, Message, FieldManager string
 	RollbackTo                    int
@@ -121,7 +122,7 @@ func (h *History) store(ctx context.Context, outcome revision.Outcome, altered [
 		Number: cmp.Or(h.own, revisions.Next()), Time: s.api.Clock().Now().UTC().Truncate(time.Second),
 		Author: cmp.Or(a.Author, h.author), Message: a.Message, Holder: s.lease.Identity(), Limit: h.limit,
 		FieldManager: a.FieldManager, Previous: revisions.Previous(), PreviousHealth: a.PreviousHealth, RollbackTo: a.RollbackTo,
-		ForwardOnly: a.Content.ForwardOnly,
+		ForwardOnly: a.Content.ForwardOnly, Adopted: a.Adopted,
 	}.Ended(outcome, "", altered)
 	elsewhere := revision.ParcelOf(s.Set, header, a.Content)
 	if len(elsewhere.Parts) > 0 {

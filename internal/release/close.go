@@ -132,7 +132,7 @@ func (r *Run) stateAfter(f Failure) (state set.State, existed bool) {
 		state.List.Remove(id)
 		state.List[id] = set.Optional
 	}
-	state = r.withAdvanced(state, f.Advanced)
+	state = r.withStandings(state, f.Advanced)
 	if run, hasOpenRun := state.Runs.Latest(); hasOpenRun && r.IsOpen() {
 		run.State, run.Cause, run.Awaiting, run.Waits = set.Failed, revision.Cut(f.Cause), "", nil
 		if state.Runs = state.Runs.WithoutLatest(); !f.LeavesNothing {
@@ -142,10 +142,10 @@ func (r *Run) stateAfter(f Failure) (state set.State, existed bool) {
 	return state, existed
 }
 
-// withAdvanced makes a state list those of some objects that are members, and no longer the others. It changes the state's list.
-func (r *Run) withAdvanced(state set.State, advanced set.List) set.State {
-	state.Scope = state.Scope.Union(set.NewScope())
-	for id, standing := range advanced {
+// withStandings makes a state list those of some objects that are members, and no longer the others.
+func (r *Run) withStandings(state set.State, standings set.List) set.State {
+	state.Scope, state.List = state.Scope.Union(set.NewScope()), maps.Clone(state.List)
+	for id, standing := range standings {
 		if state.List.Remove(id); !standing.IsMember() {
 			continue
 		}

@@ -228,3 +228,13 @@ func (r *Run) Forget(ctx context.Context, taken set.List) error {
 		}
 	})
 }
+
+// Relist puts objects back on the set's list that another set had taken. It makes the parent again if that has gone. The run must hold the Lease.
+func (r *Run) Relist(ctx context.Context, returned set.List) error {
+	found, err := r.Store.ReadParent(ctx)
+	if err != nil {
+		return err
+	}
+	r.StartFrom(found, nil, 0)
+	return r.parent.update(ctx, func(state *set.State) { *state = r.withStandings(*state, returned) })
+}

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// version 2 has added Elsewhere, PreviousHealth and ForwardOnly. A revision of version 1 is one without them.
+	// version 2 has added Elsewhere, PreviousHealth, ForwardOnly and Adopted. A revision of version 1 is one without them.
 	version, firstVersion = 2, 1
 
 	// LongestText bounds, in bytes, an author, a message and a cause.
@@ -72,6 +72,8 @@ type Header struct {
 	Elsewhere *parcel.Address `json:"elsewhere,omitempty"`
 	// ForwardOnly holds the keys of those entries, so that a rollback past this revision need not read the content.
 	ForwardOnly []string `json:"forwardOnly,omitempty"`
+	// Adopted holds the keys of the entries that have joined the set after its first revision, and that it did not create.
+	Adopted Adopted `json:"adopted,omitempty"`
 	// Altered has a bit for each entry, which is set if its wrapper applied something other than it showed.
 	Altered []byte `json:"altered,omitempty"`
 }

@@ -21,6 +21,7 @@ func (r *Replay) HoldPolicies(h History, current Content) {
 	for _, e := range current.Entries {
 		declaredNow[e.ID] = e
 	}
+	r.noteCurrent(h, current)
 	isForwardOnly := sets.New[string]()
 	for _, later := range h {
 		if later.Number > r.Number && later.Outcome != Undone {
@@ -43,6 +44,19 @@ func (r *Replay) HoldPolicies(h History, current Content) {
 	}
 	for _, p := range current.Options.Policies {
 		r.hold(Policy{ID: p.ID, Ignore: p.Ignore, Keep: p.Keep})
+	}
+}
+
+func (r *Replay) noteCurrent(h History, content Content) {
+	current, _ := h.Current()
+	if current.Number == r.Number {
+		return
+	}
+	r.Current = Current{Number: current.Number, IsSettled: h.IsSettled(), Intents: make(map[meta.ID]tree.Object, len(content.Entries))}
+	for i, e := range content.Entries {
+		if current.WhyNotReplayed(i, e) == "" {
+			r.Current.Intents[e.ID] = e.Intent
+		}
 	}
 }
 

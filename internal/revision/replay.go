@@ -9,6 +9,7 @@ import (
 	"github.com/davit-k8s/davit/internal/goal"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/set"
+	"github.com/davit-k8s/davit/internal/tree"
 )
 
 // CurrentNumber may be asked for in place of a revision's number, and stands for the newest revision that succeeded.
@@ -57,6 +58,19 @@ type Replay struct {
 	// Superseded holds the other field managers of the later revisions. The rollback takes
 	// over their fields, since what those revisions have added would otherwise stay.
 	Superseded []string
+	// Adopted holds the members that the set did not create.
+	Adopted Adopted
+	// Current is zero if the target is the current revision.
+	Current Current
+}
+
+// Current is what a rollback knows of the revision that it leaves.
+type Current struct {
+	Number int
+	// IsSettled is true if no later run has left anything.
+	IsSettled bool
+	// Intents holds those that could be replayed.
+	Intents map[meta.ID]tree.Object
 }
 
 // Replay opens a revision of the history, which must have been read whole. shares are as [Revision.Open] takes them.
@@ -65,7 +79,7 @@ func (h History) Replay(choice Choice, target Revision, shares map[string][]byte
 	if err != nil {
 		return nil, err
 	}
-	r := &Replay{Choice: choice, Content: content, Spared: map[meta.ID]string{}}
+	r := &Replay{Choice: choice, Content: content, Spared: map[meta.ID]string{}, Adopted: h.Adopted()}
 	for _, manager := range h.ManagersAfter(r.Number) {
 		if manager != content.Options.FieldManager {
 			r.Superseded = append(r.Superseded, cmp.Or(manager, goal.DefaultManager))

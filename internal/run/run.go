@@ -77,6 +77,8 @@ type Expected struct {
 	// Manager and Update are the field manager and the policy of that write.
 	Manager string
 	Update  policy.Update
+	// ExcusesOutdatedPods is true if a later wait of the run judges the pods that a hold leaves in place.
+	ExcusesOutdatedPods bool
 	// MinReplicas is the minimum of the run's autoscaler for the object.
 	MinReplicas int64
 }

@@ -1,6 +1,8 @@
 package schema
 
 import (
+	"strings"
+
 	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -34,7 +36,7 @@ func Writable(obj tree.Object) tree.Object {
 func Content(obj tree.Object) tree.Object {
 	out := Writable(obj)
 	for key := range tree.Map(obj, "metadata", "annotations") {
-		if key == LastApplied || key == stored.CanaryAnnotation || key == stored.MemberAnnotation || record.IsKey(key) {
+		if key == LastApplied || key == stored.CanaryAnnotation || key == stored.MemberAnnotation || record.IsKey(key) || strings.HasPrefix(key, stored.TookOverPrefix) {
 			out = tree.Without(out, "metadata", "annotations", key)
 		}
 	}

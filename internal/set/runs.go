@@ -69,8 +69,10 @@ type Run struct {
 	Adopted []string `json:"adopted,omitempty"`
 	// Stopping holds the keys of the workloads that it deletes, and whose pods it waits for.
 	Stopping []string `json:"stopping,omitempty"`
-	// Failing holds the keys of the workloads that were failing before it, and that it leaves as they are.
+	// Failing holds the keys of the workloads that were failing before it, and that it leaves as they are, or whose outdated pods it does.
 	Failing []string `json:"failing,omitempty"`
+	// Templates holds the keys of the workloads whose pod templates it had changed when it was last suspended.
+	Templates []string `json:"templates,omitempty"`
 	// Replicas holds, by key, those of the workloads that it may recreate around their pods.
 	Replicas map[string]int64 `json:"replicas,omitempty"`
 

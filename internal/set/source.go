@@ -17,6 +17,8 @@ type Source struct {
 	Set Set
 	// Foreign holds the IDs that the name stands for among the ApplySets of other tools.
 	Foreign []string
+	// List is nil until the parent of Set has been read.
+	List List
 }
 
 // ParseSource reads NAME or NAMESPACE/NAME, which stands for a set of davit's and for kubectl's ApplySet with such

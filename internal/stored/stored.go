@@ -9,6 +9,9 @@ const (
 	// RecordPrefix and a field manager's name make the key of that manager's record.
 	RecordPrefix = "record." + Domain + "/"
 
+	// TookOverPrefix is as RecordPrefix, for the mark that a field manager has taken over what was written under its own name.
+	TookOverPrefix = "took-over." + Domain + "/"
+
 	// PartOfLabel holds the ID of the set that an object belongs to (KEP-3659).
 	PartOfLabel = "applyset.kubernetes.io/part-of"
 	// MemberAnnotation holds the name of that set. Controllers copy labels to

@@ -8,6 +8,7 @@ import (
 	"github.com/davit-k8s/davit/internal/observe"
 	"github.com/davit-k8s/davit/internal/plan"
 	"github.com/davit-k8s/davit/internal/tree"
+	"github.com/davit-k8s/davit/internal/wait"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -27,7 +28,7 @@ func (v *surveyor) findTroubles(ctx context.Context, workloads plan.AskHealth) {
 		return c.Class != "" && c.Class != status.ClassHeld && c.Class != status.ClassCapacity
 	}
 	isUnready := func(c status.Cause) bool {
-		return c.Class == status.ClassCapacity || c.Reason == "Unhealthy" || c.Reason == "ContainersNotReady"
+		return c.Class == status.ClassCapacity || wait.RunsUnready(c)
 	}
 	for i, seen := range (observe.Observer{API: v.API}).Read(ctx, suspects, now) {
 		switch {

@@ -105,7 +105,16 @@ func namedByPod(podSpec tree.Object, counts func(tree.Object) bool) []meta.ID {
 
 // RequiredBy returns the objects in its namespace without which a pod cannot start.
 func RequiredBy(podSpec tree.Object, namespace string) []meta.ID {
-	ids := namedByPod(podSpec, isRequired)
+	return inNamespace(podSpec, namespace, isRequired)
+}
+
+// UsedBy is RequiredBy with the optional references. A pod would start without those objects, but with other settings.
+func UsedBy(podSpec tree.Object, namespace string) []meta.ID {
+	return inNamespace(podSpec, namespace, isAnyReference)
+}
+
+func inNamespace(podSpec tree.Object, namespace string, counts func(tree.Object) bool) []meta.ID {
+	ids := namedByPod(podSpec, counts)
 	if account := Account(podSpec, namespace); account.Name != "default" { // Kubernetes makes that one again.
 		ids = append(ids, account)
 	}

@@ -245,6 +245,9 @@ func (w *objects) towardsActive(ctx context.Context, a *awaited, seen observe.Ob
 	if report, ok := w.endOfJob(seen, now); ok {
 		return verdictOn(report)
 	}
+	if a.Expected.ExcusesOutdatedPods && FailsByOutdatedPods(seen.Report) {
+		return verdict{seen.Report, true}
+	}
 	if seen.Object != nil {
 		v := a.unlessUndeclaredHold(verdictOn(seen.Report), seen.Tree)
 		return a.unlessUnsteady(a.unlessBelowMinimum(v, seen.Tree))

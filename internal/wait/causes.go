@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/davit-k8s/davit/internal/hold"
 	"github.com/davit-k8s/davit/status"
 )
 
@@ -76,6 +77,15 @@ func (a *awaited) maySupply() bool {
 		return true
 	}
 	// A program that runs and is not ready is more likely to wait for the other one.
-	runs := func(c status.Cause) bool { return c.Reason == "Unhealthy" || c.Reason == "ContainersNotReady" }
-	return runsPods(a.seen.Object) && !slices.ContainsFunc(a.Report.Causes, runs)
+	return runsPods(a.seen.Object) && !slices.ContainsFunc(a.Report.Causes, RunsUnready)
+}
+
+// RunsUnready reports whether a cause is a program that runs, and is not ready.
+func RunsUnready(c status.Cause) bool {
+	return c.Reason == "Unhealthy" || c.Reason == "ContainersNotReady"
+}
+
+// FailsByOutdatedPods reports whether all that is wrong with a workload is in the pods that its hold leaves in place.
+func FailsByOutdatedPods(report status.Report) bool {
+	return slices.ContainsFunc(report.Causes, func(c status.Cause) bool { return c.Reason == hold.ReasonOutdatedPodUnwell })
 }

@@ -184,7 +184,7 @@ func (a *applying) recreate(ctx context.Context) error {
 }
 
 func (a *applying) guardRecreate(ctx context.Context) error {
-	if why := cmp.Or(marks.WhyKept(a.live), marks.WhyKept(a.goal.Intent)); why != "" {
+	if why := cmp.Or(goal.WhyNotRecreated(a.goal.Policy, a.live), marks.WhyKept(a.goal.Intent)); why != "" && !a.goal.Directive.RerunsHook {
 		return errkind.NotValid("it would have to be recreated, and %s; only a delete that names it removes it", why)
 	}
 	if _, err := a.goal.CheckAdoption(a.ref.ID(), a.live, a.goal.Intent); err != nil && a.goal.Declaration != nil {

@@ -76,3 +76,22 @@ func TestAProgramTakesOverFromItself(t *testing.T) {
 		})
 	}
 }
+
+func TestAProgramTakesOverFromItselfAfterItsFirstApply(t *testing.T) {
+	t.Parallel()
+	s, declared := New(t), ConfigMap("a", "new: x")
+	s.Create(ConfigMap("a", "old: x"))
+	s.Apply(declared, applier.FieldManager(Other))
+	s.Expect("configmap/a", "{.data}", `{"new":"x","old":"x"}`)
+	own := []applier.Option{applier.FieldManager(Other), applier.TakeOver(Other)}
+	s.Apply(Join(declared, ConfigMap("created", "new: x")), own...)
+	s.Expect("configmap/a", "{.data}", `{"new":"x"}`)
+
+	for _, name := range []string{"a", "created"} {
+		s.Edit("configmap/"+name, "{data: {edited: x}}")
+		s.Quietly(func() {
+			s.Apply(ConfigMap(name, "new: x"), applier.FieldManager(Other))
+			s.Apply(ConfigMap(name, "new: x"), own...)
+		})
+	}
+}

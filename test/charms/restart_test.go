@@ -186,6 +186,12 @@ func TestARestartFollowsSettingsThatComeLater(t *testing.T) {
 	release(s, Join(web, settings("LEVEL: debug"), password("first")), applier.InOrder(true))
 	runsOn(t, s, "LEVEL", "debug")
 	release(s, Join(settings("LEVEL: debug"), web))
+	s.Present("secret/password") // An optional reference holds its prune.
+	queue := applier.New()
+	queue.Apply(s.Read(settings("LEVEL: debug"), web)...)
+	queue.Delete(s.Read(password("first"))...)
+	_, err := s.Run(queue, app, waits, atOnce)
+	Must(t, err)
 	runsOn(t, s, "PASSWORD", "")
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/status"
 	"github.com/davit-k8s/davit/test/harness"
+	"github.com/davit-k8s/davit/test/proxy"
 	. "github.com/davit-k8s/davit/test/story"
 )
 
@@ -75,9 +76,50 @@ func TestAHoldHidesNoCrashingPod(t *testing.T) {
 			_, err := applier.Rollback(t.Context(), s.Davit, "shop", 1, waited(applier.Namespace(s.Namespace),
 				applier.WithWaitOption(resources.Grace{Class: status.ClassCrash, Duration: time.Second}))...)
 			Mentions(t, err, "exited with code 3")
-			Same(t, "stuck", errors.Is(err, resources.ErrStuck), true)
+			Same(t, "stuck, and not undone", errors.Is(err, resources.ErrStuck) && errors.Is(err, applier.ErrPartial), true)
+			s.Expect(strings.ToLower(kind)+"/web", "{.spec.template.spec.containers[0].image}", Image)
 		})
 	}
+}
+
+func TestARolloutUndoOutsideAWaitIsAConflict(t *testing.T) {
+	const shop, image = applier.Set("shop"), "{.spec.template.spec.containers[0].image}"
+	undo := func(t *testing.T, s *Story) {
+		s.Await("deployment/web", "{.status.observedGeneration}", "2")
+		harness.Kubectl(t, s.Kubeconfig, "-n", s.Namespace, "rollout", "undo", "deployment/web").MustSucceed(t)
+	}
+	release := func(tag, spec string) string {
+		return Join(withImage("Deployment", spec, tag, ""), ConfigMap("a", "k: "+tag))
+	}
+	isUndone := func(t *testing.T, s *Story, err error) {
+		t.Helper()
+		Mentions(t, err, "put back")
+		Same(t, "a conflict, and no more", errors.Is(err, resources.ErrConflict) && !errors.Is(err, applier.ErrPartial), true)
+		s.Expect("deployment/web", image, Image)
+		s.Expect("configmap/a", "{.data.k}", "v1")
+	}
+	t.Run("during a hook", func(t *testing.T) {
+		s := begin(t)
+		s.Apply(release("v1", ""), waited(shop)...)
+		isHook := func(r proxy.Request) bool { return IsRealWrite(r) && r.Resource == "jobs" }
+		s.Via.SetHook(proxy.Nth(1, isHook, func(proxy.Request) proxy.Action {
+			undo(t, s)
+			return proxy.Pass()
+		}))
+		_, err := s.Try(Join(release("v2", ""), WithMetadata(job(""), "annotations: {helm.sh/hook: post-upgrade}")), waited(shop)...)
+		isUndone(t, s, err)
+	})
+	t.Run("between two calls", func(t *testing.T) {
+		s := begin(t)
+		s.Apply(release("v1", ""), waited(shop)...)
+		_, err := s.Try(release("v2", "minReadySeconds: 500"), waited(shop, applier.NoBlock(true))...)
+		Same(t, "it is in progress", errors.Is(err, applier.ErrInProgress), true)
+		undo(t, s)
+		for range 2 {
+			_, err = s.Try(release("v2", "minReadySeconds: 500"), waited(shop, applier.NoBlock(true))...)
+			isUndone(t, s, err)
+		}
+	})
 }
 
 func job(spec string) string {

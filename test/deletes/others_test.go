@@ -145,3 +145,56 @@ func TestTheOldSetsFilesDoNotDeleteWhatHasMoved(t *testing.T) {
 	s.Present("configmap/a", "configmap/b", "configmap/davit-set-app")
 	s.Absent("configmap/davit-set-other")
 }
+
+func TestAMoveThatIsTakenBackIsListedAgain(t *testing.T) {
+	t.Parallel()
+	oldRuns := func(_ *testing.T, s *Story) { s.Apply(stays, other) }
+	abort := func(t *testing.T, s *Story) { davit(t, s, 0, "", "abort --set app") }
+	for name, c := range map[string]struct{ meanwhile, takeBack func(*testing.T, *Story) }{
+		"by an abort":                {oldRuns, abort},
+		"by other declarations":      {oldRuns, func(_ *testing.T, s *Story) { s.Apply(ConfigMap("new", ""), app) }},
+		"after the old set has gone": {func(t *testing.T, s *Story) { davit(t, s, 0, "", "delete --set other") }, abort},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := begin(t)
+			s.Apply(Join(stays, ConfigMap("moved", "")), other)
+			_, err := s.Try(Join(ConfigMap("moved", ""), refused), app, applier.TakeFrom("other"), applier.NoRollback(true))
+			Mentions(t, err, "replicas")
+			c.meanwhile(t, s)
+			c.takeBack(t, s)
+			s.Expect("configmap/moved", setOf, s.Namespace+"/other")
+			s.Absent("lease/davit-set-other")
+			davit(t, s, 0, "", "delete --set other")
+			s.Absent("configmap/moved")
+		})
+	}
+}
+
+func TestARollbackDeletesNothingThatTheSetDidNotCreate(t *testing.T) {
+	s := begin(t)
+	s.Apply(ConfigMap("moved", "a: b"), other)
+	s.Create(ConfigMap("adopted", "a: b"))
+	asHelm(t, s, ConfigMap("helms", "a: b"))
+	s.Apply(stays, app, applier.History(5))
+	joined := Join(stays, ConfigMap("moved", "a: b"), ConfigMap("adopted", "a: b"), ConfigMap("helms", "a: b"), ConfigMap("created", ""))
+	s.Apply(joined, app, applier.TakeFrom("other"), applier.TakeOver("helm"))
+	s.Apply(ConfigMap("later", ""), app, applier.NoPrune(true))
+	for range 2 {
+		davit(t, s, 0, "", "rollback --set app --to 1")
+		s.Absent("configmap/created", "configmap/later")
+		for _, name := range []string{"moved", "adopted", "helms"} {
+			s.Expect("configmap/"+name, "{.data.a} {.metadata.labels.applyset\\.kubernetes\\.io/part-of}", "b ")
+		}
+		davit(t, s, 0, "", "rollback --set app --to 3")
+		s.Expect("configmap/moved", setOf, s.Namespace+"/app")
+	}
+}
+
+func TestAKeptHookRunsAgain(t *testing.T) {
+	s := begin(t)
+	hook := annotated(job("migrate", "v1"), "helm.sh/hook: 'pre-install,pre-upgrade', helm.sh/resource-policy: keep, helm.sh/hook-delete-policy: 'before-hook-creation,hook-succeeded'")
+	s.Apply(Join(hook, ConfigMap("a", "k: one")), app)
+	first := s.Get("job/migrate").GetUID()
+	s.Apply(Join(hook, ConfigMap("a", "k: two")), app)
+	Same(t, "it is another Job", s.Get("job/migrate").GetUID() != first, true)
+}

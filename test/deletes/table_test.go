@@ -109,9 +109,7 @@ func TestNoWayToDeleteIgnoresAReasonToKeep(t *testing.T) {
 					t.Fatal("the object was never made")
 				}
 				live := s.Get("configmap/it")
-				// A shared object is still there after a recreate that its declaration asks for.
-				mayGo := reason == "none" || reason == "shared" && wayName == "a recreate"
-				Same(t, "it stays", live != nil && string(live.GetUID()) == *uid.Load() && live.GetDeletionTimestamp() == nil, !mayGo)
+				Same(t, "it stays", live != nil && string(live.GetUID()) == *uid.Load() && live.GetDeletionTimestamp() == nil, reason != "none")
 			})
 		}
 	}

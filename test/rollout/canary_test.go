@@ -41,6 +41,8 @@ func TestBadThenGoodCanaryOnTwentyNodes(t *testing.T) {
 	w.davit("abort", "daemonset/agent").MustSucceed(t)
 	w.settledOn("v1", "50%")
 	same(t, "the touched nodes after the abort", w.touched(before), w.nodes[:2])
+	_, err := rollout.Undo(t.Context(), w.Client, w.id, 0)
+	fails(t, err, resources.ErrConflict, "aborted")
 
 	good := w.davit("canary", "-f", w.file(w.agent("v2", maxUnavailable("40%"))), "--nodes", "10%", "--soak", "3s", "-o", "json").MustSucceed(t)
 	says(t, good.Stdout, `"kind": "DaemonSet"`, `"phase": "promoted"`, w.nodes[1])
@@ -243,6 +245,15 @@ func TestPlainWritesDuringACanary(t *testing.T) {
 	w.write(w.agent("v2"))
 	same(t, "the environment", len(w.live().Spec.Template.Spec.Containers[0].Env), 0)
 	same(t, "the labels", len(w.live().Labels), 0)
+}
+
+func TestAStrategyThatIsDeclaredDuringACanaryFollowsIt(t *testing.T) {
+	w := running(t, 2)
+	w.passed(w.agent("v2"))
+	w.write(w.agent("v2", maxUnavailable("100%")))
+	same(t, "the strategy", w.live().Spec.UpdateStrategy.Type, appsv1.OnDeleteDaemonSetStrategyType)
+	w.ends(rollout.Promoted)(rollout.Promote(t.Context(), w.Client, w.id, rollout.Steady(0)))
+	w.settledOn("v2", "100%")
 }
 
 func TestCanaryRefusesWhatItCannotContain(t *testing.T) {
