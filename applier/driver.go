@@ -214,6 +214,7 @@ func (d *driver) hasToStartAgain(err error) bool {
 func (d *driver) result() Result {
 	items := execute.Listing(d.execution.Items(), d.execution.Plan().Ordering)
 	r := Result{Items: make([]Item, len(items)), Warnings: d.shared.Reporter.Warnings(), RetryAt: d.retryAt}
+	r.ChangesHooks = d.execution.Plan().ChangesHooks
 	for i, item := range items {
 		r.Items[i] = Item(item)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/meta"
+	"github.com/davit-k8s/davit/internal/secret"
 	"github.com/davit-k8s/davit/internal/stored"
 	"github.com/davit-k8s/davit/internal/tree"
 	"github.com/davit-k8s/davit/resources"
@@ -97,11 +98,13 @@ func shown(id meta.ID, path string, value any, s seal) json.RawMessage {
 	if mark, isText := value.(string); isText && strings.Contains(path, stored.RestartMarkAnnotation) { // Its token is new after any change to the workload.
 		value = goal.CauseIn(mark)
 	}
-	text := encodeValue(value)
-	if isSecretValue(id, path) {
-		return encodeValue(strings.TrimSpace("(hidden) " + s.digest("value", id.String(), path, string(text))))
+	hidden := func(path, text string) string {
+		return strings.TrimSpace("(hidden) " + s.digest("value", id.String(), path, text))
 	}
-	return text
+	if isSecretValue(id, path) {
+		return encodeValue(hidden(path, string(encodeValue(value))))
+	}
+	return encodeValue(secret.ReplaceDigests(value, path, hidden))
 }
 
 // encodeValue gives a value of a tree as JSON. It leaves the signs of HTML as they are, since a person is to read it.

@@ -56,6 +56,8 @@ type Result struct {
 	// because the current revision declares the same, it is that one's number. It is 0 without a history, and in a
 	// dry run.
 	Revision int
+	// ChangesHooks is true if the run declares other hooks than its set has stored. No item shows that of a hook whose event does not come.
+	ChangesHooks bool `json:",omitempty"`
 	// RollbackTo is the revision that a [Rollback] chose, even if the rollback then failed. It is zero for any
 	// other run.
 	RollbackTo RollbackTarget

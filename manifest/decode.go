@@ -138,6 +138,9 @@ func notAnObject(value any) string {
 	if _, isList := value.([]any); isList {
 		return `found a list where an object belongs; separate objects with ---, or make them the items of a "kind: List"`
 	}
+	if text, _ := value.(string); strings.HasPrefix(text, "//") || strings.HasPrefix(text, "/*") { // YAML reads it and compact JSON as one text.
+		return document.StartsWithComment
+	}
 	return "not an object; it must be a mapping with apiVersion, kind and metadata"
 }
 

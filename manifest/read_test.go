@@ -96,6 +96,7 @@ func TestRefuses(t *testing.T) {
 		"numeric name":       {configMap("123"), "f.yaml:3: ConfigMap: metadata.name: must be a string"},
 		"generateName":       {"apiVersion: v1\nkind: Pod\nmetadata: {generateName: a-}", "f.yaml:3: Pod: metadata.name: required; with only generateName"},
 		"boolean label":      {configMap("a, namespace: b,\n  labels: {x: yes}"), "f.yaml:4: ConfigMap b/a: metadata.labels"},
+		"comment and JSON":   {"// app\n{\"kind\":\"ConfigMap\"}", "f.yaml:1: the document starts with a //"},
 		"text":               {"# c\n404 Not Found", "f.yaml:2: not an object"},
 		"bare list":          {"- {apiVersion: v1, kind: Pod, metadata: {name: a}}", "f.yaml:1: found a list where an object belongs"},
 		"other YAML":         {"services: {}", "f.yaml:1: not a Kubernetes object"},

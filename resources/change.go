@@ -46,7 +46,8 @@ type Change struct {
 	// davit's own prediction, or nil. A warning or the item's message says why.
 	Unchecked bool `json:",omitempty"`
 
-	declared *unstructured.Unstructured // After without defaults, for a new object
+	// shown stands for After in a diff, where the two sides would otherwise differ in the API server's defaults.
+	shown *unstructured.Unstructured
 	// oldManagers and newManager are the two sides of a take-over.
 	oldManagers, newManager string
 }
@@ -67,8 +68,11 @@ func changeOf(result write.Result, clk clock.Clock, err error) Change {
 	before, after = secret.Mask(before, after)
 	change.Before, change.After = wrap(before), wrap(after)
 	if change.Action == Created {
-		declared, _ := secret.Mask(result.Declared, nil)
-		change.declared = wrap(declared)
+		_, declared := secret.Mask(nil, result.Declared)
+		change.shown = wrap(declared)
+	} else if result.Successor != nil && change.Action == Recreated {
+		_, successor := secret.Mask(entries[0].Before, result.Successor)
+		change.shown = wrap(successor)
 	}
 	if len(entries) > 0 && len(result.TakenOver) > 0 {
 		change.oldManagers, change.newManager = strings.Join(result.TakenOver, ", "), entries[0].Manager

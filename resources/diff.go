@@ -1,8 +1,10 @@
 package resources
 
 import (
+	"cmp"
+
+	"go.yaml.in/yaml/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"github.com/davit-k8s/davit/internal/diff"
 	"github.com/davit-k8s/davit/internal/schema"
@@ -12,7 +14,7 @@ import (
 
 // Diff returns a unified diff of Before and After as YAML, or "" when they are
 // the same. It leaves out status, server metadata, davit's bookkeeping, and the
-// defaults of a new object. A [TakeOver] shows as a comment that names the field managers.
+// defaults of a new object. It masks what [Masked] does. A [TakeOver] shows as a comment that names the field managers.
 func (c Change) Diff() string { return c.diffOf(c.compared()) }
 
 // FoldedDiff is [Change.Diff] with the schemas of a CRD folded. Each path that is added or removed has one line, and so
@@ -24,10 +26,7 @@ func (c Change) compared() (before, after tree.Object) {
 	if c.Action == Unchanged {
 		return nil, nil
 	}
-	if c.declared != nil {
-		return contentOf(c.Before), contentOf(c.declared)
-	}
-	return contentOf(c.Before), contentOf(c.After)
+	return secret.MaskDigests(contentOf(c.Before), contentOf(cmp.Or(c.shown, c.After)))
 }
 
 func contentOf(obj *unstructured.Unstructured) tree.Object {
@@ -56,14 +55,12 @@ func managerComment(managers string) string {
 	return "# managed by " + managers + "\n"
 }
 
+// asYAML does not go through JSON, as Kubernetes' own library does, since that refuses or alters text with control characters.
 func asYAML(obj tree.Object) string {
 	if obj == nil {
 		return ""
 	}
-	text, err := yaml.Marshal(obj)
-	if err != nil {
-		return "# cannot be shown as YAML\n"
-	}
+	text, _ := yaml.Marshal(obj) // Every tree can be encoded.
 	return string(text)
 }
 

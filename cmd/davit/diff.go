@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -48,8 +49,8 @@ It exits with 0 when nothing differs, 1 when something does, and 2 on trouble.`,
 			if failure == nil {
 				failure = f.savePlan(result.Plan)
 			}
-			differs, err := a.printDiffs(result, showsSchemas, failure)
-			if err := cmp.Or(withHints(failure, result), err); err != nil {
+			differs := anythingDiffers(result, len(f.paths) == 0 && !cmd.Flags().Changed("chart") && to == 0)
+			if err := cmp.Or(withHints(failure, result), a.printDiffs(result, differs, showsSchemas, failure)); err != nil {
 				return &exitError{exitUsage, err}
 			}
 			if differs {
@@ -87,7 +88,21 @@ func (a *app) compare(cmd *cobra.Command, f *batchFlags, to int) (applier.Result
 	return a.replay(cmd, f, cmp.Or(to, applier.CurrentRevision))
 }
 
-func (a *app) printDiffs(result applier.Result, showsSchemas bool, failure error) (differs bool, err error) {
+// anythingDiffers is also true for a write that no line of a diff shows, such as one that only marks a member of a set.
+// That every run makes an object anew is no drift, though.
+func anythingDiffers(result applier.Result, looksForDrift bool) bool {
+	return result.ChangesHooks && !looksForDrift || slices.ContainsFunc(result.Items, func(i applier.Item) bool {
+		switch i.Action {
+		case resources.Recreated:
+			return !looksForDrift || i.Change.Diff() != ""
+		case resources.Created, resources.Configured, resources.Deleted:
+			return true
+		}
+		return isNotCompared(i) || i.Change.Diff() != ""
+	})
+}
+
+func (a *app) printDiffs(result applier.Result, differs, showsSchemas bool, failure error) error {
 	a.progress.clear()
 	a.printWarningsOnce(result)
 	diffOf := resources.Change.FoldedDiff
@@ -98,7 +113,6 @@ func (a *app) printDiffs(result applier.Result, showsSchemas bool, failure error
 	for i, from := range result.Items {
 		items[i] = resultItem(from)
 		items[i].Diff = diffOf(from.Change)
-		differs = differs || items[i].Diff != "" || isNotCompared(from)
 		if from.Action == applier.Kept {
 			a.progress.note(from.ID.String() + " is kept: " + from.Message)
 		} else if items[i].Diff != "" && from.Message != "" {
@@ -106,11 +120,11 @@ func (a *app) printDiffs(result applier.Result, showsSchemas bool, failure error
 		}
 	}
 	if a.wantsJSON() {
-		return differs, printItems(a, items, failure)
+		return printItems(a, items, failure)
 	}
 	out := bufio.NewWriter(a.out)
 	if differs {
-		fmt.Fprintln(out, strings.Join(a.diffSummary(result.Items), "\n"))
+		fmt.Fprintln(out, strings.Join(a.diffSummary(result), "\n"))
 	}
 	colours := map[byte]colour{'-': red, '+': green, '@': cyan}
 	for _, i := range items {
@@ -118,5 +132,5 @@ func (a *app) printDiffs(result applier.Result, showsSchemas bool, failure error
 			fmt.Fprintln(out, a.out.paint(colours[line[0]], escape(strings.TrimSuffix(line, "\n"))))
 		}
 	}
-	return differs, out.Flush()
+	return out.Flush()
 }

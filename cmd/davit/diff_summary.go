@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -31,26 +32,44 @@ func effectOf(i applier.Item) resources.Action {
 
 func isNotCompared(i applier.Item) bool { return i.Change.Unchecked && i.Action == applier.Skipped }
 
-// replacesPods is true for a new template that a controller rolls out by itself.
+// replacesPods is true for a new template that a controller rolls out by itself, and for the end of a hold on an earlier one.
 func replacesPods(i applier.Item) bool {
+	before, after := i.Change.Before, i.Change.After
 	isWorkload := i.ID.Group == "apps" && slices.Contains([]string{"Deployment", "DaemonSet", "StatefulSet"}, i.ID.Kind)
-	if !isWorkload || i.Change.Before == nil || i.Change.After == nil {
+	if !isWorkload || before == nil || after == nil {
 		return false
 	}
-	inSpec := func(obj *unstructured.Unstructured, path ...string) any {
-		value, _, _ := unstructured.NestedFieldNoCopy(obj.Object, append([]string{"spec"}, path...)...)
-		return value
+	pods := max(numberAt(before, "status", "replicas"), numberAt(before, "status", "currentNumberScheduled"))
+	updated := max(numberAt(before, "status", "updatedReplicas"), numberAt(before, "status", "updatedNumberScheduled"))
+	if !reflect.DeepEqual(valueAt(before, "spec", "template"), valueAt(after, "spec", "template")) {
+		return heldPods(after) < max(pods, 1)
 	}
-	before, after := i.Change.Before, i.Change.After
-	isHeld := inSpec(after, "paused") == true || inSpec(after, "updateStrategy", "type") == "OnDelete"
-	return !isHeld && !reflect.DeepEqual(inSpec(before, "template"), inSpec(after, "template"))
+	return heldPods(after) < min(heldPods(before), pods-updated)
+}
+
+// heldPods is how many of a workload's pods its spec keeps as they are.
+func heldPods(workload *unstructured.Unstructured) int64 {
+	if valueAt(workload, "spec", "paused") == true || valueAt(workload, "spec", "updateStrategy", "type") == "OnDelete" {
+		return math.MaxInt64
+	}
+	return numberAt(workload, "spec", "updateStrategy", "rollingUpdate", "partition")
+}
+
+func valueAt(obj *unstructured.Unstructured, path ...string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(obj.Object, path...)
+	return value
+}
+
+func numberAt(obj *unstructured.Unstructured, path ...string) int64 {
+	number, _ := valueAt(obj, path...).(int64)
+	return number
 }
 
 // diffSummary returns the counts, and then a line for each object that is not unchanged, the weightiest first.
 // Each line is a comment, which a program that reads a unified diff passes over.
-func (a *app) diffSummary(items []applier.Item) []string {
+func (a *app) diffSummary(result applier.Result) []string {
 	counts, byEffect := map[resources.Action]int{}, map[resources.Action][]applier.Item{}
-	for _, i := range items {
+	for _, i := range result.Items {
 		effect := effectOf(i)
 		counts[effect], byEffect[effect] = counts[effect]+1, append(byEffect[effect], i)
 	}
@@ -68,6 +87,9 @@ func (a *app) diffSummary(items []applier.Item) []string {
 			}
 			lines = append(lines, line)
 		}
+	}
+	if result.ChangesHooks {
+		lines = append(lines, "# The hooks differ from those that the set has stored.")
 	}
 	return lines
 }

@@ -129,7 +129,10 @@ func (a *app) printActions(result applier.Result, dryRun bool) error {
 	if showsOrder {
 		result.Items = inOrderOfWrites(result.Items)
 	}
-	isForPerson := a.out.terminal != nil
+	isForPerson, suffix := a.out.terminal != nil, ""
+	if dryRun {
+		suffix = " (dry run)"
+	}
 	for _, i := range result.Items {
 		if i.Action == applier.Skipped && i.Message == "" {
 			continue // the error says that the run ended early
@@ -149,13 +152,10 @@ func (a *app) printActions(result applier.Result, dryRun bool) error {
 		if showsOrder {
 			line += describeTurn(i)
 		}
-		if dryRun {
-			line += " (dry run)"
-		}
-		fmt.Fprintln(out, line)
+		fmt.Fprintln(out, line+suffix)
 	}
 	if isForPerson && len(result.Items) > 0 {
-		fmt.Fprintln(out, summaryOf(result))
+		fmt.Fprintln(out, summaryOf(result)+suffix)
 	}
 	return out.Flush()
 }

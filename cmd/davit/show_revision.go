@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
+	"go.yaml.in/yaml/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/resources"

@@ -44,3 +44,35 @@ func TestTheJSONErrorHasTheCodeOfItsCause(t *testing.T) {
 		}
 	}
 }
+
+func TestARestartIsAChangeThatReachesAPod(t *testing.T) {
+	// statefulSet has three pods, of which some run its template.
+	statefulSet := func(image, strategy string, updated int) *unstructured.Unstructured {
+		obj := &unstructured.Unstructured{}
+		text := fmt.Sprintf(`{"kind": "StatefulSet", "spec": {"template": %q, "updateStrategy": {%s}}, "status": {"replicas": 3, "updatedReplicas": %d}}`, image, strategy, updated)
+		if err := obj.UnmarshalJSON([]byte(text)); err != nil {
+			t.Fatal(err)
+		}
+		return obj
+	}
+	const onDelete = `"type": "OnDelete"`
+	partition := func(n int) string { return fmt.Sprintf(`"rollingUpdate": {"partition": %d}`, n) }
+	for name, c := range map[string]struct {
+		before, after *unstructured.Unstructured
+		want          resources.Action
+	}{
+		"a new image":                  {statefulSet("v1", "", 3), statefulSet("v2", "", 3), restarted},
+		"under OnDelete":               {statefulSet("v1", "", 3), statefulSet("v2", onDelete, 3), resources.Configured},
+		"under a partition of all":     {statefulSet("v1", "", 3), statefulSet("v2", partition(5), 3), resources.Configured},
+		"under a partition of some":    {statefulSet("v1", "", 3), statefulSet("v2", partition(2), 3), restarted},
+		"a lower partition":            {statefulSet("v2", partition(2), 1), statefulSet("v2", partition(1), 1), restarted},
+		"the end of OnDelete":          {statefulSet("v2", onDelete, 0), statefulSet("v2", "", 0), restarted},
+		"the same with no pod to move": {statefulSet("v2", onDelete, 3), statefulSet("v2", "", 3), resources.Configured},
+		"a rollout that is under way":  {statefulSet("v2", "", 1), statefulSet("v2", "", 1), resources.Configured},
+	} {
+		i := applier.Item{ID: resources.ID{Group: "apps", Kind: "StatefulSet"}, Action: resources.Configured, Change: resources.Change{Before: c.before, After: c.after}}
+		if got := effectOf(i); got != c.want {
+			t.Errorf("%s: got %s", name, got)
+		}
+	}
+}

@@ -161,6 +161,10 @@ func TestAFoldedSchemaNamesEachDifference(t *testing.T) {
 			"{properties: {a: {type: string}}}", "{properties: {b: {type: array, items: {properties: {c: {}}}}}}",
 			"v1.spec.a: removed, string\n", "v1.spec.b: added, array with 2 paths below\n",
 		},
+		"a new path with a default below": {
+			"{}", "{properties: {a: {type: object, properties: {wipe: {default: true}}}}}",
+			"", "v1.spec.a: added, object with 1 path below\nv1.spec.a.wipe: default is true\n",
+		},
 		"a type in a list":      {"{items: {type: string}}", "{items: {type: integer}}", "v1.spec[]: type is \"string\"\n", "v1.spec[]: type is \"integer\"\n"},
 		"a default in a map":    {"{additionalProperties: {}}", "{additionalProperties: {default: 0}}", "", "v1.spec.*: default is 0\n"},
 		"a map that is closed":  {"{additionalProperties: {}}", "{additionalProperties: false}", "v1.spec.*: removed, untyped\n", "v1.spec: additionalProperties is false\n"},

@@ -67,6 +67,9 @@ func (f *folding) compare(path string, before, after tree.Object) {
 	switch {
 	case before == nil:
 		f.after = append(f.after, path+": added, "+outline(after)+"\n")
+		if isInVersion := strings.ContainsAny(path, ".["); isInVersion {
+			f.after = append(f.after, effectsOf(path, after)...)
+		}
 		return
 	case after == nil:
 		f.before = append(f.before, path+": removed, "+outline(before)+"\n")
@@ -126,6 +129,16 @@ func ruleLines(path, keyword string, value any) (lines []string) {
 	}
 	for _, entry := range entries {
 		lines = append(lines, line(" has ", entry))
+	}
+	return lines
+}
+
+// effectsOf returns the defaults and the CEL rules at and below a new path, which can change or refuse objects that exist.
+func effectsOf(path string, schema tree.Object) []string {
+	rules, children := split(schema)
+	lines := slices.Concat(ruleLines(path, "default", rules["default"]), ruleLines(path, "x-kubernetes-validations", rules["x-kubernetes-validations"]))
+	for _, step := range slices.Sorted(maps.Keys(children)) {
+		lines = append(lines, effectsOf(path+step, children[step])...)
 	}
 	return lines
 }

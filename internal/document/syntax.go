@@ -11,6 +11,9 @@ import (
 	"strings"
 )
 
+// StartsWithComment is the cause given for a document that begins as JSON with comments does.
+const StartsWithComment = "the document starts with a // or /* comment; use #"
+
 const templateAdvice = "this looks like a template that was not rendered; run it through helm template, or quote a value that starts with {{"
 
 var (
@@ -124,7 +127,7 @@ func (f fault) cause() string {
 	case hasPrefix(f.line(), "```"):
 		return "a Markdown code fence was copied along; remove it"
 	case hasPrefix(skipComments(f.text), "//"), hasPrefix(skipComments(f.text), "/*"):
-		return "the document starts with a // or /* comment; use #"
+		return StartsWithComment
 	case bytes.Contains(f.text[:f.end], []byte(":\u00A0")):
 		return "a no-break space follows a colon, on this line or above; use a plain space"
 	case f.says("did not find expected key"), f.says("expected '-' indicator"), f.says("expected <document start>"):

@@ -36,6 +36,8 @@ type Plan struct {
 	Continues bool
 	// SkipsHooks is true if the hooks are left out only because no object is predicted to change.
 	SkipsHooks bool
+	// ChangesHooks is true if the hooks are not those that the set has stored.
+	ChangesHooks bool
 	// Going is all that may go with a Namespace or a CRD that the run deletes.
 	Going Going
 	// Workloads are those that stay, and whose pods may use an object that goes.

@@ -69,6 +69,7 @@ func findChangedHooks(d *Draft) {
 	default:
 		d.hooks.haveChanged = stored.Digest != now.Digest
 	}
+	d.plan.ChangesHooks = d.hooks.haveChanged
 	differs := func(s *subject) bool {
 		return s.isDeclaredHook() && s.hook.RunsIn(operation(d)) && (s.isMember || saysNothing) && differsFromLive(d, s)
 	}

@@ -74,7 +74,7 @@ func Apply(ctx context.Context, api *kube.API, ref meta.Ref, request Request, o 
 	}
 	err = a.apply(ctx)
 	result := w.result(err)
-	result.Declared, result.TakenOver = a.goal.Intent, a.takenOver
+	result.Declared, result.Successor, result.TakenOver = a.goal.Intent, a.successor, a.takenOver
 	return result, err
 }
 
@@ -94,6 +94,7 @@ type applying struct {
 
 	takenOver   []string
 	predecessor tree.Object // the object that Recreate deletes, once that is decided
+	successor   tree.Object // as in Result
 }
 
 func (a *applying) apply(ctx context.Context) error {

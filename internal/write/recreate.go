@@ -16,6 +16,7 @@ import (
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/marks"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/meta"
@@ -163,6 +164,9 @@ func (a *applying) recreate(ctx context.Context) error {
 			err = nil
 		}
 	}
+	if err == nil && a.dryRun {
+		a.successor = a.withDefaultsOfLive(fresh)
+	}
 	growth := a.growthTo(fresh)
 	if err == nil {
 		err = a.beginGrowth(ctx, growth)
@@ -181,6 +185,18 @@ func (a *applying) recreate(ctx context.Context) error {
 		return err
 	}
 	return a.growClaims(ctx, growth, false) // The old StatefulSet may have made one more claim before it went.
+}
+
+// withDefaultsOfLive stands in for the dry run of a create, which the old object's name rules out. It keeps of the old object
+// what no writer has asked for, except for the values that the server makes up anew.
+func (a *applying) withDefaultsOfLive(fresh tree.Object) tree.Object {
+	others := managed.Of(a.live).Others(a.manager).Managers()
+	intent, _ := schema.Intent(fresh, schema.Manifest)
+	merged, _ := merge.Declare(intent, a.manager).Merge(a.live, merge.Options{TakeOver: others}) // Its error is that this is no patch.
+	if merged.Target == nil {
+		return nil
+	}
+	return merge.Replay(tree.Object{}, fresh, withoutAllocations(schema.Creatable(merged.Target), a.live))
 }
 
 func (a *applying) guardRecreate(ctx context.Context) error {

@@ -45,6 +45,8 @@ type Result struct {
 	Live tree.Object
 	// Declared is the intent of an Apply, with what its options add.
 	Declared tree.Object
+	// Successor is what the dry run of a recreate expects of the new object, with the defaults that the old one has.
+	Successor tree.Object
 	// TakenOver names the field managers whose ownership an Apply has ended.
 	TakenOver []string
 	Warnings  []string

@@ -2,6 +2,10 @@ package command_test
 
 import (
 	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -64,4 +68,48 @@ func TestADiffFoldsASchemaUnlessAsked(t *testing.T) {
 		"-        v1.spec.size: maximum is 9\n+        v1.spec.colour: added, string\n+        v1.spec.size: maximum is 5\n")
 	story.Mentions(t, errors.New(davit(t, s, 1, "diff", "-f", next, "--full-schemas").Stdout), " maximum: 5\n")
 	story.Mentions(t, errors.New(davit(t, s, 1, "diff", "-f", next, "-o", "json").Stdout), ` maximum: 5\n`)
+}
+
+func TestADiffHidesNoWriteAndShowsNoDigest(t *testing.T) {
+	t.Parallel()
+	s, plan := story.New(t), filepath.Join(t.TempDir(), "plan.json")
+	release := func(text, digest, hookArgument, timeout string) string {
+		const pod = "template: {spec: {restartPolicy: Never, containers: [{name: app, image: 'app:v1', args: [%s]}]}}"
+		return file(t, s,
+			story.ConfigMap("settings", `mojibake: "it\x92s", k: "`+text+`"`),
+			strings.Replace(story.Workload("Deployment", "web", "replicas: 0", ""), "template: {metadata: {", "template: {metadata: {annotations: {checksum/secret: "+digest+"}, ", 1),
+			fmt.Sprintf("{apiVersion: batch/v1, kind: Job, metadata: {name: cleanup, annotations: {helm.sh/hook: pre-delete}}, spec: {"+pod+"}}", hookArgument),
+			fmt.Sprintf("{apiVersion: batch/v1, kind: Job, metadata: {name: work}, spec: {suspend: true, "+pod+"}}", timeout))
+	}
+	one, two := strings.Repeat("a1", 32), strings.Repeat("b2", 32)
+	first := release("x y", one, "backup", "short")
+	davit(t, s, 0, "apply", "--set", "shop", "--history", "5", "-f", first)
+	davit(t, s, 0, "diff", "--set", "shop", "-f", first)
+	story.Mentions(t, errors.New(davit(t, s, 0, "history", "--set", "shop", "--show", "1").Stdout), `"it\x92s"`)
+	diff := func(path string, more ...string) string {
+		return davit(t, s, 1, append([]string{"diff", "--set", "shop", "-f", path}, more...)...).Stdout
+	}
+
+	story.Mentions(t, errors.New(diff(release(`x\x85y`, one, "backup", "short"))), "-  k: x y\n")
+	story.Mentions(t, errors.New(diff(release("x y", one, "drop", "short"))), "The hooks differ")
+
+	shown := diff(release("x y", two, "backup", "short"), "--save-plan", plan)
+	story.Mentions(t, errors.New(shown), "-        checksum/secret: '*** (before)'\n+        checksum/secret: '*** (after)'\n")
+	saved, err := os.ReadFile(plan)
+	story.Must(t, err)
+	for _, digest := range []string{one, two} {
+		story.Same(t, "a digest shows", strings.Contains(shown+string(saved), digest), false)
+	}
+	davit(t, s, 1, "apply", "--set", "shop", "--plan", plan, "-f", release("x y", strings.Repeat("c3", 32), "backup", "short"))
+
+	// The new Job gets the same defaults as the old, and loses what others have added.
+	s.Edit("job/work", `{"metadata": {"labels": {"theirs": "yes"}}}`)
+	shown = diff(release("x y", one, "backup", "long"), "--recreate")
+	story.Mentions(t, errors.New(shown), "-        - short\n+        - long\n", "-    theirs:")
+	for _, field := range []string{"backoffLimit", "imagePullPolicy", "dnsPolicy"} {
+		story.Same(t, field+" is marked", regexp.MustCompile(`(?m)^[-+] *`+field).MatchString(shown), false)
+	}
+
+	s.Edit("configmap/settings", `{"metadata": {"labels": {"applyset.kubernetes.io/part-of": null}}}`)
+	story.Mentions(t, errors.New(davit(t, s, 1, "diff", "--set", "shop").Stdout), "#   configured   ConfigMap")
 }
