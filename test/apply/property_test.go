@@ -3,6 +3,7 @@ package apply_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -136,6 +137,9 @@ func TestRandomEditsEqualAFreshCreatePlusTheOtherWriter(t *testing.T) {
 				declared := d.service()
 				if kind != "Service" {
 					declared = d.workload(kind)
+				}
+				if kind == "StatefulSet" && !s.ServerAtLeast("1.34") { // An old server lets no update change that field.
+					declared = regexp.MustCompile(`revisionHistoryLimit: \d`).ReplaceAllString(declared, "revisionHistoryLimit: 10")
 				}
 				declared = WithMetadata(declared, all(d.maybe("labels", "{"+d.some("a: x", "b: x")+"}"), "annotations: {"+d.some("a: x")+"}"))
 				s.Apply(declared)
