@@ -124,9 +124,11 @@ func (d *Draft) Plan() (Plan, []Problem) {
 	return p, d.listProblems()
 }
 
-func (d *Draft) objects() []Object {
-	objects := make([]Object, len(d.subjects))
-	for i, s := range d.subjects {
+func (d *Draft) objects() []Object { return objectsOf(d.subjects) }
+
+func objectsOf(subjects []*subject) []Object {
+	objects := make([]Object, len(subjects))
+	for i, s := range subjects {
 		objects[i] = s.Object
 	}
 	return objects

@@ -91,11 +91,7 @@ func keepWhatPodsUse(d *Draft) {
 		return
 	}
 	departing := usable(d)
-	objects := make([]Object, len(departing))
-	for i, s := range departing {
-		objects[i] = s.Object
-	}
-	users := Users(objects, podsOrTemplates(d, workloads))
+	users := Users(objectsOf(departing), podsOrTemplates(d, workloads))
 	for _, s := range departing {
 		pods := users[s.ID]
 		if at := slices.IndexFunc(pods, func(pod Pod) bool { return !d.Wait || s.NoWait || !mayGo(d, pod) }); at >= 0 {

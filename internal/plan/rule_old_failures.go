@@ -39,7 +39,10 @@ func findOldFailures(d *Draft) {
 			continue
 		}
 		isUsed := usedBy(s)
-		if d.has(func(other *subject) bool { return isUsed(other.ID) && !d.isUnchanged(other) }) {
+		changesUnderPods := func(other *subject) bool { // What is in use is deleted only once its pods have gone.
+			return isUsed(other.ID) && !other.IsInUse && !d.isUnchanged(other)
+		}
+		if d.has(changesUnderPods) {
 			continue
 		}
 		s.IsUntouched = !wasHeld && !d.has(func(other *subject) bool { return other.ID == s.ID && !d.isUnchanged(other) }) // That may be its restart.

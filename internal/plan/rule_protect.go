@@ -125,10 +125,10 @@ func dropAliases(d *Draft) {
 func releaseKept(d *Draft) {
 	for _, s := range d.where(func(s *subject) bool { return s.Verb == Keep && s.isMember && s.Reason != reasonNotQueued }) {
 		disowning := goal.Disowning{Set: d.Set, Manager: cmp.Or(managerOfMember(s.Live), d.manager()), IsKept: true}
-		if s.whyNeverDeleted() != "" || s.Reason == reasonAdopted {
+		if s.whyNeverDeleted() != "" || s.leavesWithAdopted() {
 			disowning.Owners = d.owners()
 		}
-		disowning.StaysAMember = !d.DeleteSet && s.Reason != reasonPermanent && s.Reason != reasonAdopted
+		disowning.StaysAMember = !d.DeleteSet && s.Reason != reasonPermanent && !s.leavesWithAdopted()
 		if target, _ := disowning.Target(s.Live); !tree.Identical(target, s.Live) {
 			s.Verb, s.Disowning = Disown, &disowning
 		}

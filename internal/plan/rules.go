@@ -51,6 +51,7 @@ var rules = []rule{
 	{nil, spareFinishedJobs},
 	{nil, awaitExpiringJobs},
 	{nil, spareUnrecordedReleases},
+	{nil, refuseToUndoMoreThanOpenRun},
 	{askForWrappers, takeWrappersAnswers},
 
 	// What is deleted.

@@ -61,7 +61,11 @@ func TestWhichOutdatedPodsAreNotTheRuns(t *testing.T) {
 	}
 	laterCall := fix(true, onDelete, leftOpen(t, fix(true, onDelete, fails), nil))
 	laterCall.live = live(member(db(onDelete, "good"), "status: {observedGeneration: 2}"))
+	renames := fix(true, onDelete, fails)
+	renames.queue = applies(withPods("StatefulSet.apps", "db", "updateStrategy: {"+onDelete+"}, ", "containers: [{name: a, image: good}]"))
+	renames.live = append(renames.live, member(doc("ConfigMap/files")), podOf("db", "volumes: [{name: v, configMap: {name: files}}]"))
 	runRows(t, map[string]row{
+		"if their files are only pruned after them": renames,
 		"under OnDelete":                fix(true, onDelete, fails),
 		"behind a partition":            fix(true, "rollingUpdate: {partition: 1}", fails),
 		"in a later call":               laterCall,

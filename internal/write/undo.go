@@ -136,9 +136,10 @@ func (w *writer) uncreate(ctx context.Context, e journal.Entry) error {
 	return w.remove(ctx, "")
 }
 
-// whyKept says why an undo leaves a new object, or is "". One that has replaced another gives way to that, so it is not lost.
+// whyKept says why an undo leaves a new object, or is "". One that has replaced another gives way to that, if that can come back.
 func (w *writer) whyKept() string {
-	if tree.Terminating(w.live) || slices.ContainsFunc(w.run.Journal.Of(w.ref.ID()), journal.Entry.IsDelete) {
+	comesBack := func(e journal.Entry) bool { return e.IsDelete() && !hasFinished(e.Before) }
+	if tree.Terminating(w.live) || slices.ContainsFunc(w.run.Journal.Of(w.ref.ID()), comesBack) {
 		return ""
 	}
 	return goal.WhyProtected(set.Of(w.live), w.live)

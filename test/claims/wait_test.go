@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/davit-k8s/davit/applier"
 	"github.com/davit-k8s/davit/resources"
 	"github.com/davit-k8s/davit/status"
@@ -203,7 +206,9 @@ func TestAPartitionAboveTheDeclaredOneEndsNoWait(t *testing.T) {
 	s.Apply(release("v1"), waited()...)
 	_, err := s.Try(release("unready"), waited(applier.Timeout(8*time.Second), onceReported(isPending, func() {
 		s.Edit("statefulset/web", "{spec: {updateStrategy: {rollingUpdate: {partition: 2}}}}")
-		s.Remove("pod/web-1")
+		if err := s.Client.CoreV1().Pods(s.Namespace).Delete(t.Context(), "web-1", metav1.DeleteOptions{}); !apierrors.IsNotFound(err) { // The controller may be replacing it.
+			Must(t, err)
+		}
 	}))...)
 	Mentions(t, err, "timed out")
 }

@@ -197,4 +197,9 @@ func TestAKeptHookRunsAgain(t *testing.T) {
 	first := s.Get("job/migrate").GetUID()
 	s.Apply(Join(hook, ConfigMap("a", "k: two")), app)
 	Same(t, "it is another Job", s.Get("job/migrate").GetUID() != first, true)
+
+	// No undo brings the finished Job back, so the one that has failed in its place stays.
+	_, err := s.Try(Join(strings.Replace(hook, ":v1", ":crash", 1), ConfigMap("a", "k: three")), app)
+	Mentions(t, err, "Job")
+	s.Expect("job/migrate", "{.spec.template.spec.containers[0].image}{.metadata.deletionTimestamp}", s.Expand("127.0.0.1:1/$NS-migrate:crash"))
 }
