@@ -69,6 +69,9 @@ func TestARefusalThatTheRunLiftsIsNone(t *testing.T) {
 	})
 	t.Run("a policy's parameter, behind a hook", func(t *testing.T) {
 		s := begin(t)
+		if !s.ServerAtLeast("1.30") {
+			t.Skip("admission policies need Kubernetes 1.30")
+		}
 		const group = "admissionregistration.k8s.io/v1"
 		release := func(approved, tag string) string {
 			return Join(ConfigMap("approved", "tag: "+approved), annotated(job("migrate", "v1"), "helm.sh/hook: pre-upgrade"), annotated(web(tag, ""), "davit-k8s.github.io/step: '1'"))
