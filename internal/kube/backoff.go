@@ -20,6 +20,7 @@ const (
 	permanent   fault = iota
 	unreachable       // a broken link to a server that has never answered
 	brokenLink
+	starting // a server that has answered before, and now accepts connections and does not serve them
 	serverError
 	throttled
 	notReady // something that the write depends on is still starting
@@ -40,6 +41,7 @@ func (f fault) budget() budget {
 	return [faults]budget{
 		unreachable: {3, 100 * ms, 400 * ms},
 		brokenLink:  {14, 100 * ms, 4000 * ms}, // outlasts a restart of the server
+		starting:    {3, 100 * ms, 100 * ms},   // each try takes ten seconds
 		serverError: {6, 100 * ms, 2000 * ms},
 		throttled:   {10, 100 * ms, 4000 * ms},
 		notReady:    {14, 100 * ms, 4000 * ms},
@@ -96,7 +98,7 @@ func (a *API) Try(ctx context.Context, request func() error) error {
 // Otherwise it returns err, or the context's error if that ended the wait.
 func (b *Backoff) Retry(ctx context.Context, err error) error {
 	f := faultOf(err)
-	if f == notReady && b.api.isTrial {
+	if f == notReady && b.api.isTrial || f == starting && !b.api.session.reached.Load() {
 		return err
 	}
 	if f == brokenLink && !b.api.session.reached.Load() {
@@ -113,7 +115,7 @@ func (b *Backoff) Retry(ctx context.Context, err error) error {
 // RetryWrite is Retry, except that a write that timed out gets one more try,
 // so that its sender reads whether it has landed.
 func (b *Backoff) RetryWrite(ctx context.Context, err error) error {
-	if timedOut(err) && ctx.Err() == nil {
+	if timedOut(err) && faultOf(err) != starting && ctx.Err() == nil {
 		return b.wait(ctx, unanswered, 0, err)
 	}
 	return b.Retry(ctx, err)

@@ -3,6 +3,7 @@ package kube_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"testing"
@@ -37,6 +38,26 @@ func TestHowLongEachFaultIsRetried(t *testing.T) {
 					t.Errorf("got %v after %s", err, took)
 				}
 			})
+		})
+	}
+}
+
+func TestOnlyAServerThatHasAnsweredIsGivenTimeToStart(t *testing.T) {
+	for answers, wantTries := range []int{1, 5} {
+		synctest.Test(t, func(t *testing.T) {
+			tries := 0
+			api := kubetest.Server(func(*http.Request, tree.Object) (tree.Object, error) {
+				if tries++; tries <= answers {
+					return nil, kubetest.Refusal(403, "forbidden")
+				}
+				return nil, fmt.Errorf("net/http: TLS handshake timeout: %w", context.DeadlineExceeded)
+			}).API(t)
+			for range answers + 1 {
+				_, _ = api.Get(t.Context(), settings)
+			}
+			if tries != wantTries {
+				t.Errorf("after %d answers, there were %d tries in all", answers, tries)
+			}
 		})
 	}
 }

@@ -37,6 +37,8 @@ func faultOf(err error) fault {
 		return permanent
 	case code >= http.StatusInternalServerError && code != http.StatusNotImplemented:
 		return serverError
+	case code == 0 && timedOut(err) && strings.Contains(err.Error(), "TLS handshake timeout"): // net/http keeps its type to itself.
+		return starting
 	case code == 0 && isBrokenLink(err):
 		return brokenLink
 	}
