@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/applier"
@@ -124,9 +126,11 @@ func TestDisowningAnObjectOfADroppedVersion(t *testing.T) {
 	s.Apply(definition)
 	kubectl(t, s, strings.Replace(Gadget("one", "size: small"), "/v1", "/v2", 1), "apply --server-side")
 	s.Patch("crd/gadgets.$NS.test", types.JSONPatchType, "[{op: remove, path: /spec/versions/1}]")
-	harness.Eventually(t, "the server has emptied managedFields", func() error {
+	// Kubernetes 1.34 then empties managedFields, and 1.37 drops only the entry of that version.
+	isOfDroppedVersion := func(e metav1.ManagedFieldsEntry) bool { return strings.HasSuffix(e.APIVersion, "/v2") }
+	harness.Eventually(t, "the server has forgotten kubectl's fields", func() error {
 		s.Patch("gadgets.v1.$NS.test/one", types.MergePatchType, fmt.Sprintf("{metadata: {labels: {try: 't%d'}}}", time.Now().UnixNano()))
-		if len(s.Get("gadgets.v1.$NS.test/one").GetManagedFields()) > 0 {
+		if slices.ContainsFunc(s.Get("gadgets.v1.$NS.test/one").GetManagedFields(), isOfDroppedVersion) {
 			return errors.New("it has some")
 		}
 		return nil
