@@ -41,14 +41,21 @@ func (d Disowning) Target(live tree.Object) (tree.Object, error) {
 	return d.Set.Unmark(target), nil
 }
 
-// WithHeir returns the edit that follows the disowning of earlier, if the server has dropped the heir's entry. It
-// empties managedFields at a write when one of them names a version that is no longer served.
+// WithHeir returns the edit that follows the disowning of earlier, if the server has dropped the heir's entry. When an entry names
+// a version that is no longer served, a write leaves managedFields empty or, in Kubernetes 1.37, as they were.
 func (d Disowning) WithHeir(earlier tree.Object) func(live tree.Object) (tree.Object, error) {
 	return func(live tree.Object) (tree.Object, error) {
-		if d.Heir == "" || live == nil || tree.UID(live) != tree.UID(earlier) || len(managed.Of(live)) > 0 {
+		if d.Heir == "" || live == nil || tree.UID(live) != tree.UID(earlier) {
+			return nil, nil
+		}
+		entries := managed.Of(live)
+		if len(entries) > 0 && !entries.Same(managed.Of(earlier)) {
 			return nil, nil
 		}
 		disowned, err := d.Target(earlier)
-		return managed.Of(disowned).Where(func(e *managed.Entry) bool { return e.APIVersion == live["apiVersion"] }).Store(live), err
+		if err != nil || entries.Same(managed.Of(disowned)) {
+			return nil, err
+		}
+		return managed.Of(disowned).Where(func(e *managed.Entry) bool { return e.APIVersion == live["apiVersion"] }).Store(live), nil
 	}
 }

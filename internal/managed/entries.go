@@ -139,7 +139,7 @@ func (es Entries) FieldsOf(id ID) *fieldpath.Set {
 func (es Entries) With(id ID, fields *fieldpath.Set) Entries {
 	at := slices.IndexFunc(es, func(e *Entry) bool { return e.same(id) })
 	switch {
-	case at < 0 && fields.Empty(), at >= 0 && es[at].Fields().Equals(fields):
+	case at < 0 && fields.Empty(), at >= 0 && es[at].ID == id && es[at].Fields().Equals(fields):
 		return es
 	case at < 0:
 		return append(slices.Clone(es), newEntry(id, fields, nil))
@@ -147,7 +147,7 @@ func (es Entries) With(id ID, fields *fieldpath.Set) Entries {
 		return slices.Delete(slices.Clone(es), at, at+1)
 	}
 	out := slices.Clone(es)
-	out[at] = newEntry(es[at].ID, fields, es[at].stored["time"])
+	out[at] = newEntry(id, fields, es[at].stored["time"]) // An applier's entry moves to the version of id, as at its own apply.
 	return out
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/marks"
+	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/record"
 	"github.com/davit-k8s/davit/internal/schema"
 	"github.com/davit-k8s/davit/internal/tree"
@@ -42,7 +43,7 @@ func (d *Declaration) takeOver(live tree.Object, managers []string) (takenOver, 
 			fields = withoutServerStructs(d.root, content, fields)
 		}
 		if !d.isOwnEntry(e) {
-			t.entries = t.entries.With(e.ID, fieldpath.NewSet()).Add(managed.ID{Manager: d.manager, APIVersion: e.APIVersion}, e.Fields())
+			t.entries = t.entries.With(e.ID, fieldpath.NewSet()).Add(managed.ID{Manager: d.manager, APIVersion: versionToHold(e, live)}, e.Fields())
 		}
 		t.fields, t.changed = t.fields.Union(withMoved(fields, live)), true
 	}
@@ -65,6 +66,15 @@ func (d *Declaration) takeOver(live tree.Object, managers []string) (takenOver, 
 		t.removeAnnotation(key)
 	}
 	return t, nil
+}
+
+// versionToHold is the version in which this manager holds the fields of an entry that it takes. A CRD may have dropped that
+// entry's version, and the server then accepts no managedFields that still name it.
+func versionToHold(taken *managed.Entry, live tree.Object) string {
+	if meta.IDOf(live).IsBuiltin() {
+		return taken.APIVersion
+	}
+	return tree.String(live, "apiVersion")
 }
 
 // WithTakeOverNoted returns target with the mark that keeps a take-over from this manager's own name from happening twice.

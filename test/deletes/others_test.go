@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit-k8s/davit/applier"
@@ -121,21 +119,27 @@ func TestATakeOverOnOpenShift(t *testing.T) {
 }
 
 func TestDisowningAnObjectOfADroppedVersion(t *testing.T) {
+	for _, flags := range []string{"--take-over kubectl", "--adopt always"} {
+		t.Run(flags, func(t *testing.T) { disownObjectOfDroppedVersion(t, flags) })
+	}
+}
+
+func disownObjectOfDroppedVersion(t *testing.T, flags string) {
 	s := begin(t)
 	definition := gadgets("size: {type: string}")
 	s.Apply(definition)
 	kubectl(t, s, strings.Replace(Gadget("one", "size: small"), "/v1", "/v2", 1), "apply --server-side")
 	s.Patch("crd/gadgets.$NS.test", types.JSONPatchType, "[{op: remove, path: /spec/versions/1}]")
-	// Kubernetes 1.34 then empties managedFields, and 1.37 drops only the entry of that version.
-	isOfDroppedVersion := func(e metav1.ManagedFieldsEntry) bool { return strings.HasSuffix(e.APIVersion, "/v2") }
-	harness.Eventually(t, "the server has forgotten kubectl's fields", func() error {
-		s.Patch("gadgets.v1.$NS.test/one", types.MergePatchType, fmt.Sprintf("{metadata: {labels: {try: 't%d'}}}", time.Now().UnixNano()))
-		if slices.ContainsFunc(s.Get("gadgets.v1.$NS.test/one").GetManagedFields(), isOfDroppedVersion) {
-			return errors.New("it has some")
+	// At the next write, Kubernetes 1.34 empties managedFields, and 1.37 leaves them as they were.
+	harness.Eventually(t, "the server no longer records who writes", func() error {
+		label := fmt.Sprint("try", time.Now().UnixNano())
+		s.Patch("gadgets.v1.$NS.test/one", types.MergePatchType, "{metadata: {labels: {"+label+": x}}}")
+		if strings.Contains(s.Field("gadgets.v1.$NS.test/one", "{.metadata.managedFields}"), label) {
+			return errors.New("it does")
 		}
 		return nil
 	})
-	davit(t, s, 0, Gadget("one", "size: medium"), "apply --set app --take-over kubectl")
+	davit(t, s, 0, Gadget("one", "size: medium"), "apply --set app "+flags)
 	davit(t, s, 0, "", "disown --set app --to kubectl")
 	kubectl(t, s, Gadget("one", "size: large"), "apply --server-side")
 }
