@@ -123,6 +123,8 @@ func (c core) get(ctx context.Context, client kubernetes.Interface, o GetOptions
 func (c core) fill(e exchange) error {
 	if _, ok := c.value.(*unstructured.Unstructured); ok {
 		e.filled = wrap(e.answer)
+	} else if c.wasFilledWith(e.answer) {
+		e.filled = c.last.filled
 	} else {
 		e.filled = reflect.New(reflect.TypeOf(c.value).Elem()).Interface().(APIObject)
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(e.answer, e.filled); err != nil {
@@ -132,6 +134,12 @@ func (c core) fill(e exchange) error {
 	c.assign(copyAnswer(e.filled))
 	c.last = &e
 	return nil
+}
+
+// wasFilledWith is true when a cache gives the very object again, which then need not be converted twice.
+func (c core) wasFilledWith(answer tree.Object) bool {
+	version := tree.Version(answer)
+	return c.last != nil && tree.Identical(c.last.answer, answer) && version != "" && version == c.last.filled.GetResourceVersion()
 }
 
 // copyAnswer is deepCopy, except that it shares the field sets in managedFields,

@@ -193,6 +193,11 @@ func (es Entries) Store(obj tree.Object) tree.Object {
 	return tree.With(obj, list, "metadata", "managedFields")
 }
 
+// Cleared returns obj with the one empty entry that orders the server to stop tracking it. It is for dry runs alone.
+func Cleared(obj tree.Object) tree.Object {
+	return tree.With(obj, []any{tree.Object{}}, "metadata", "managedFields")
+}
+
 // untracked is the server's own name for the owner of fields whose writer it does not know.
 const untracked = "before-first-apply"
 

@@ -110,8 +110,10 @@ func (a *applying) apply(ctx context.Context) error {
 	if err != nil {
 		return a.withDataAtStake(ctx, err)
 	}
-	a.warnOfIgnored()
-	a.warnOfTakenFields()
+	if !a.run.IsTrial { // The write itself gives the warnings.
+		a.warnOfIgnored()
+		a.warnOfTakenFields()
+	}
 	if len(a.landed) == 0 {
 		return nil
 	}

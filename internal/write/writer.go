@@ -12,6 +12,7 @@ import (
 	"github.com/davit-k8s/davit/internal/guard"
 	"github.com/davit-k8s/davit/internal/journal"
 	"github.com/davit-k8s/davit/internal/kube"
+	"github.com/davit-k8s/davit/internal/managed"
 	"github.com/davit-k8s/davit/internal/merge"
 	"github.com/davit-k8s/davit/internal/meta"
 	"github.com/davit-k8s/davit/internal/run"
@@ -164,16 +165,13 @@ func (w *writer) send(ctx context.Context, target tree.Object, tested bool) (rac
 			raced = kube.IsRace(err)
 			return err
 		}
-		encode := merge.Patch
-		if tested {
-			encode = merge.TestedPatch
+		// Half of the server's work on a patch goes into managedFields, which a trial does not read. Only admission could miss them.
+		if w.dryRun && w.run.IsTrial {
+			if answer, raced, err = w.patch(ctx, managed.Cleared(target), tested, opts); kube.RefuserOf(err) != errkind.ByAdmission {
+				return err
+			}
 		}
-		patchType, patch, err := encode(w.live, target)
-		if err != nil {
-			return err
-		}
-		answer, err = w.api.Patch(ctx, w.ref, patchType, patch, opts)
-		raced = kube.IsRace(err) || kube.IsGone(err, w.ref) || patchType == types.JSONPatchType && kube.IsFailedTest(err)
+		answer, raced, err = w.patch(ctx, target, tested, opts)
 		return err
 	})
 	w.warnOf(answer)
@@ -186,6 +184,19 @@ func (w *writer) send(ctx context.Context, target tree.Object, tested bool) (rac
 	}
 	w.land(entry)
 	return false, nil
+}
+
+func (w *writer) patch(ctx context.Context, target tree.Object, tested bool, opts kube.WriteOptions) (_ kube.Answer, raced bool, _ error) {
+	encode := merge.Patch
+	if tested {
+		encode = merge.TestedPatch
+	}
+	patchType, patch, err := encode(w.live, target)
+	if err != nil {
+		return kube.Answer{}, false, err
+	}
+	answer, err := w.api.Patch(ctx, w.ref, patchType, patch, opts)
+	return answer, kube.IsRace(err) || kube.IsGone(err, w.ref) || patchType == types.JSONPatchType && kube.IsFailedTest(err), err
 }
 
 // verb is that of the request which brings live to a target.

@@ -120,6 +120,30 @@ func TestARefusalThatTheRunLiftsIsNone(t *testing.T) {
 	})
 }
 
+func TestAPolicyThatReadsManagedFieldsRefusesNoTrial(t *testing.T) {
+	s := begin(t)
+	if !s.ServerAtLeast("1.30") {
+		t.Skip("admission policies need Kubernetes 1.30")
+	}
+	const group = "admissionregistration.k8s.io/v1"
+	s.Apply(Join(stays, web("v1", "")), app)
+	s.Apply(Join(object(group, "ValidatingAdmissionPolicy", "$NS", `spec: {
+		matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps]}]},
+		validations: [{expression: "has(object.metadata.managedFields) && !(has(object.data) && 'forbidden' in object.data)"}]}`),
+		object(group, "ValidatingAdmissionPolicyBinding", "$NS", `spec: {policyName: $NS, validationActions: [Deny],
+		matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}}}}`)))
+	forbidden := ConfigMap("stays", "forbidden: x")
+	harness.Eventually(t, "the policy holds", func() error {
+		if _, err := s.Try(forbidden, applier.DryRun(true)); err == nil {
+			return errors.New("the policy does not hold yet")
+		}
+		return nil
+	})
+	_ = isRefusedFirst(t, s, Join(forbidden, web("v2", "")), with(app), "denied")
+	s.Apply(Join(ConfigMap("stays", "a: new"), web("v2", "")), app)
+	s.Expect("configmap/stays", "{.data.a} {.metadata.managedFields[*].manager}", "new davit")
+}
+
 func TestARunWithoutTheRightsOfItsUndoIsRefused(t *testing.T) {
 	s := begin(t)
 	user := s.As(s.User(harness.Rights{Namespace: []rbacv1.PolicyRule{harness.Rule("", "configmaps", "get", "create"), harness.Rule("", "services", "get")}}))
