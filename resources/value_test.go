@@ -233,3 +233,21 @@ func TestWhatWouldBeSilentlyWrongIsRefused(t *testing.T) {
 		t.Errorf("a value that holds only a name: %v", err)
 	}
 }
+
+func TestAValueIsFilledAnewFromAnAnswerThatItHasHadBefore(t *testing.T) {
+	client, value := fake.NewClientset(), resources.New(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "a"}})
+	answer := &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"namespace": "default", "name": "a"},
+	}}
+	for _, version := range []string{"1", "1", "2", "2"} {
+		answer.SetResourceVersion(version)
+		answer.Object["data"] = map[string]any{"k": version}
+		if err := value.Get(t.Context(), client, resources.Live{ID: value.ID(), Object: answer}); err != nil {
+			t.Fatal(err)
+		}
+		if got := value.Value.Data["k"]; got != version {
+			t.Errorf("version %s gave %q", version, got)
+		}
+		value.Value.Data["k"] = "edited"
+	}
+}

@@ -142,6 +142,19 @@ func (a *API) resources(ctx context.Context, gv schema.GroupVersion) ([]Resource
 	return a.served.note(gv, list.APIResources), nil
 }
 
+// resourcesAtOnce is resources for a caller that polls. It sends one request, and finds nothing if that fails.
+func (a *API) resourcesAtOnce(ctx context.Context, gv schema.GroupVersion) []Resource {
+	body, err := send(ctx, a, meta.Ref{}, func() ([]byte, error) {
+		body, _, err := exchange(ctx, newRequest(a.rest, http.MethodGet, groupPath(gv)))
+		return body, err
+	})
+	var list metav1.APIResourceList
+	if err != nil || json.Unmarshal(body, &list) != nil {
+		return nil
+	}
+	return a.served.note(gv, list.APIResources)
+}
+
 // note remembers the kinds in a version's discovery document, and returns them.
 func (s *Served) note(gv schema.GroupVersion, resources []metav1.APIResource) []Resource {
 	var found []Resource

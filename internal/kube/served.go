@@ -107,7 +107,7 @@ func (w *servedWait) isDiscovered(ctx context.Context, kind meta.Kind) bool {
 	document.mu.Lock()
 	defer document.mu.Unlock()
 	if seen, hasLooked := w.seen[gv]; !hasLooked || seen == document.reads {
-		document.kinds, _ = w.api.resources(ctx, gv)
+		document.kinds = w.api.resourcesAtOnce(ctx, gv)
 		document.reads++
 	}
 	w.seen[gv] = document.reads

@@ -53,6 +53,8 @@ type Lease struct {
 	stop   func()
 
 	wasAbandoned, isLeftBehind bool
+	// wasAbsent is true if Taken has found no Lease, so that Acquire can begin with a create.
+	wasAbsent bool
 }
 
 // New sends no request.
@@ -78,6 +80,7 @@ func holderOf(object tree.Object) string { return tree.String(object, "spec", "h
 // Taken reports whether some run holds the Lease, has died holding it, or has left it behind.
 func (l *Lease) Taken(ctx context.Context) (bool, error) {
 	object, err := l.api.Find(ctx, l.ref)
+	l.wasAbsent = object == nil && err == nil
 	return object != nil, l.named(err)
 }
 
@@ -96,6 +99,9 @@ func (l *Lease) Acquire(ctx context.Context, limit time.Duration, waiting func(h
 	backoff, began := l.api.Backoff(), l.api.Clock().Now()
 	acquired, err := l.api.Poll(ctx, limit, func() (_ bool, err error) {
 		refusal = nil
+		if l.createIfAbsent(ctx) {
+			return true, nil
+		}
 		if l.object, err = l.api.Find(ctx, l.ref); err != nil {
 			return false, err
 		}
@@ -127,6 +133,15 @@ func (l *Lease) Acquire(ctx context.Context, limit time.Duration, waiting func(h
 		err = jujuerrors.WithType(jujuerrors.WithType(err, ErrHeld), jujuerrors.Timeout)
 	}
 	return l.named(err)
+}
+
+// createIfAbsent saves the read of a Lease that was absent a moment ago. It tries that once, and leaves any failure to the usual way.
+func (l *Lease) createIfAbsent(ctx context.Context) (isCreated bool) {
+	if !l.wasAbsent {
+		return false
+	}
+	l.object, l.wasAbsent = nil, false
+	return l.write(ctx) == nil
 }
 
 func (l *Lease) isRace(err error) bool {

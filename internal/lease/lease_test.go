@@ -170,3 +170,25 @@ func TestARunThatIsCancelledWhileItTakesTheLeaseLeavesNone(t *testing.T) {
 		}
 	})
 }
+
+func TestALeaseThatWasAbsentAMomentAgoIsNotTakenFromItsNewHolder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{}
+		first, second := s.lease(t), s.lease(t)
+		if isTaken, err := second.Taken(t.Context()); isTaken || err != nil {
+			t.Fatalf("got %t and %v", isTaken, err)
+		}
+		must(t, acquire(t.Context(), first, 0))
+		if err := acquire(t.Context(), second, time.Second); !errors.Is(err, lease.ErrHeld) {
+			t.Errorf("got %v", err)
+		}
+		must(t, second.Release(t.Context()))
+		must(t, first.Check(t.Context()))
+		must(t, first.Release(t.Context()))
+		must(t, acquire(t.Context(), second, 0))
+		if second.WasAbandoned() {
+			t.Error("a Lease that was released counts as abandoned")
+		}
+		must(t, second.Release(t.Context()))
+	})
+}

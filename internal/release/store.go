@@ -94,7 +94,7 @@ func (s *Store) read(ctx context.Context, preferred map[schema.GroupKind]meta.Ki
 	kinds := found.Scope.Kinds()
 	lists := make([]kindList, len(kinds))
 	err = parallel.EachErr(kinds, s.concurrency, func(i int, kind schema.GroupKind) (err error) {
-		if lists[i], err = s.listKind(ctx, kind, preferred[kind], found.Scope); kube.IsKindAbsent(err) {
+		if lists[i], err = s.listKind(ctx, kind, preferred[kind], found.Scope, s.concurrency/len(kinds)); kube.IsKindAbsent(err) {
 			lists[i].unreadable, err = s.confirmAbsent(ctx, kind)
 		}
 		if err != nil {
@@ -134,7 +134,7 @@ func (s *Store) confirmAbsent(ctx context.Context, kind schema.GroupKind) ([]set
 	return nil, err
 }
 
-func (s *Store) listKind(ctx context.Context, groupKind schema.GroupKind, kind meta.Kind, scope set.Scope) (_ kindList, err error) {
+func (s *Store) listKind(ctx context.Context, groupKind schema.GroupKind, kind meta.Kind, scope set.Scope, concurrency int) (_ kindList, err error) {
 	if kind.Resource == "" {
 		if kind, err = s.api.Resolve(ctx, groupKind.WithVersion("")); err != nil {
 			return kindList{}, err
@@ -144,19 +144,29 @@ func (s *Store) listKind(ctx context.Context, groupKind schema.GroupKind, kind m
 	if kind.Namespaced {
 		namespaces = s.Namespaces(scope)
 	}
-	var objects []tree.Object
-	for _, namespace := range namespaces {
-		page, err := s.api.List(ctx, kind, namespace, metav1.ListOptions{LabelSelector: s.Selector()})
-		if unserved, ok := errors.AsType[*kube.UnservedError](err); ok && len(unserved.Served) > 0 {
-			kind = unserved.Served[0]
-			page, err = s.api.List(ctx, kind, namespace, metav1.ListOptions{LabelSelector: s.Selector()})
-		}
-		if err != nil {
-			return kindList{}, err
-		}
-		objects = append(objects, page.Items...)
+	lists := make([]kindList, len(namespaces))
+	err = parallel.EachErr(namespaces, concurrency, func(i int, namespace string) (err error) {
+		lists[i], err = s.listIn(ctx, kind, namespace)
+		return err
+	})
+	if err != nil {
+		return kindList{}, err
 	}
-	return kindList{version: kind, objects: objects}, nil
+	all := kindList{version: kind}
+	for _, list := range lists {
+		all.version, all.objects = list.version, append(all.objects, list.objects...)
+	}
+	return all, nil
+}
+
+// listIn lists a kind in another version if the server no longer has this one.
+func (s *Store) listIn(ctx context.Context, kind meta.Kind, namespace string) (kindList, error) {
+	page, err := s.api.List(ctx, kind, namespace, metav1.ListOptions{LabelSelector: s.Selector()})
+	if unserved, ok := errors.AsType[*kube.UnservedError](err); ok && len(unserved.Served) > 0 {
+		kind = unserved.Served[0]
+		page, err = s.api.List(ctx, kind, namespace, metav1.ListOptions{LabelSelector: s.Selector()})
+	}
+	return kindList{version: kind, objects: page.Items}, err
 }
 
 // Missing looks for each listed object that was not found by its label, and returns those that
