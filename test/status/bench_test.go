@@ -114,7 +114,7 @@ func documents(count int, fields string) string {
 
 // mustHaveCompared is MustSucceed, except that it accepts a diff that has found differences.
 func mustHaveCompared(b *testing.B, result harness.Result) harness.Result {
-	if result.Code == 1 && strings.HasPrefix(result.Stdout, "--- ") {
+	if result.Code == 1 && strings.Contains(result.Stdout, "\n--- ") {
 		return result
 	}
 	return result.MustSucceed(b)
