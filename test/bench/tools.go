@@ -86,7 +86,7 @@ func davitArgs(j job) [][]string {
 	return [][]string{{"apply", "-f", j.input.yaml}}
 }
 
-// davitSetArgs names a set, which brings a Lease, a journal and the checks before a run.
+// davitSetArgs names a set, which brings a Lease and a journal.
 func davitSetArgs(j job) [][]string {
 	set := []string{"--set", setName, "--namespace", batch.Namespace}
 	if j.step == remove {
