@@ -77,10 +77,11 @@ func TestADepartingMemberMakesWay(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := begin(t)
 			release := func(name string) string { return Join(c.beside, strings.ReplaceAll(c.document, "NAME", name)) }
-			succeeds(t)(s.Try(release("old"), app, waits, atOnce))
-			if c.beside != stays { // Admission goes by what the quota's controller has counted.
-				s.Await("resourcequota/quota", "{.status.used.*}", "1")
+			if c.beside != stays { // An object that is created during a quota's first count can stay uncounted for minutes.
+				s.Apply(c.beside, app)
+				s.Await("resourcequota/quota", "{.status.used.*}", "0")
 			}
+			succeeds(t)(s.Try(release("old"), app, waits, atOnce))
 			_, err := s.Try(release("new"), impatient...)
 			Mentions(t, err, "/old holds that", "--recreate")
 			s.Present(c.resource + "/old")
