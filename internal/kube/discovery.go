@@ -144,10 +144,10 @@ func (a *API) resources(ctx context.Context, gv schema.GroupVersion) ([]Resource
 
 // resourcesAtOnce is resources for a caller that polls. It sends one request, and finds nothing if that fails.
 func (a *API) resourcesAtOnce(ctx context.Context, gv schema.GroupVersion) []Resource {
-	body, err := send(ctx, a, meta.Ref{}, func() ([]byte, error) {
-		body, _, err := exchange(ctx, newRequest(a.rest, http.MethodGet, groupPath(gv)))
-		return body, err
-	})
+	if meta.CheckName(gv.Group, gv.Version) != nil {
+		return nil
+	}
+	body, err := send(ctx, a, meta.Ref{}, func() ([]byte, error) { return a.requestDocument(ctx, gv) })
 	var list metav1.APIResourceList
 	if err != nil || json.Unmarshal(body, &list) != nil {
 		return nil
@@ -172,7 +172,7 @@ func (s *Served) note(gv schema.GroupVersion, resources []metav1.APIResource) []
 func document[T any](ctx context.Context, a *API, gv schema.GroupVersion) (T, error) {
 	var doc T
 	body, err := read(ctx, a, meta.Ref{}, func() ([]byte, error) {
-		body, _, err := exchange(ctx, newRequest(a.rest, http.MethodGet, documentPath(gv)))
+		body, err := a.requestDocument(ctx, gv)
 		if apierrors.IsNotFound(err) {
 			return []byte("{}"), a.confirmUnlisted(ctx, gv)
 		}
@@ -182,6 +182,11 @@ func document[T any](ctx context.Context, a *API, gv schema.GroupVersion) (T, er
 		return doc, errNotKubernetes
 	}
 	return doc, err
+}
+
+func (a *API) requestDocument(ctx context.Context, gv schema.GroupVersion) ([]byte, error) {
+	body, _, err := exchange(ctx, newRequest(a.rest, http.MethodGet, documentPath(gv)))
+	return body, err
 }
 
 func documentPath(gv schema.GroupVersion) string {
