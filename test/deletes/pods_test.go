@@ -82,6 +82,9 @@ func TestADepartingMemberMakesWay(t *testing.T) {
 				s.Await("resourcequota/quota", "{.status.used.*}", "0")
 			}
 			succeeds(t)(s.Try(release("old"), app, waits, atOnce))
+			if c.beside != stays { // Admission goes by what the quota's controller has counted.
+				s.Await("resourcequota/quota", "{.status.used.*}", "1")
+			}
 			_, err := s.Try(release("new"), impatient...)
 			Mentions(t, err, "/old holds that", "--recreate")
 			s.Present(c.resource + "/old")
